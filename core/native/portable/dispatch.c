@@ -1,0 +1,52 @@
+#include "dispatch.h"
+
+extern const Kernel movement_kernels[], indexing_kernels[];
+
+#define PER_ISA_TABLES(each, isa)                                                                  \
+  each(elementwise_kernels_##isa), each(matmul_kernels_##isa), each(convolution_kernels_##isa),    \
+      each(reduction_kernels_##isa), each(attention_kernels_##isa), each(pooling_kernels_##isa),   \
+      each(cast_kernels_##isa)
+#define DECLARED(table) table[]
+#define LISTED(table) table
+#define SET(isa)                                                                                   \
+  {                                                                                                \
+    #isa, has_##isa, { PER_ISA_TABLES(LISTED, isa), movement_kernels, indexing_kernels }           \
+  }
+
+extern const Kernel PER_ISA_TABLES(DECLARED, baseline);
+
+static bool has_baseline(void) { return true; }
+
+#ifdef PORTABLE_HAS_X86_SETS
+extern const Kernel PER_ISA_TABLES(DECLARED, avx2), PER_ISA_TABLES(DECLARED, avx512);
+
+static bool has_avx2(void) {
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+static bool has_avx512(void) {
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+}
+
+static const InstructionSet best_first[] = {SET(avx512), SET(avx2), SET(baseline)};
+#else
+static const InstructionSet best_first[] = {SET(baseline)};
+#endif
+
+const InstructionSet *find_instruction_set(const char *name) {
+  for (size_t i = 0; i < HS_COUNT(best_first); i++) {
+    bool wanted = strcmp(name, "auto") == 0 || strcmp(name, best_first[i].name) == 0;
+    if (wanted && best_first[i].is_supported()) return &best_first[i];
+  }
+  return NULL;
+}
+
+const Kernel *find_kernel(const InstructionSet *set, const char *name) {
+  for (const Kernel *const *table = set->tables; *table; table++) {
+    for (const Kernel *kernel = *table; kernel->name; kernel++) {
+      if (strcmp(kernel->name, name) == 0) return kernel;
+    }
+  }
+  return NULL;
+}
