@@ -1,0 +1,39 @@
+"""Every failure that Hotshoe reports."""
+
+
+class HotshoeError(Exception):
+    """The base of them all. A message names the thing, the offending value and the way out."""
+
+
+class ModelError(HotshoeError):
+    """The model's file is missing, damaged or inconsistent."""
+
+
+class UnsupportedError(HotshoeError):
+    """The model is sound, but Hotshoe or the chosen backends cannot run it."""
+
+
+class InputError(HotshoeError):
+    """The arguments of a call do not fit the model. The module remains usable."""
+
+
+class BackendError(HotshoeError):
+    """A backend failed."""
+
+
+class BackendUnavailableError(BackendError):
+    """A backend is not installed, or cannot run on this machine."""
+
+
+class OptionError(HotshoeError):
+    """An option or a setting has an unknown key or a bad value."""
+
+
+class MissingOptionError(OptionError, KeyError):
+    """There is no option with that key."""
+
+    __str__ = OptionError.__str__  # KeyError's would put the message in quotes.
+
+
+class OptionTypeError(OptionError):
+    """An option has another type than the one given or asked for."""

@@ -1,0 +1,102 @@
+"""Ties the symbols of a graph to the inputs of a call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from hotshoe.errors import UnsupportedError
+from hotshoe.graph.folding import evaluate
+from hotshoe.graph.node import Node
+from hotshoe.graph.sizes import Dim, SizeTable, hint
+from hotshoe.signature import Array, TensorSpec, ValuesNeededError
+
+Shapes = Sequence[tuple[int, ...]]
+
+_LARGEST_DECISIVE_INPUT = 64
+_LARGEST_KNOWN = 1 << 20
+
+
+class Bindings:
+    """Makes a graph's input nodes from a first call, and finds the sizes of each later one.
+
+    A small input whose values decide a shape is decisive: those values count as sizes.
+    """
+
+    def __init__(
+        self, specs: Sequence[TensorSpec], shapes: Shapes, arrays: Sequence[Array] | None
+    ) -> None:
+        self._table = SizeTable()
+        self._ranks = [len(shape) for shape in shapes]
+        self._arrays = arrays
+        self._symbol_axes: list[tuple[int, int]] = []
+        self._known: dict[Node, Array] = {}
+        self.decisive: dict[int, bytes | None] = {}
+        """By input. Integers become symbols; other values must stay these bytes."""
+        named: dict[object, Dim] = {}
+        self.inputs = []
+        for index, (spec, shape) in enumerate(zip(specs, shapes, strict=True)):
+            dims: list[Dim] = []
+            for axis, size in enumerate(shape):
+                declared = spec.shape[axis] if spec.shape else None
+                name = declared if isinstance(declared, str) else (index, axis)
+                if not isinstance(declared, int) and name not in named:
+                    named[name] = self._table.symbol(size)
+                    self._symbol_axes.append((index, axis))
+                dims.append(named.get(name, size))
+            self.inputs.append(Node("input", (), {}, spec.dtype, tuple(dims), spec.name))
+
+    def known(self, wanted: Node) -> Array:
+        """The values of a tensor that decides a shape. Integers may come as `Size` objects."""
+        stack = [wanted]
+        while stack:
+            node = stack[-1]
+            if pending := [x for x in node.inputs if x not in self._known]:
+                stack += pending
+            elif stack.pop() not in self._known:
+                self._known[node] = self._compute(node)
+        return self._known[wanted]
+
+    def _compute(self, node: Node) -> Array:
+        if node.constant:
+            return node.constant.array()
+        count = prod(map(hint, node.shape))
+        if node.op == "input" and count <= _LARGEST_DECISIVE_INPUT:
+            return self._values_of_input(node)
+        if node.op == "input" or count > _LARGEST_KNOWN:
+            raise UnsupportedError(f"a shape that depends on the data in {node.name!r}")
+        return evaluate(node, [self._known[x] for x in node.inputs])
+
+    def _values_of_input(self, node: Node) -> Array:
+        if self._arrays is None:
+            raise ValuesNeededError
+        index = self.inputs.index(node)
+        array = self._arrays[index].reshape([int(size) for size in node.shape])
+        if array.dtype.kind != "i":
+            self.decisive[index] = array.tobytes()
+            return array.copy()
+        self.decisive[index] = None
+        symbols = [self._table.symbol(value) for value in array.ravel().tolist()]
+        return np.array(symbols, object).reshape(array.shape)
+
+    def finish(self) -> list[int]:
+        """Lets go of the first call's inputs, and gives the value of every size in that call."""
+        self._arrays = None
+        self._known.clear()
+        return self._table.hints()
+
+    def values(self, shapes: Shapes, arrays: Sequence[Array] | None) -> list[int] | None:
+        """The value of every size in a call, or None if the graph is not good for that call."""
+        if [len(shape) for shape in shapes] != self._ranks:
+            return None
+        symbols = [shapes[index][axis] for index, axis in self._symbol_axes]
+        for index, fixed in self.decisive.items():
+            if arrays is None or arrays[index].shape != tuple(map(hint, self.inputs[index].shape)):
+                return None
+            if fixed is None:
+                symbols += arrays[index].ravel().tolist()
+            elif fixed != arrays[index].tobytes():
+                return None
+        return self._table.evaluate(symbols)

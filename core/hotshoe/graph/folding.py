@@ -1,0 +1,79 @@
+"""Working out a node's result before the model runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from hotshoe.errors import ModelError
+from hotshoe.graph.build import sizes
+from hotshoe.graph.constant import SMALL, Constant, run_reference
+from hotshoe.graph.node import Node, constant
+from hotshoe.graph.ops.definition import BOOL, I32, I64
+from hotshoe.graph.sizes import is_static, pinned
+from hotshoe.signature import Array
+
+# A result may outgrow its operands up to this many elements; a larger one is left to run time.
+_LARGEST_GROWTH = 1 << 20
+
+# Their references work on arrays of `Size` objects.
+_SYMBOLIC = frozenset(
+    "reshape expand transpose slice concat gather where cast abs neg add sub mul div mod max min "
+    "equal less less_equal reduce_sum reduce_prod".split()
+)
+
+
+def _concrete(array: Array, node: Node) -> Array:
+    if array.dtype != object:
+        return array
+    return np.array([int(size) for size in array.flat]).astype(node.dtype).reshape(array.shape)
+
+
+def _stays_symbolic(node: Node) -> bool:
+    return node.op in _SYMBOLIC and node.dtype in (I64, I32, BOOL)
+
+
+def evaluate(node: Node, arrays: Sequence[Array]) -> Array:
+    """The result for small operands. An array of objects holds sizes: see `sizes.Size`."""
+    if node.op == "sizes":
+        return np.array(node.attrs["values"], object).reshape(node.shape)
+    attrs = {name: pinned(value) for name, value in node.attrs.items()}
+    operands = list(arrays)
+    if node.op == "gather":
+        operands[1] = _concrete(operands[1], node.inputs[1])
+    if _stays_symbolic(node) and any(array.dtype == object for array in operands):
+        if node.op == "cast" and node.dtype != BOOL:
+            return operands[0]
+        return run_reference(node.op, operands, attrs, BOOL if node.dtype == BOOL else object)
+    operands = [_concrete(array, x) for array, x in zip(operands, node.inputs, strict=True)]
+    return run_reference(node.op, operands, attrs, node.dtype)
+
+
+def fold(node: Node) -> Node:
+    """`node` as a constant or as sizes if its operands are such, and otherwise `node` itself."""
+    if not node.inputs or not all(x.constant or x.op == "sizes" for x in node.inputs):
+        return node
+    if not is_static(node.shape) or not all(map(is_static, node.attrs.values())):
+        return node
+    sources = [x.constant for x in node.inputs if x.constant]
+    counts = [prod(x.shape) for x in node.inputs]
+    try:
+        if len(sources) == len(node.inputs):
+            if prod(node.shape) > max(_LARGEST_GROWTH, 2 * sum(counts)):
+                return node
+            return constant(Constant.computed(node.op, sources, node.attrs, node.dtype, node.shape))
+        if node.op in _SYMBOLIC and node.dtype == I64 and max(prod(node.shape), *counts) <= SMALL:
+            arrays = [x.constant.array() if x.constant else evaluate(x, ()) for x in node.inputs]
+            return sizes(evaluate(node, arrays).ravel().tolist(), node.shape)
+    except (ModelError, OverflowError):
+        pass  # Left as it is, it is reported with its name if it ever runs.
+    return node
+
+
+def scalar(node: Node) -> float | None:
+    """The value of a constant with one element."""
+    if node.constant is None or prod(node.shape) != 1:
+        return None
+    return float(node.constant.array().item())

@@ -1,0 +1,230 @@
+"""Sizes that change from call to call.
+
+A `Size` is a polynomial over the sizes of the inputs, and acts as the integer that it was in the
+first call. Arithmetic stays symbolic. A comparison or `int()` looks at the value, and so records a
+guard: the graph is good for any later call in which every guard still holds.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any, TypeAlias
+
+Dim: TypeAlias = "int | Size"
+Shape: TypeAlias = tuple[Dim, ...]
+
+# A product of atoms, by their indices, to its coefficient. An atom is a symbol or a quotient.
+_Terms = dict[tuple[int, ...], int]
+_Relation = Callable[[int, int], bool]
+
+
+class SizeTable:
+    """The sizes and guards of one graph. Equal polynomials are one object."""
+
+    def __init__(self) -> None:
+        self._sizes: list[Size] = []
+        self._formulas: list[Callable[[list[int], Sequence[int]], int]] = []
+        self._known: dict[object, Size] = {}
+        self._guards: dict[tuple[int, _Relation], bool] = {}
+        self._symbol_count = 0
+
+    def symbol(self, value: int) -> Size:
+        position = self._symbol_count
+        self._symbol_count += 1
+        return self._add(None, value, lambda _, symbols: symbols[position])
+
+    def hints(self) -> list[int]:
+        return [size.hint for size in self._sizes]
+
+    def evaluate(self, symbols: Sequence[int]) -> list[int] | None:
+        """Every size's value by its index, given the symbols'. None if a guard fails."""
+        values: list[int] = []
+        for formula in self._formulas:
+            values.append(formula(values, symbols))
+        guards = self._guards.items()
+        holds = all(relation(values[i], 0) == outcome for (i, relation), outcome in guards)
+        return values if holds else None
+
+    def _add(
+        self, terms: _Terms | None, hint: int, formula: Callable[[list[int], Sequence[int]], int]
+    ) -> Size:
+        index = len(self._sizes)
+        size = Size(self, index, terms or {(index,): 1}, hint)
+        self._sizes.append(size)
+        self._formulas.append(formula)
+        self._known[frozenset(size.terms.items())] = size
+        return size
+
+    def polynomial(self, terms: _Terms) -> Dim:
+        terms = {atoms: factor for atoms, factor in terms.items() if factor}
+        if not any(terms):
+            return terms.get((), 0)
+
+        def formula(values: list[int], _: Sequence[int]) -> int:
+            return sum(factor * prod(values[a] for a in atoms) for atoms, factor in terms.items())
+
+        known = self._known.get(frozenset(terms.items()))
+        if known is not None:
+            return known
+        hint = sum(f * prod(self._sizes[a].hint for a in atoms) for atoms, f in terms.items())
+        return self._add(terms, hint, formula)
+
+    def quotient(self, top: Dim, bottom: Dim) -> Dim:
+        if bottom == 0:
+            raise ZeroDivisionError("a size is divided by zero")
+        exact = _divide_exactly(_terms(top), _terms(bottom))
+        if exact is not None:
+            return self.polynomial(exact)
+        key = (frozenset(_terms(top).items()), frozenset(_terms(bottom).items()))
+        if key not in self._known:
+            # The guard above fails for a divisor of 0, so what stands in for it does not matter.
+            self._known[key] = self._add(
+                None,
+                hint(top) // hint(bottom),
+                lambda values, _: value_of(top, values) // (value_of(bottom, values) or 1),
+            )
+        return self._known[key]
+
+    def decide(self, difference: Dim, relation: _Relation) -> bool:
+        outcome = relation(hint(difference), 0)
+        if isinstance(difference, Size):
+            self._guards[difference.index, relation] = outcome
+        return outcome
+
+
+class Size:
+    __slots__ = ("hint", "index", "table", "terms")
+    __hash__ = object.__hash__
+    __array_ufunc__ = None
+
+    def __init__(self, table: SizeTable, index: int, terms: _Terms, hint: int) -> None:
+        self.table, self.index, self.terms, self.hint = table, index, terms, hint
+
+    def __add__(self, other: Dim) -> Dim:
+        total = defaultdict(int, self.terms)
+        for atoms, factor in _terms(other).items():
+            total[atoms] += factor
+        return self.table.polynomial(total)
+
+    def __mul__(self, other: Dim) -> Dim:
+        product: _Terms = defaultdict(int)
+        for atoms, factor in self.terms.items():
+            for other_atoms, other_factor in _terms(other).items():
+                product[tuple(sorted(atoms + other_atoms))] += factor * other_factor
+        return self.table.polynomial(product)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __abs__(self) -> Dim:
+        return -self if self < 0 else self
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return self.table.quotient(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return self.table.quotient(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - self // other * other
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - other // self * self
+
+    def __eq__(self, other: Any) -> bool:
+        is_integer = hasattr(other, "__index__")
+        return is_integer and self.table.decide(self - other, operator.eq)
+
+    def __lt__(self, other: Dim) -> bool:
+        return self.table.decide(self - other, operator.lt)
+
+    def __le__(self, other: Dim) -> bool:
+        return self.table.decide(self - other, operator.le)
+
+    def __gt__(self, other: Dim) -> bool:
+        return not self <= other
+
+    def __ge__(self, other: Dim) -> bool:
+        return not self < other
+
+    def __bool__(self) -> bool:
+        return self != 0
+
+    def __index__(self) -> int:
+        self.table.decide(self - self.hint, operator.eq)
+        return self.hint
+
+    def __repr__(self) -> str:
+        return repr(self.hint)
+
+
+def _terms(dim: Dim) -> _Terms:
+    return dim.terms if isinstance(dim, Size) else {(): operator.index(dim)}
+
+
+def _divide_exactly(top: _Terms, bottom: _Terms) -> _Terms | None:
+    if top == bottom:
+        return {(): 1}
+    if len(bottom) != 1:
+        return None
+    ((divisor_atoms, divisor),) = bottom.items()
+    result = {}
+    for atoms, factor in top.items():
+        rest = list(atoms)
+        for atom in divisor_atoms:
+            if atom not in rest:
+                return None
+            rest.remove(atom)
+        if factor % divisor:
+            return None
+        result[tuple(rest)] = factor // divisor
+    return result
+
+
+def hint(dim: Dim) -> int:
+    """The first call's value, without a guard: for choices on which no result depends."""
+    return dim.hint if isinstance(dim, Size) else dim
+
+
+def value_of(dim: Dim, values: Sequence[int]) -> int:
+    return values[dim.index] if isinstance(dim, Size) else dim
+
+
+def same(a: Dim, b: Dim) -> bool:
+    """Whether two sizes are equal in every call. It records no guard."""
+    return a is b or (not isinstance(a, Size) and not isinstance(b, Size) and a == b)
+
+
+def same_shape(a: Sequence[Dim], b: Sequence[Dim]) -> bool:
+    return len(a) == len(b) and all(map(same, a, b))
+
+
+def is_static(value: object) -> bool:
+    """Whether a size, a shape or an attribute is free of symbols."""
+    return Size not in map(type, value) if isinstance(value, tuple) else type(value) is not Size
+
+
+def pinned(value: Any) -> Any:
+    """A size, a shape or an attribute with each symbol fixed at its present value."""
+    if isinstance(value, tuple):
+        return tuple(map(pinned, value))
+    return int(value) if isinstance(value, Size) else value
+
+
+def product(dims: Sequence[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = result * dim
+    return result

@@ -1,0 +1,41 @@
+"""The passes that optimize a graph, and the manager that checks their order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hotshoe.passes import attention, cleanup, fusion, layout, recognition, simplify
+from hotshoe.passes.manager import Pass, PassManager, PassOrderError
+
+__all__ = ["Pass", "PassManager", "PassOrderError", "pipeline"]
+
+_DEAD_CODE = Pass("dead_code", cleanup.remove_dead_code)
+# It leaves behind the operands that it has folded.
+_FOLD_CONSTANTS = Pass("fold_constants", cleanup.fold_constants, followed_by=("dead_code",))
+_SIMPLIFY = Pass("simplify", simplify.simplify, followed_by=("dead_code",))
+
+_CORE = (
+    _DEAD_CODE,
+    _FOLD_CONSTANTS,
+    _SIMPLIFY,
+    _DEAD_CODE,
+    # The layout pass would move the axes that these look for. A layer norm's gain and bias are
+    # left to fold_batch_norm, which would also fold away the factors that mark a GELU.
+    Pass("recognize_layer_norm", recognition.recognize_layer_norm, ("layout", "fold_batch_norm")),
+    Pass("recognize_gelu", recognition.recognize_gelu, ("fold_batch_norm", "dead_code")),
+    Pass("recognize_attention", attention.recognize_attention, ("layout", "fold_constants")),
+    _DEAD_CODE,
+    # Until it has run, a transpose stands between a convolution and its batch norm.
+    Pass("layout", layout.sink_transposes, ("simplify", "fold_batch_norm", "fuse_activation")),
+    _SIMPLIFY,
+    _DEAD_CODE,
+    # A scale cannot pass through an activation once that is fused.
+    Pass("fold_batch_norm", fusion.fold_batch_norm, ("fuse_activation", "dead_code")),
+    Pass("fuse_activation", fusion.fuse_activation, ("dead_code",)),
+    _DEAD_CODE,
+)
+
+
+def pipeline(added: Sequence[Pass] = ()) -> list[Pass]:
+    """The core's passes, then the plugins', then a last clean-up."""
+    return [*_CORE, *added, _FOLD_CONSTANTS, _DEAD_CODE]

@@ -1,0 +1,98 @@
+"""Folds what follows a convolution, a matrix product or a layer norm into it."""
+
+from __future__ import annotations
+
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from hotshoe.graph import Graph, Node, apply, build, constant
+from hotshoe.graph.folding import fold
+from hotshoe.graph.ops.definition import F32, UNBOUNDED
+from hotshoe.graph.sizes import same_shape
+from hotshoe.passes.patterns import either_order
+from hotshoe.passes.simplify import is_matrix_transpose
+from hotshoe.signature import Array
+
+
+def _open_layer(graph: Graph, x: Node, ops: tuple[str, ...]) -> Node | None:
+    """The layer that gives `x`, if its result may still be changed."""
+    # A convolution along one axis comes wrapped in a reshape.
+    if (
+        x.op == "reshape"
+        and graph.uses[x] == 1
+        and same_shape(x.shape[-1:], x.inputs[0].shape[-1:])
+    ):
+        x = x.inputs[0]
+    unclamped = x.attrs.get("bounds", UNBOUNDED) == UNBOUNDED
+    return x if x.op in ops and x.dtype == F32 and graph.uses[x] == 1 and unclamped else None
+
+
+def _per_channel(node: Node, layer: Node) -> Array | None:
+    """The finite constant that `node` applies to each channel of `layer`, if it is that."""
+    channels = layer.shape[-1]
+    if not node.constant or not isinstance(channels, int) or node.rank > layer.rank:
+        return None
+    if prod(node.shape[:-1]) != 1 or prod(node.shape) not in (1, channels):
+        return None
+    vector = np.broadcast_to(node.constant.array().ravel(), channels)
+    return vector if np.isfinite(vector).all() else None
+
+
+def _absorb(layer: Node, scale: Array | None, shift: Array | None) -> Node | None:
+    """`layer * scale + shift` as one layer."""
+    channels = layer.shape[-1]
+    x, *parameters = layer.inputs
+    weight, *bias = parameters or [constant(np.ones(channels, F32))]
+    if not weight.constant or not all(vector.constant for vector in bias):
+        return None
+    total = bias[0] if bias else constant(np.zeros(channels, F32))
+    if scale is not None:
+        channel_is_last = layer.op == "layer_norm" or layer.attrs.get("transpose_b") is False
+        trailing = 0 if channel_is_last else 1 if layer.op == "matmul" else 3
+        weight = fold(weight * constant(scale.reshape(channels, *[1] * trailing)))
+        total = fold(total * constant(scale))
+    if shift is not None:
+        total = fold(total + constant(shift))
+    return apply(layer.op, x, weight, total, **layer.attrs)
+
+
+def _fold_affine(graph: Graph, node: Node) -> Node | None:
+    if node.op == "matmul" and is_matrix_transpose(node.inputs[1]):
+        attrs = {**node.attrs, "transpose_b": not node.attrs["transpose_b"]}
+        return apply("matmul", node.inputs[0], node.inputs[1].inputs[0], *node.inputs[2:], **attrs)
+    if node.op not in ("add", "mul", "sub", "div"):
+        return None
+    orders = list(either_order(node, node.op))
+    for x, other in orders if node.op in ("add", "mul") else orders[:1]:
+        layer = _open_layer(graph, x, ("conv", "conv_transpose", "matmul", "layer_norm"))
+        vector = _per_channel(other, x) if layer else None
+        if not layer or vector is None:
+            continue
+        if node.op in ("add", "sub"):
+            folded = _absorb(layer, None, vector if node.op == "add" else -vector)
+        elif node.op == "mul" or np.abs(vector).min(initial=1) > 1e-30:
+            folded = _absorb(layer, vector if node.op == "mul" else 1 / vector, None)
+        else:
+            return None
+        return build.reshape(folded, node.shape) if folded else None
+    return None
+
+
+def fold_batch_norm(graph: Graph) -> None:
+    """Readers write a batch norm as a scale and a shift, so this takes biases and gains too."""
+    graph.rewrite(partial(_fold_affine, graph))
+
+
+def _fuse_clamp(graph: Graph, node: Node) -> Node | None:
+    layer = _open_layer(graph, node.inputs[0], ("conv", "matmul")) if node.op == "clamp" else None
+    if not layer:
+        return None
+    return build.reshape(
+        apply(layer.op, *layer.inputs, **{**layer.attrs, **node.attrs}), node.shape
+    )
+
+
+def fuse_activation(graph: Graph) -> None:
+    graph.rewrite(partial(_fuse_clamp, graph))

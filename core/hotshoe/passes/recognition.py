@@ -1,0 +1,101 @@
+"""Finds layer norm and GELU in the forms that exporters break them into."""
+
+from __future__ import annotations
+
+import math
+from itertools import zip_longest
+
+import numpy as np
+
+from hotshoe.graph import Graph, Node, apply
+from hotshoe.graph.build import reshape
+from hotshoe.graph.folding import scalar
+from hotshoe.graph.ops.definition import F32
+from hotshoe.graph.sizes import product
+from hotshoe.passes.patterns import either_order, is_close, unscaled, with_scalar
+
+
+def _as_quotient(node: Node) -> tuple[Node, Node] | None:
+    if node.op == "div":
+        return node.inputs[0], node.inputs[1]
+    for top, inverse in either_order(node, "mul"):
+        if inverse.op == "div" and scalar(inverse.inputs[0]) == 1 and inverse.rank == top.rank:
+            return top, inverse.inputs[1]
+    return None
+
+
+def _layer_norm(node: Node) -> Node | None:
+    """(x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon), over the last axes."""
+    quotient = _as_quotient(node)
+    if not quotient or node.dtype != F32:
+        return None
+    centred, deviation = quotient
+    if centred.op != "sub" or deviation.op != "sqrt":
+        return None
+    (x, mean), shifted = centred.inputs, with_scalar(deviation.inputs[0], "add")
+    if mean.op != "reduce_mean" or mean.inputs[0] is not x or not shifted:
+        return None
+    (variance, epsilon), axes = shifted, mean.attrs["axes"]
+    if variance.op != "reduce_mean" or variance.attrs["axes"] != axes or axes[-1] != x.rank - 1:
+        return None
+    square = variance.inputs[0]
+    if square.op != "mul" or square.inputs != (centred, centred):
+        return None
+    rows = reshape(x, (*x.shape[: axes[0]], product(x.shape[axes[0] :])))
+    return reshape(apply("layer_norm", rows, epsilon=epsilon), x.shape)
+
+
+def recognize_layer_norm(graph: Graph) -> None:
+    graph.rewrite(_layer_norm)
+
+
+# GELU is x/2 (1 + f(p(x))). By f: the operator, and the coefficients of p from the lowest.
+_TANH_SLOPE = math.sqrt(2 / math.pi)
+_GELUS = {
+    "erf": ("gelu", (0, math.sqrt(0.5))),
+    "tanh": ("gelu_tanh", (0, _TANH_SLOPE, 0, _TANH_SLOPE * 0.044715)),
+}
+
+
+def _polynomial(node: Node, x: Node, depth: int = 6) -> list[float] | None:
+    if node is x:
+        return [0, 1]
+    if (number := scalar(node)) is not None:
+        return [number] if node.rank <= x.rank else None
+    if not depth or node.op not in ("add", "mul", "div"):
+        return None
+    a, b = (_polynomial(operand, x, depth - 1) for operand in node.inputs)
+    if a is None or b is None:
+        return None
+    if node.op == "add":
+        return [p + q for p, q in zip_longest(a, b, fillvalue=0)]
+    if node.op == "div":
+        return [p / b[0] for p in a] if len(b) == 1 and b[0] else None
+    return list(np.convolve(a, b).tolist())
+
+
+def _gelu(node: Node) -> Node | None:
+    if node.op not in ("mul", "div"):
+        return None
+    whole, factor = unscaled(node)
+    for first, second in either_order(whole, "mul"):
+        gate, gate_factor = unscaled(second)
+        curve, one = with_scalar(gate, "add") or (gate, 0)
+        if one != 1 or curve.op not in _GELUS:
+            continue
+        op, expected = _GELUS[curve.op]
+        # x may itself end in a multiplication, so try it both with its factor and without.
+        for x, x_factor in (
+            unscaled(first),
+            (first, 1.0),
+            with_scalar(first, "mul") or (first, 1.0),
+        ):
+            found = _polynomial(curve.inputs[0], x) or []
+            fits = len(found) == len(expected) and all(map(is_close, found, expected))
+            if fits and is_close(factor * gate_factor * x_factor, 0.5):
+                return apply(op, x)
+    return None
+
+
+def recognize_gelu(graph: Graph) -> None:
+    graph.rewrite(_gelu)

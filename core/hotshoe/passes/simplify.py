@@ -1,0 +1,113 @@
+"""Local rewrites to cheaper operators, and the sharing of repeated work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from hotshoe.graph import Graph, Node, apply, build
+from hotshoe.graph.folding import scalar
+from hotshoe.graph.sizes import Size, same, same_shape
+
+
+def _transpose(node: Node) -> Node:
+    merged = build.transpose(node.inputs[0], node.attrs["order"])
+    if merged.op != "transpose":
+        return merged
+    x, order = merged.inputs[0], merged.attrs["order"]
+    moved = [axis for axis in order if not same(x.shape[axis], 1)]
+    if moved == sorted(moved):
+        return build.reshape(x, node.shape)
+    return node if x is node.inputs[0] else merged
+
+
+def _reshape(node: Node) -> Node:
+    x = node.inputs[0]
+    if x.op == "reshape" or same_shape(x.shape, node.shape):
+        return build.reshape(x, node.shape)
+    # Exporters transpose a batch of matrices by flattening the batch, and restoring it afterwards.
+    if is_matrix_transpose(x) and x.inputs[0].op == "reshape":
+        flat, source = x.inputs[0], x.inputs[0].inputs[0]
+        swapped = (*source.shape[:-2], *source.shape[:-3:-1])
+        if same_shape(source.shape[-2:], flat.shape[-2:]) and same_shape(swapped, node.shape):
+            return build.move_axis(source, -1, -2)
+    return node
+
+
+def is_matrix_transpose(node: Node) -> bool:
+    last = node.rank - 1
+    return node.op == "transpose" and node.attrs["order"] == (*range(last - 1), last, last - 1)
+
+
+def _power(node: Node) -> Node:
+    x = node.inputs[0]
+    exponent = scalar(node.inputs[1]) if x.rank == node.rank else None
+    if exponent in (2, 3):
+        return x * x if exponent == 2 else x * x * x
+    return apply("sqrt", x) if exponent == 0.5 else x if exponent == 1 else node
+
+
+def _without(neutral: float, *sides: int) -> Callable[[Node], Node]:
+    def rule(node: Node) -> Node:
+        for side in sides:
+            other = node.inputs[1 - side]
+            if scalar(node.inputs[side]) == neutral and other.rank == node.rank:
+                return other
+        return node
+
+    return rule
+
+
+def _gather(node: Node) -> Node:
+    """One fixed index is a slice, which more backends take."""
+    x, axis, index = node.inputs[0], node.attrs["axis"], scalar(node.inputs[1])
+    if index is None or not -x.shape[axis] <= int(index) < x.shape[axis]:
+        return node
+    start = int(index) + (x.shape[axis] if index < 0 else 0)
+    return build.reshape(build.narrow(x, axis, start, 1), node.shape)
+
+
+def _conv(node: Node) -> Node:
+    """Takes in a padding with zeros."""
+    padded = node.inputs[0]
+    if padded.op != "pad" or scalar(padded.inputs[1]) != 0:
+        return node
+    before, after = padded.attrs["before"], padded.attrs["after"]
+    if not same_shape((before[0], before[3], after[0], after[3]), (0, 0, 0, 0)):
+        return node
+    widths = zip(node.attrs["pads"], (*before[1:3], *after[1:3]), strict=True)
+    attrs = {**node.attrs, "pads": tuple(own + more for own, more in widths)}
+    return apply("conv", padded.inputs[0], *node.inputs[1:], **attrs)
+
+
+_RULES: dict[str, Callable[[Node], Node]] = {
+    "transpose": _transpose,
+    "reshape": _reshape,
+    "pow": _power,
+    "add": _without(0, 0, 1),
+    "sub": _without(0, 1),
+    "mul": _without(1, 0, 1),
+    "div": _without(1, 1),
+    "gather": _gather,
+    "conv": _conv,
+}
+
+
+def _identity(value: object) -> object:
+    """Stands for an attribute in a key, where comparing sizes would record guards."""
+    if isinstance(value, tuple):
+        return tuple(map(_identity, value))
+    return ("size", value.index) if isinstance(value, Size) else value
+
+
+def simplify(graph: Graph) -> None:
+    seen: dict[object, Node] = {}
+
+    def rule(node: Node) -> Node:
+        if node.op in _RULES:
+            node = _RULES[node.op](node)
+        if node.op in ("input", "constant"):
+            return node
+        operands = tuple([x.constant.key if x.constant else x for x in node.inputs])
+        return seen.setdefault((node.op, operands, _identity(tuple(node.attrs.values()))), node)
+
+    graph.rewrite(rule)

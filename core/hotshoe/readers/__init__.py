@@ -1,0 +1,27 @@
+"""Readers turn a model's bytes into the graph. The format is told from the content."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from hotshoe.graph import Graph
+from hotshoe.graph.bindings import Bindings
+from hotshoe.readers.identify import refuse_other_formats
+from hotshoe.readers.onnx.model import OnnxModel
+from hotshoe.signature import TensorSpec
+
+
+class ParsedModel(Protocol):
+    inputs: Sequence[TensorSpec]
+    outputs: Sequence[TensorSpec]
+    external_files: Sequence[str]
+    """The files that hold its weights, relative to the model's folder."""
+
+    def build(self, bindings: Bindings, external: Mapping[str, memoryview], origin: bytes) -> Graph:
+        """`origin` is a digest of all the model's files, and names its large weights."""
+
+
+def parse(data: memoryview) -> ParsedModel:
+    refuse_other_formats(data)
+    return OnnxModel(data)

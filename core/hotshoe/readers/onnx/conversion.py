@@ -1,0 +1,192 @@
+"""Walks an ONNX graph, its functions and its branches, and converts each node."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from hotshoe.errors import ModelError, UnsupportedError
+from hotshoe.graph import Constant, Graph, Node, constant
+from hotshoe.graph.bindings import Bindings
+from hotshoe.graph.ops import ShapeError
+from hotshoe.readers.onnx import schema
+from hotshoe.readers.onnx.operators import CONVERTERS
+from hotshoe.readers.onnx.operators.call import Call
+from hotshoe.readers.onnx.tensors import array_of
+
+Functions = Mapping[tuple[str, str, str], schema.Function]
+
+_STANDARD = ("", "ai.onnx")
+_OLDEST_OPSET = 11
+_DEEPEST_CALL = 32
+_MOST_NODES = 1_000_000
+
+
+def standard_opset(operator_sets: Sequence[schema.OperatorSet]) -> int:
+    return max((entry.version for entry in operator_sets if entry.domain in _STANDARD), default=0)
+
+
+def is_known(node: schema.Node, functions: Functions) -> bool:
+    standard = node.domain in _STANDARD and (node.op_type in CONVERTERS or node.op_type == "If")
+    return standard or (node.domain, node.op_type, node.overload) in functions
+
+
+def unsupported(problems: Counter[str]) -> UnsupportedError:
+    listed = "; ".join(
+        f"{repr(what)[1:-1] if not what.isprintable() else what}{f' ({count} times)' if count > 1 else ''}"
+        for what, count in sorted(problems.items())
+    )
+    return UnsupportedError(
+        f"the model uses what Hotshoe does not support: {listed}. "
+        "Export it without these; docs/models.md lists what is supported"
+    )
+
+
+class _Lost:
+    """Stands for the result of an unsupported node, so that the walk can go on and find more."""
+
+
+class _Scope(NamedTuple):
+    values: ChainMap[str, Node | _Lost | None]
+    attributes: Mapping[str, schema.Attribute]
+    opset: int
+    prefix: str
+    depth: int
+
+
+class Conversion:
+    def __init__(
+        self,
+        bindings: Bindings,
+        functions: Functions,
+        external: Mapping[str, memoryview],
+        origin: bytes,
+    ) -> None:
+        self._bindings, self._functions = bindings, functions
+        self._external, self._origin = external, origin
+        self._graph = Graph(bindings.inputs)
+        self._problems: Counter[str] = Counter()
+        self._visited = 0
+
+    def convert(self, graph: schema.Graph, opset: int) -> Graph:
+        inputs: dict[str, Node | _Lost | None] = {node.name: node for node in self._graph.inputs}
+        outputs = self._run(graph, _Scope(ChainMap(inputs), {}, opset, "", 0))
+        if self._problems:
+            raise unsupported(self._problems)
+        self._graph.outputs = [node for node in outputs if isinstance(node, Node)]
+        if len(self._graph.outputs) < len(outputs):
+            raise ModelError("one of its outputs is left out")
+        return self._graph
+
+    def _constant(self, tensor: schema.Tensor) -> Node:
+        array = array_of(tensor, self._external)
+        return constant(Constant.of(array, (self._origin, tensor.position)))
+
+    def _run(
+        self, body: schema.Graph | schema.Function, scope: _Scope
+    ) -> list[Node | _Lost | None]:
+        if scope.depth > _DEEPEST_CALL:
+            raise ModelError(f"its functions or branches nest more than {_DEEPEST_CALL} deep")
+        values = scope.values
+        for tensor in body.initializers if isinstance(body, schema.Graph) else ():
+            try:
+                values[tensor.name] = self._constant(tensor)
+            except UnsupportedError as error:
+                self._problems[str(error)] += 1
+                values[tensor.name] = _Lost()
+        for node in _in_order(body.nodes):
+            results = self._results(node, scope)
+            values.maps[0].update(zip(node.outputs, results, strict=False))
+        names = [name if isinstance(name, str) else name.name for name in body.outputs]
+        return [_look_up(values, name, "an output") for name in names]
+
+    def _results(self, node: schema.Node, scope: _Scope) -> Sequence[Node | _Lost | None]:
+        self._visited += 1
+        if self._visited > _MOST_NODES:
+            raise UnsupportedError(f"the model has more than {_MOST_NODES:,} nodes")
+        name = scope.prefix + (node.name or next(filter(None, node.outputs), node.op_type))
+        found = [_look_up(scope.values, x, f"an input of node {name!r}") for x in node.inputs]
+        inputs = [x for x in found if not isinstance(x, _Lost)]
+        lost = [_Lost()] * len(node.outputs)
+        if len(inputs) < len(found):
+            return lost
+        attributes = {
+            a.name: scope.attributes[a.refers_to] if a.refers_to else a
+            for a in node.attributes
+            if not a.refers_to or a.refers_to in scope.attributes
+        }
+        inner = scope._replace(prefix=f"{name}/", depth=scope.depth + 1)
+        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+            arguments: dict[str, Node | _Lost | None] = dict.fromkeys(function.inputs)
+            arguments.update(zip(function.inputs, inputs, strict=False))
+            return self._run(
+                function,
+                inner._replace(
+                    values=ChainMap(arguments),
+                    attributes={a.name: a for a in function.defaults} | attributes,
+                    opset=standard_opset(function.operator_sets) or scope.opset,
+                ),
+            )
+        call = Call(inputs, attributes, node.outputs, scope.opset, self._bindings, self._constant)
+        try:
+            if node.op_type != "If":
+                return self._convert(node.op_type, call, name)
+            branch = call.graph("then_branch" if call.number(0) else "else_branch")
+        except UnsupportedError as error:
+            self._problems[f"{node.op_type} with {error}"] += 1
+            return lost
+        except (ModelError, ArithmeticError, IndexError, TypeError, ValueError) as error:
+            # Converters leave counts and ranks unchecked where Python's own checks catch them.
+            if scope.opset < _OLDEST_OPSET:
+                self._problems[
+                    f"{node.op_type} of opset {scope.opset} (use {_OLDEST_OPSET} or later)"
+                ] += 1
+                return lost
+            kind = ShapeError if isinstance(error, ShapeError) else ModelError
+            raise kind(f"node {name!r} ({node.op_type}): {error}") from error
+        return self._run(branch, inner._replace(values=scope.values.new_child()))
+
+    def _convert(self, op_type: str, call: Call, name: str) -> Sequence[Node]:
+        converted = CONVERTERS[op_type](call)
+        results = [converted] if isinstance(converted, Node) else converted
+        call.refuse_unread(len(results))
+        for result in results:
+            self._graph.add(result, name)
+        return results
+
+
+def _look_up(
+    values: Mapping[str, Node | _Lost | None], name: str, role: str
+) -> Node | _Lost | None:
+    try:
+        return values[name] if name else None
+    except KeyError:
+        raise ModelError(f"nothing produces {name!r}, {role}") from None
+
+
+def _needs(node: schema.Node) -> Iterator[str]:
+    yield from node.inputs
+    for graph in (attribute.graph for attribute in node.attributes if attribute.graph):
+        made_inside = {name for inner in graph.nodes for name in inner.outputs}
+        needed = [name for inner in graph.nodes for name in _needs(inner)]
+        yield from (n for n in (*needed, *(o.name for o in graph.outputs)) if n not in made_inside)
+
+
+def _in_order(nodes: Sequence[schema.Node]) -> list[schema.Node]:
+    """Each node after those that it needs. Nodes that are in order stay so."""
+    producers = {name: node for node in nodes for name in node.outputs if name}
+    done: dict[schema.Node, None] = {}
+    entered: set[schema.Node] = set()
+    stack = list(reversed(nodes))
+    while stack:
+        node = stack[-1]
+        pending = [p for p in map(producers.get, _needs(node)) if p and p not in done]
+        if not pending:
+            done[stack.pop()] = None
+        elif node in entered:
+            raise ModelError(f"node {node.name or node.op_type!r} depends on its own result")
+        else:
+            entered.add(node)
+            stack += pending
+    return list(done)

@@ -1,0 +1,98 @@
+"""An ONNX model, checked as far as that is possible without the sizes of a call."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from hotshoe.errors import ModelError, UnsupportedError
+from hotshoe.graph import Graph
+from hotshoe.graph.bindings import Bindings
+from hotshoe.readers.onnx import schema
+from hotshoe.readers.onnx.conversion import Conversion, is_known, standard_opset, unsupported
+from hotshoe.readers.onnx.tensors import dtype_of, external_location
+from hotshoe.signature import MAX_RANK, TensorSpec
+
+NEWEST_OPSET = 29
+
+
+class OnnxModel:
+    def __init__(self, data: memoryview) -> None:
+        model = schema.Model.decode(data)
+        if model.graph is None or not model.graph.outputs or not model.operator_sets:
+            raise ModelError("it is cut short, or it is not an ONNX file")
+        self._graph = model.graph
+        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._opset = standard_opset(model.operator_sets)
+        if self._opset > NEWEST_OPSET:
+            raise UnsupportedError(
+                f"the model has opset {self._opset}, and this version of Hotshoe reads up to "
+                f"{NEWEST_OPSET}; upgrade Hotshoe, or export with an older opset"
+            )
+
+        bodies = list(self._bodies())
+        nodes = [node for body in bodies for node in body.nodes]
+        graphs = [body for body in bodies if isinstance(body, schema.Graph)]
+        problems = Counter(
+            ".".join(filter(None, (node.domain, node.op_type)))
+            for node in nodes
+            if not is_known(node, self._functions)
+        )
+        problems.update("sparse initializers" for g in graphs for _ in g.sparse_initializers)
+        weights = {tensor.name for tensor in self._graph.initializers}
+        fed = [value for value in self._graph.inputs if value.name not in weights]
+        self.inputs: Sequence[TensorSpec] = _specs(fed, problems)
+        self.outputs: Sequence[TensorSpec] = _specs(self._graph.outputs, problems)
+        if problems:
+            raise unsupported(problems)
+        if len({spec.name for spec in self.inputs}) < len(self.inputs):
+            raise ModelError("two of its inputs have one name")
+
+        tensors = [a.tensor for node in nodes for a in node.attributes if a.tensor]
+        tensors += [tensor for graph in graphs for tensor in graph.initializers]
+        self.external_files: Sequence[str] = sorted(
+            {external_location(t) for t in tensors if t.is_external}
+        )
+
+    def _bodies(self) -> Iterator[schema.Graph | schema.Function]:
+        """The graph, its subgraphs, and the functions that they call."""
+        uncalled = dict(self._functions)
+        stack: list[schema.Graph | schema.Function] = [self._graph]
+        while stack:
+            body = stack.pop()
+            yield body
+            for node in body.nodes:
+                stack += [attribute.graph for attribute in node.attributes if attribute.graph]
+                if function := uncalled.pop((node.domain, node.op_type, node.overload), None):
+                    stack.append(function)
+
+    def build(self, bindings: Bindings, external: Mapping[str, memoryview], origin: bytes) -> Graph:
+        conversion = Conversion(bindings, self._functions, external, origin)
+        graph = conversion.convert(self._graph, self._opset)
+        for spec, node in zip(self.outputs, graph.outputs, strict=True):
+            if node.dtype != spec.dtype:
+                raise ModelError(f"output {spec} is computed as {node.dtype}")
+        return graph
+
+
+def _specs(values: Sequence[schema.ValueInfo], problems: Counter[str]) -> list[TensorSpec]:
+    specs = []
+    for value in values:
+        tensor = value.type and value.type.tensor
+        try:
+            if not tensor:
+                raise UnsupportedError("inputs or outputs that are not typed tensors")
+            shape = tuple(map(_dimension, tensor.shape.dims)) if tensor.shape else None
+            if shape and len(shape) > MAX_RANK:
+                raise UnsupportedError(f"a tensor of rank {len(shape)} (the limit is {MAX_RANK})")
+            specs.append(TensorSpec(value.name, dtype_of(tensor.element_type), shape))
+        except UnsupportedError as error:
+            problems[str(error)] += 1
+    return specs
+
+
+def _dimension(dimension: schema.Dimension) -> int | str | None:
+    if dimension.size >= 0:
+        return dimension.size
+    # Exporters write these for "any size", and do not mean that all such sizes are equal.
+    return None if dimension.name in ("", "?", "-1", "None") else dimension.name

@@ -1,0 +1,140 @@
+"""One ONNX node, as its converter sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hotshoe.errors import ModelError, UnsupportedError
+from hotshoe.graph import Node
+from hotshoe.graph.bindings import Bindings
+from hotshoe.graph.sizes import Dim
+from hotshoe.readers.onnx import schema
+from hotshoe.readers.onnx.wire import fixed_width, varints
+
+Converter = Callable[["Call"], Node | Sequence[Node]]
+_Converter = TypeVar("_Converter", bound=Converter)
+
+CONVERTERS: dict[str, Converter] = {}
+
+_FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS = range(1, 8)
+
+
+def converts(op_type: str) -> Callable[[_Converter], _Converter]:
+    def register(converter: _Converter) -> _Converter:
+        CONVERTERS[op_type] = converter
+        return converter
+
+    return register
+
+
+class Call:
+    """An attribute that the converter never reads is refused: nothing is ignored by accident."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Node | None],
+        attributes: Mapping[str, schema.Attribute],
+        outputs: Sequence[str],
+        opset: int,
+        bindings: Bindings,
+        constant: Callable[[schema.Tensor], Node],
+    ) -> None:
+        self.opset, self.output_count = opset, len(outputs)
+        self._inputs, self._attributes, self._outputs = inputs, attributes, outputs
+        self._unread = set(attributes)
+        self._bindings, self._constant = bindings, constant
+
+    def __getitem__(self, index: int) -> Node:
+        node = self.optional(index)
+        if node is None:
+            raise ModelError(f"it lacks input {index}")
+        return node
+
+    def optional(self, index: int) -> Node | None:
+        return self._inputs[index] if index < len(self._inputs) else None
+
+    def inputs(self) -> list[Node]:
+        return [self[index] for index in range(len(self._inputs) or 1)]
+
+    def dims(self, index: int) -> list[Dim]:
+        """The values of an integer input that decides a shape. Empty if it is left out."""
+        node = self.optional(index)
+        if node and node.dtype.kind not in "iu":
+            raise ModelError(f"input {index} is {node.dtype}, not an integer")
+        return self._bindings.known(node).ravel().tolist() if node else []
+
+    def numbers(self, index: int) -> list[float]:
+        """The values of any input that decides a shape. Empty if it is left out."""
+        node = self.optional(index)
+        values = self._bindings.known(node).ravel().tolist() if node else []
+        return [value if isinstance(value, float) else int(value) for value in values]
+
+    def number(self, index: int) -> float:
+        (value,) = self.numbers(index)
+        return value
+
+    def axes(self, index: int) -> Sequence[Dim]:
+        """Axes, which moved from an attribute to an input at some opset."""
+        return self.integers("axes") or self.dims(index)
+
+    def has(self, name: str) -> bool:
+        return name in self._attributes
+
+    def ignore(self, *names: str) -> None:
+        self._unread.difference_update(names)
+
+    def _attribute(self, name: str, kind: int, default: Any = ()) -> schema.Attribute | None:
+        self._unread.discard(name)
+        attribute = self._attributes.get(name)
+        if attribute is None and default is None:
+            raise ModelError(f"it lacks the attribute {name!r}")
+        if attribute and attribute.type != kind:
+            raise ModelError(f"its attribute {name!r} has the wrong type")
+        return attribute
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        attribute = self._attribute(name, _INT, default)
+        return attribute.integer if attribute else default or 0
+
+    def real(self, name: str, default: float) -> float:
+        attribute = self._attribute(name, _FLOAT)
+        return attribute.real if attribute else float(default)
+
+    def text(self, name: str) -> str:
+        attribute = self._attribute(name, _STRING)
+        return attribute.text if attribute else ""
+
+    def choice(self, name: str, *allowed: str) -> str:
+        """The first of `allowed` is the default."""
+        value = self.text(name) or allowed[0]
+        if value not in allowed:
+            raise UnsupportedError(f"{name}={value!r}")
+        return value
+
+    def integers(self, name: str, default: Sequence[int] = ()) -> list[int]:
+        attribute = self._attribute(name, _INTS)
+        return varints(attribute.integers).tolist() if attribute else list(default)
+
+    def reals(self, name: str) -> list[float]:
+        attribute = self._attribute(name, _FLOATS)
+        return fixed_width(attribute.reals, np.float32).tolist() if attribute else []
+
+    def tensor(self, name: str) -> Node | None:
+        attribute = self._attribute(name, _TENSOR)
+        return self._constant(attribute.tensor) if attribute and attribute.tensor else None
+
+    def graph(self, name: str) -> schema.Graph:
+        attribute = self._attribute(name, _GRAPH)
+        if not attribute or not attribute.graph:
+            raise ModelError(f"it lacks the attribute {name!r}")
+        return attribute.graph
+
+    def refuse_unread(self, result_count: int) -> None:
+        if self._unread:
+            old = f" of opset {self.opset} (use 11 or later)" if self.opset < 11 else ""
+            raise UnsupportedError(f"the attribute {min(self._unread)!r}{old}")
+        if any(self._outputs[result_count:]):
+            raise UnsupportedError(f"{self.output_count} outputs")

@@ -1,0 +1,142 @@
+"""Arithmetic, logic and activations."""
+
+from __future__ import annotations
+
+import math
+from functools import partial, reduce
+
+import numpy as np
+
+from hotshoe.errors import UnsupportedError
+from hotshoe.graph import Node, apply, constant
+from hotshoe.graph.build import expand, reshape
+from hotshoe.graph.folding import fold, scalar
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import BOOL, F32, F64, I64
+from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
+from hotshoe.readers.onnx.tensors import dtype_of
+
+
+def _same_operator(op: str, call: Call) -> Node:
+    return apply(op, *call.inputs())
+
+
+def _variadic(op: str, call: Call) -> Node:
+    return reduce(partial(apply, op), call.inputs())
+
+
+def _clamp(x: Node, low: float = -math.inf, high: float = math.inf) -> Node:
+    if x.dtype.kind == "f":
+        return apply("clamp", x, bounds=(float(low), float(high)))
+    return apply("max", x, low)
+
+
+def _arc_sine(x: Node) -> Node:
+    return apply("atan", x / apply("sqrt", apply("sub", 1, x) * (x + 1)))
+
+
+def _arc_cosine(x: Node) -> Node:
+    return apply("atan", apply("sqrt", apply("sub", 1, x) / (x + 1))) * 2
+
+
+for _name in (
+    *("Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Sqrt", "Exp", "Log", "Sin", "Cos", "Atan"),
+    *("Tanh", "Erf", "Sigmoid", "Softplus", "HardSwish", "IsNaN", "Not", "And", "Or", "Xor"),
+    *("Add", "Sub", "Mul", "Div", "Equal", "Less", "Where"),
+):
+    CONVERTERS[_name] = partial(_same_operator, _name.lower())
+
+CONVERTERS.update(
+    {
+        "Identity": lambda c: c[0],
+        "Sum": partial(_variadic, "add"),
+        "Max": partial(_variadic, "max"),
+        "Min": partial(_variadic, "min"),
+        "Mean": lambda c: _variadic("add", c) / len(c.inputs()),
+        "Mod": lambda c: apply("fmod" if c.integer("fmod", 0) else "mod", c[0], c[1]),
+        "LessOrEqual": partial(_same_operator, "less_equal"),
+        "Greater": lambda c: apply("less", c[1], c[0]),
+        "GreaterOrEqual": lambda c: apply("less_equal", c[1], c[0]),
+        "Reciprocal": lambda c: apply("div", 1, c[0]),
+        "Tan": lambda c: apply("sin", c[0]) / apply("cos", c[0]),
+        "Asin": lambda c: _arc_sine(c[0]),
+        "Acos": lambda c: _arc_cosine(c[0]),
+        "Relu": lambda c: _clamp(c[0], 0),
+        "LeakyRelu": lambda c: apply("leaky_relu", c[0], alpha=c.real("alpha", 0.01)),
+        "PRelu": lambda c: apply("max", c[0], 0) + apply("min", c[0], 0) * c[1],
+        "ThresholdedRelu": lambda c: apply(
+            "where", apply("less", c.real("alpha", 1), c[0]), c[0], 0
+        ),
+        "Elu": lambda c: apply("elu", c[0], alpha=c.real("alpha", 1)),
+        "Selu": lambda c: (
+            apply("elu", c[0], alpha=c.real("alpha", 1.67326324)) * c.real("gamma", 1.05070098)
+        ),
+        "Celu": lambda c: apply("elu", c[0] / c.real("alpha", 1), alpha=1.0) * c.real("alpha", 1),
+        "HardSigmoid": lambda c: _clamp(c[0] * c.real("alpha", 0.2) + c.real("beta", 0.5), 0, 1),
+        "Softsign": lambda c: c[0] / (apply("abs", c[0]) + 1),
+        "Mish": lambda c: c[0] * apply("tanh", apply("softplus", c[0])),
+        "Swish": lambda c: c[0] * apply("sigmoid", c[0] * c.real("alpha", 1)),
+        "Gelu": lambda c: apply(
+            "gelu" if c.choice("approximate", "none", "tanh") == "none" else "gelu_tanh", c[0]
+        ),
+    }
+)
+
+
+@converts("Cast")
+@converts("CastLike")
+def _cast(call: Call) -> Node:
+    call.ignore("saturate", "round_mode")  # They concern 8-bit floats alone.
+    like = call.optional(1)
+    return cast(call[0], like.dtype if like else dtype_of(call.integer("to")))
+
+
+@converts("Pow")
+def _power(call: Call) -> Node:
+    base, exponent = call[0], call[1]
+    if base.dtype.kind != "f" and base.dtype != exponent.dtype:
+        wide = F64 if exponent.dtype.kind == "f" else I64
+        return cast(apply("pow", cast(base, wide), cast(exponent, wide)), base.dtype)
+    return apply("pow", base, cast(exponent, base.dtype))
+
+
+@converts("Clip")
+def _clip(call: Call) -> Node:
+    x, low, high = call[0], call.optional(1), call.optional(2)
+    bottom = scalar(fold(low)) if low else call.real("min", -math.inf)
+    top = scalar(fold(high)) if high else call.real("max", math.inf)
+    if x.dtype.kind == "f" and bottom is not None and top is not None and bottom <= top:
+        return _clamp(x, bottom, top)
+    x = apply("max", x, reshape(low, ())) if low else x
+    return apply("min", x, reshape(high, ())) if high else x
+
+
+@converts("IsInf")
+def _is_infinite(call: Call) -> Node:
+    ends = {"detect_positive": np.inf, "detect_negative": -np.inf}
+    tests = [apply("equal", call[0], end) for name, end in ends.items() if call.integer(name, 1)]
+    return reduce(partial(apply, "or"), tests) if tests else expand(constant(False), call[0].shape)
+
+
+@converts("Dropout")
+def _dropout(call: Call) -> list[Node]:
+    call.ignore("seed", "ratio")
+    if any(call.numbers(2)) and call.numbers(1) != [0]:
+        raise UnsupportedError("training_mode")
+    return [call[0], expand(constant(True, BOOL), call[0].shape)]
+
+
+@converts("Constant")
+def _constant(call: Call) -> Node:
+    if call.has("value_float"):
+        return constant(call.real("value_float", 0), F32)
+    if call.has("value_floats"):
+        return constant(call.reals("value_floats"), F32)
+    if call.has("value_int"):
+        return constant(call.integer("value_int"), I64)
+    if call.has("value_ints"):
+        return constant(call.integers("value_ints"), I64)
+    value = call.tensor("value")
+    if value is None:
+        raise UnsupportedError("a value that is no dense tensor of numbers")
+    return value

@@ -1,0 +1,86 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from hotshoe.errors import UnsupportedError
+from hotshoe.graph import Node, apply, build
+from hotshoe.graph.build import reshape, transpose
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import F64, broadcast, require
+from hotshoe.graph.sizes import product
+from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
+
+CONVERTERS["MatMul"] = lambda call: build.matmul(call[0], call[1])
+
+
+def _scaled(x: Node, factor: float) -> Node:
+    if factor == 1:
+        return x
+    return x * factor if x.dtype.kind == "f" else cast(cast(x, F64) * factor, x.dtype)
+
+
+@converts("Gemm")
+def _gemm(call: Call) -> Node:
+    a, b, added = call[0], call[1], call.optional(2)
+    require(a.rank == b.rank == 2, "{} or {} is no matrix", a.shape, b.shape)
+    a = transpose(a, (1, 0)) if call.integer("transA", 0) else a
+    result = apply("matmul", a, b, transpose_b=bool(call.integer("transB", 0)))
+    result, beta = _scaled(result, call.real("alpha", 1)), call.real("beta", 1)
+    return result + _scaled(added, beta) if added and beta else result
+
+
+_Term = tuple[Node, str]
+
+
+def _arranged(term: _Term, letters: str) -> Node:
+    """The term's axes in this order, with all its other axes summed away."""
+    x, own = term
+    summed = [axis for axis, letter in enumerate(own) if letter not in letters]
+    left = [letter for letter in own if letter in letters]
+    return transpose(
+        build.reduce("reduce_sum", x, summed, keep=False), [left.index(c) for c in letters]
+    )
+
+
+def _contract(a: _Term, b: _Term, needed: str) -> _Term:
+    shared = [letter for letter in a[1] if letter in b[1]]
+    batch = "".join(letter for letter in shared if letter in needed)
+    depth = "".join(letter for letter in shared if letter not in needed)
+    rows, columns = ("".join(c for c in t[1] if c in needed and c not in shared) for t in (a, b))
+    left, right = _arranged(a, batch + rows + depth), _arranged(b, batch + depth + columns)
+    row_sizes = left.shape[len(batch) : len(batch + rows)]
+    column_sizes = right.shape[len(batch + depth) :]
+    inner = left.shape[len(batch + rows) :]
+    require(
+        inner == right.shape[len(batch) : len(batch + depth)], "the sizes of {!r} differ", depth
+    )
+    result = build.matmul(
+        reshape(left, (*left.shape[: len(batch)], product(row_sizes), product(inner))),
+        reshape(right, (*right.shape[: len(batch)], product(inner), product(column_sizes))),
+    )
+    batch_sizes = broadcast(left.shape[: len(batch)], right.shape[: len(batch)])
+    return reshape(result, (*batch_sizes, *row_sizes, *column_sizes)), batch + rows + columns
+
+
+@converts("Einsum")
+def _einsum(call: Call) -> Node:
+    given, arrow, wanted = call.text("equation").replace(" ", "").partition("->")
+    terms, digits = [], ""
+    for x, letters in zip(call.inputs(), given.split(","), strict=True):
+        # Digits stand for the axes of an ellipsis, counted from its end.
+        spread = "76543210"[8 - (x.rank - len(letters) + 3) :] if "..." in letters else ""
+        letters, digits = letters.replace("...", spread), max(digits, spread, key=len)
+        require(len(letters) == x.rank, "{!r} does not fit shape {}", letters, x.shape)
+        if len(set(letters)) < len(letters):
+            raise UnsupportedError("a diagonal")
+        terms.append((x, letters))
+    counts = Counter(filter(str.isalpha, given))
+    once = "".join(sorted(letter for letter, count in counts.items() if count == 1))
+    wanted = wanted.replace("...", digits) if arrow else digits + once
+    result = terms.pop(0)
+    while terms:
+        other = terms.pop(0)
+        result = _contract(result, other, wanted + "".join(letters for _, letters in terms))
+    return _arranged(result, wanted)

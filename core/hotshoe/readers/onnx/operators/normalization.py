@@ -1,0 +1,115 @@
+"""Normalizations. Statistics are taken in float32 or wider, whatever `stash_type` says."""
+
+from __future__ import annotations
+
+from hotshoe.errors import UnsupportedError
+from hotshoe.graph import Node, apply
+from hotshoe.graph.build import axis_of, expand, narrow, pad, reduce, reshape
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import F32, F64, require
+from hotshoe.graph.sizes import Dim, product
+from hotshoe.readers.onnx.operators.call import Call, converts
+
+
+def _wide(x: Node) -> Node:
+    return x if x.dtype == F64 else cast(x, F32)
+
+
+def _epsilon(call: Call) -> float:
+    call.ignore("stash_type")
+    return call.real("epsilon", 1e-5)
+
+
+def _moments(x: Node, first_axis: int, epsilon: float) -> tuple[Node, Node]:
+    """The mean and the standard deviation."""
+    axes = range(first_axis, x.rank)
+    mean = reduce("reduce_mean", x, axes)
+    centred = x - mean
+    return mean, apply("sqrt", reduce("reduce_mean", centred * centred, axes) + epsilon)
+
+
+def _standardized(x: Node, leading: tuple[Dim, ...], length: Dim, epsilon: float) -> Node:
+    rows = reshape(_wide(x), (*leading, length))
+    if rows.dtype == F64:
+        mean, deviation = _moments(rows, len(leading), epsilon)
+        return reshape((rows - mean) / deviation, x.shape)
+    return cast(reshape(apply("layer_norm", rows, epsilon=epsilon), x.shape), x.dtype)
+
+
+def _per_channel(vector: Node, x: Node) -> Node:
+    require(
+        vector.shape == x.shape[1:2], "{} does not fit the channels of {}", vector.shape, x.shape
+    )
+    return reshape(cast(vector, x.dtype), (*vector.shape, *[1] * (x.rank - 2)))
+
+
+@converts("LayerNormalization")
+def _layer_norm(call: Call) -> list[Node]:
+    x, gain, bias = call[0], call[1], call.optional(2)
+    axis, epsilon = axis_of(call.integer("axis", -1), x.rank), _epsilon(call)
+    result = _standardized(x, x.shape[:axis], product(x.shape[axis:]), epsilon) * gain
+    results = [result + bias if bias else result]
+    if call.output_count > 1:
+        mean, deviation = _moments(_wide(x), axis, epsilon)
+        results += [cast(mean, F32), cast(apply("div", 1, deviation), F32)]
+    return results
+
+
+@converts("RMSNormalization")
+def _rms_norm(call: Call) -> Node:
+    x, axes = _wide(call[0]), range(axis_of(call.integer("axis", -1), call[0].rank), call[0].rank)
+    root = apply("sqrt", reduce("reduce_mean", x * x, axes) + _epsilon(call))
+    return cast(x / root, call[1].dtype) * call[1]
+
+
+@converts("BatchNormalization")
+def _batch_norm(call: Call) -> Node:
+    call.ignore("momentum")
+    if call.integer("training_mode", 0) or not call.integer("spatial", 1):
+        raise UnsupportedError("training_mode, or without spatial")
+    x = _wide(call[0])
+    gain, bias, mean, variance = (_per_channel(call[i], x) for i in range(1, 5))
+    scale = gain / apply("sqrt", variance + _epsilon(call))
+    return cast(x * scale + (bias - mean * scale), call[0].dtype)
+
+
+@converts("InstanceNormalization")
+def _instance_norm(call: Call) -> Node:
+    x = call[0]
+    result = _standardized(x, x.shape[:2], product(x.shape[2:]), _epsilon(call))
+    return result * _per_channel(call[1], x) + _per_channel(call[2], x)
+
+
+@converts("GroupNormalization")
+def _group_norm(call: Call) -> Node:
+    x, groups = call[0], call.integer("num_groups")
+    require(groups > 0 and x.shape[1] % groups == 0, "{} groups do not fit {}", groups, x.shape)
+    width = x.shape[1] // groups
+    result = _standardized(x, (x.shape[0], groups), width * product(x.shape[2:]), _epsilon(call))
+    gain, bias = call[1], call[2]
+    if call.opset < 21:  # They had a value for each group.
+        gain, bias = (
+            reshape(expand(reshape(v, (groups, 1)), (width,)), (x.shape[1],)) for v in (gain, bias)
+        )
+    return result * _per_channel(gain, x) + _per_channel(bias, x)
+
+
+@converts("LpNormalization")
+def _lp_norm(call: Call) -> Node:
+    x, axes, order = call[0], [call.integer("axis", -1)], call.integer("p", 2)
+    require(order in (1, 2), "p is {}, not 1 or 2", order)
+    total = reduce("reduce_sum", x * x if order == 2 else apply("abs", x), axes)
+    norm = apply("sqrt", total) if order == 2 else total
+    return x / apply("where", apply("equal", norm, 0), 1, norm)
+
+
+@converts("LRN")
+def _local_response(call: Call) -> Node:
+    x, size = call[0], call.integer("size")
+    if not 0 < size <= 255:
+        raise UnsupportedError(f"size {size}")
+    rest = [0] * (x.rank - 2)
+    squares = pad(x * x, [0, (size - 1) // 2, *rest], [0, size // 2, *rest])
+    first, *others = (narrow(squares, 1, start, x.shape[1]) for start in range(size))
+    base = sum(others, first) * (call.real("alpha", 1e-4) / size) + call.real("bias", 1)
+    return x / apply("pow", base, call.real("beta", 0.75))

@@ -1,0 +1,118 @@
+"""Reductions and other operators along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from hotshoe.graph import Node, apply, build
+from hotshoe.graph.build import axis_of, flip, reduce, reshape, squeeze
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import F32, F64
+from hotshoe.graph.sizes import Dim, product
+from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
+
+_Reduction = Callable[[Node, Sequence[Dim]], Node]
+
+_sum = partial(reduce, "reduce_sum")
+
+
+def _log_sum_exp(x: Node, axes: Sequence[Dim]) -> Node:
+    limit = float(np.finfo(x.dtype).max)
+    shift = apply("clamp", reduce("reduce_max", x, axes), bounds=(-limit, limit))
+    return apply("log", _sum(apply("exp", x - shift), axes)) + shift
+
+
+def _in_floats(reduction: _Reduction) -> _Reduction:
+    """Integers need a float for a root or a logarithm, and float16 would overflow on the way."""
+
+    def widened(x: Node, axes: Sequence[Dim]) -> Node:
+        return cast(reduction(cast(x, F32 if x.dtype in ("float16", F32) else F64), axes), x.dtype)
+
+    return widened
+
+
+_REDUCTIONS: dict[str, _Reduction] = {
+    "ReduceSum": _sum,
+    "ReduceMean": partial(reduce, "reduce_mean"),
+    "ReduceProd": partial(reduce, "reduce_prod"),
+    "ReduceMax": partial(reduce, "reduce_max"),
+    "ReduceMin": partial(reduce, "reduce_min"),
+    "ReduceL1": lambda x, axes: _sum(apply("abs", x), axes),
+    "ReduceSumSquare": lambda x, axes: _sum(x * x, axes),
+    "ReduceL2": _in_floats(lambda x, axes: apply("sqrt", _sum(x * x, axes))),
+    "ReduceLogSum": _in_floats(lambda x, axes: apply("log", _sum(x, axes))),
+    "ReduceLogSumExp": _in_floats(_log_sum_exp),
+}
+
+
+def _reduce(reduction: _Reduction, call: Call) -> Node:
+    x, every_axis = call[0], not call.integer("noop_with_empty_axes", 0)
+    axes = call.axes(1) or range(x.rank * every_axis)
+    result = reduction(x, axes)
+    return result if call.integer("keepdims", 1) else squeeze(result, axes)
+
+
+def _global_pool(op: str, call: Call) -> Node:
+    return reduce(op, call[0], range(2, call[0].rank))
+
+
+def _arg_best(op: str, call: Call) -> Node:
+    x, axis = call[0], axis_of(call.integer("axis", 0), call[0].rank)
+    if call.integer("select_last_index", 0):
+        result = build.sizes([x.shape[axis] - 1], ()) - apply(op, flip(x, axis), axis=axis)
+    else:
+        result = apply(op, x, axis=axis)
+    return result if call.integer("keepdims", 1) else squeeze(result, [axis])
+
+
+def _softmax(x: Node, axis: int) -> Node:
+    return apply("exp", _log_softmax(x, axis)) if x.dtype == F64 else apply("softmax", x, axis=axis)
+
+
+def _log_softmax(x: Node, axis: int) -> Node:
+    shifted = x - reduce("reduce_max", x, [axis])
+    return shifted - apply("log", _sum(apply("exp", shifted), [axis]))
+
+
+def _hardmax(x: Node, axis: int) -> Node:
+    places = reshape(
+        apply("iota", count=x.shape[axis]), (x.shape[axis], *[1] * (x.rank - axis - 1))
+    )
+    return cast(apply("equal", places, apply("argmax", x, axis=axis)), x.dtype)
+
+
+def _like_softmax(function: Callable[[Node, int], Node], call: Call) -> Node:
+    x, is_old = call[0], call.opset < 13
+    axis = axis_of(call.integer("axis", 1 if is_old else -1), x.rank)
+    # Before opset 13 it ran over all the axes from this one on.
+    rows = reshape(x, (*x.shape[:axis], product(x.shape[axis:]))) if is_old else x
+    return reshape(function(rows, axis), x.shape)
+
+
+CONVERTERS.update({name: partial(_reduce, reduction) for name, reduction in _REDUCTIONS.items()})
+CONVERTERS.update(
+    {
+        "GlobalAveragePool": partial(_global_pool, "reduce_mean"),
+        "GlobalMaxPool": partial(_global_pool, "reduce_max"),
+        "ArgMax": partial(_arg_best, "argmax"),
+        "ArgMin": partial(_arg_best, "argmin"),
+        "Softmax": partial(_like_softmax, _softmax),
+        "LogSoftmax": partial(_like_softmax, _log_softmax),
+        "Hardmax": partial(_like_softmax, _hardmax),
+    }
+)
+
+
+@converts("CumSum")
+def _cumulative_sum(call: Call) -> Node:
+    x, axis = call[0], axis_of(call.dims(1)[0], call[0].rank)
+    backward = call.integer("reverse", 0)
+    x = flip(x, axis) if backward else x
+    if call.integer("exclusive", 0):
+        shifted = build.pad(x, [int(i == axis) for i in range(x.rank)], [0] * x.rank)
+        x = build.narrow(shifted, axis, 0, x.shape[axis])
+    result = apply("cumsum", x, axis=axis)
+    return flip(result, axis) if backward else result

@@ -1,0 +1,87 @@
+"""ONNX's element types, and its ways of storing a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import prod
+
+import numpy as np
+
+from hotshoe.errors import ModelError, UnsupportedError
+from hotshoe.readers.onnx import schema
+from hotshoe.readers.onnx.wire import fixed_width, varints
+from hotshoe.signature import MAX_RANK, Array, DType
+
+_TYPES = {
+    1: "float32",
+    2: "uint8",
+    3: "int8",
+    4: "uint16",
+    5: "int16",
+    6: "int32",
+    7: "int64",
+    9: "bool",
+    10: "float16",
+    11: "float64",
+    12: "uint32",
+    13: "uint64",
+}
+_OTHER_TYPES = {
+    8: "string",
+    14: "complex64",
+    15: "complex128",
+    16: "bfloat16",
+    21: "uint4",
+    22: "int4",
+}
+
+
+def dtype_of(code: int) -> DType:
+    if code not in _TYPES:
+        raise UnsupportedError(f"tensors of type {_OTHER_TYPES.get(code, f'number {code}')}")
+    return np.dtype(_TYPES[code])
+
+
+def external_location(tensor: schema.Tensor) -> str:
+    return next((entry.value for entry in tensor.external_data if entry.key == "location"), "")
+
+
+def _external_bytes(
+    tensor: schema.Tensor, size: int, files: Mapping[str, memoryview]
+) -> memoryview:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location, offset = external_location(tensor), entries.get("offset") or "0"
+    data = files[location]
+    if not offset.isdecimal() or int(offset[:30]) + size > len(data):
+        raise ModelError(
+            f"tensor {tensor.name!r} needs {size} bytes at offset {offset!r} of {location!r}, "
+            f"which has {len(data)}"
+        )
+    if entries.get("length", str(size)) != str(size):
+        raise ModelError(f"tensor {tensor.name!r} needs {size} bytes, not {entries['length']!r}")
+    return data[int(offset) : int(offset) + size]
+
+
+def _listed_values(tensor: schema.Tensor, dtype: DType) -> Array:
+    if dtype.kind == "f" and dtype.itemsize > 2:
+        return fixed_width(tensor.float_data if dtype.itemsize == 4 else tensor.double_data, dtype)
+    numbers = varints(tensor.int32_data or tensor.int64_data or tensor.uint64_data)
+    return numbers.astype(np.uint16).view(dtype) if dtype.kind == "f" else numbers.astype(dtype)
+
+
+def array_of(tensor: schema.Tensor, files: Mapping[str, memoryview]) -> Array:
+    """A view of the file wherever the encoding allows."""
+    dtype, shape = dtype_of(tensor.data_type), varints(tensor.dims).tolist()
+    if len(shape) > MAX_RANK:
+        raise UnsupportedError(f"a tensor of rank {len(shape)} (the limit is {MAX_RANK})")
+    if any(size < 0 for size in shape) or prod(filter(None, shape)) > 2**56:
+        raise ModelError(f"tensor {tensor.name!r} has the impossible shape {shape}")
+    if tensor.is_external:
+        flat = fixed_width([_external_bytes(tensor, prod(shape) * dtype.itemsize, files)], dtype)
+    elif tensor.raw_data is not None:
+        flat = fixed_width([tensor.raw_data], dtype)
+    else:
+        flat = _listed_values(tensor, dtype)
+    if flat.size != prod(shape):
+        raise ModelError(f"tensor {tensor.name!r} has shape {shape} but holds {flat.size} values")
+    return flat.reshape(shape)
