@@ -1,0 +1,66 @@
+"""One file of the cache: a header that vouches for the payload, the payload, and padding."""
+
+from __future__ import annotations
+
+import os
+import struct
+import weakref
+
+import xxhash
+
+from hotshoe.native.memory import Block, allocate, map_file
+
+_MAGIC = b"hotshoe\x01"
+# The magic, the payload's size, the entry's key and the payload's digest. Its size, and that of the
+# padding, are what hotshoe/backend.h promises of alignment and padding.
+_HEADER = struct.Struct("<8sQ16s16s16x")
+_PADDING = bytes(64)
+OVERHEAD = _HEADER.size + len(_PADDING)
+
+# A smaller file is read: a mapping costs a whole page, and a process may have only so many.
+_SMALLEST_MAPPED = 16 << 10
+
+_mappings: weakref.WeakValueDictionary[tuple[int, int, int], Block] = weakref.WeakValueDictionary()
+
+
+class _Payload(Block):
+    """Keeps its whole file in `_mappings` for as long as it is in use."""
+
+    __slots__ = ("whole",)
+
+    def __init__(self, whole: Block) -> None:
+        super().__init__(whole.pointer + _HEADER.size, whole.view[_HEADER.size : -len(_PADDING)])
+        self.whole = whole
+
+
+def _header(key: bytes, payload: memoryview) -> bytes:
+    return _HEADER.pack(_MAGIC, len(payload), key, xxhash.xxh3_128_digest(payload))
+
+
+def write(descriptor: int, key: bytes, payload: memoryview) -> None:
+    # Not through a mapping, where a full disk would be a signal rather than an error.
+    with open(descriptor, "wb", closefd=False) as file:
+        file.writelines((_header(key, payload), payload, _PADDING))
+
+
+def _contents(descriptor: int, status: os.stat_result, *, may_map: bool) -> Block:
+    if not may_map or status.st_size < _SMALLEST_MAPPED:
+        block = allocate(status.st_size)
+        os.preadv(descriptor, [block.view], 0)
+        return block
+    identity = (status.st_dev, status.st_ino, status.st_size)
+    mapped = _mappings.get(identity)
+    if mapped is None:
+        mapped = _mappings[identity] = map_file(descriptor, status.st_size, populate=True)
+    return mapped
+
+
+def read(descriptor: int, key: bytes, *, may_map: bool, verify: bool = True) -> Block | None:
+    """The payload, or None if the file is not exactly what was written under this key."""
+    status = os.fstat(descriptor)
+    expected = (_MAGIC, status.st_size - OVERHEAD, key)
+    header = os.pread(descriptor, _HEADER.size, 0)
+    if len(header) < _HEADER.size or _HEADER.unpack(header)[:3] != expected:
+        return None
+    payload = _Payload(_contents(descriptor, status, may_map=may_map))
+    return payload if not verify or _header(key, payload.view) == header else None

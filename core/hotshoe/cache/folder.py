@@ -1,0 +1,109 @@
+"""Where the cache is, which files are its own, and which of them go when it is full."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from hotshoe.errors import OptionError
+
+_DEFAULT_LIMIT = "10G"
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
+_OWN_NAME = r"([0-9a-f]{32})-([a-z]+)-([0-9a-f]{32})\.(hsc|[0-9a-f]{16}\.tmp)"
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+class OwnFile(NamedTuple):
+    path: str
+    group: bytes
+    kind: str
+    name: bytes
+    is_partial: bool
+    size: int
+    last_used: float
+
+
+def locate(cache_dir: str | os.PathLike[str] | None) -> str:
+    """A folder of our own inside the chosen one, which may be shared or hold other things."""
+    if not isinstance(cache_dir, str | os.PathLike | None):
+        raise OptionError(f"cache_dir must be a path, not {cache_dir!r}")
+    chosen = cache_dir or os.environ.get("HOTSHOE_CACHE_DIR")
+    if not chosen:
+        # Not platformdirs: importing it would take a tenth of a warm start.
+        base = (
+            "~/Library/Caches" if sys.platform == "darwin" else os.environ.get("XDG_CACHE_HOME", "")
+        )
+        chosen = os.path.join(base if base.startswith(("/", "~")) else "~/.cache", "hotshoe")
+    return os.path.join(os.path.abspath(os.path.expanduser(chosen)), f"hotshoe-{os.geteuid()}")
+
+
+def size_limit() -> int:
+    setting = os.environ.get("HOTSHOE_CACHE_SIZE") or _DEFAULT_LIMIT
+    number = setting.upper().removesuffix("B").removesuffix("I").strip()
+    unit = number[-1:] if number[-1:] in _UNITS else ""
+    with suppress(ValueError, OverflowError):
+        if (limit := int(float(number.removesuffix(unit)) * _UNITS[unit])) >= 0:
+            return limit
+    raise OptionError(
+        f"HOTSHOE_CACHE_SIZE is {setting!r}; write it like 500M or 10G, or 0 for none"
+    )
+
+
+def make_private(folder: str) -> None:
+    """Creates the folder if need be. Raises OSError unless it is this user's alone."""
+    if not os.path.lexists(folder):
+        os.makedirs(os.path.dirname(folder), 0o700, exist_ok=True)
+        os.makedirs(folder, 0o700, exist_ok=True)
+    status = os.lstat(folder)
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+        raise PermissionError("it is a link, or belongs to another user")
+    if status.st_mode & 0o077:
+        os.chmod(folder, 0o700)
+
+
+def own_files(folder: str) -> Iterator[OwnFile]:
+    """Only what is listed here is ever deleted."""
+    if os.path.islink(folder):
+        return
+    pattern = re.compile(_OWN_NAME)
+    with suppress(OSError), os.scandir(folder) as items:
+        for item in items:
+            with suppress(OSError):  # Another process may be deleting it.
+                if (match := pattern.fullmatch(item.name)) and item.is_file(follow_symlinks=False):
+                    group, kind, name, ending = match.groups()
+                    status = item.stat()
+                    yield OwnFile(
+                        item.path,
+                        bytes.fromhex(group),
+                        kind,
+                        bytes.fromhex(name),
+                        ending != "hsc",
+                        status.st_size,
+                        status.st_mtime,
+                    )
+
+
+def remove(path: str) -> bool:
+    """Safe while the file is in use: a process that has it mapped keeps its contents."""
+    try:
+        os.unlink(path)
+    except OSError:
+        return False
+    return True
+
+
+def evict(folder: str, room: int) -> None:
+    """Deletes the least recently used files until `room` bytes hold the rest."""
+    files = sorted(own_files(folder), key=lambda file: file.last_used)
+    total = sum(file.size for file in files)
+    abandoned_before = time.time() - _ABANDONED_AFTER_SECONDS
+    for file in files:
+        is_abandoned = file.is_partial and file.last_used < abandoned_before
+        if (total > room or is_abandoned) and remove(file.path):
+            total -= file.size

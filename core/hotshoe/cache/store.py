@@ -1,0 +1,134 @@
+"""Reads and writes entries. Nothing that goes wrong with the cache is an error for its user."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import AbstractContextManager, suppress
+from typing import Any, NamedTuple
+
+from hotshoe.cache import entry, folder, locks
+from hotshoe.native.memory import Block, allocate
+
+_WEIGHTS = "weights"
+
+_warned: set[str] = set()
+# By folder: the bytes that this process may still write before it looks at the total again.
+_allowances: dict[tuple[str, int], int] = {}
+
+
+class Key(NamedTuple):
+    group: bytes
+    """The digest of the model's file, by which its entries are listed and cleared."""
+    kind: str
+    name: bytes
+
+
+class Cache:
+    def __init__(self, cache_dir: str | os.PathLike[str] | None) -> None:
+        self.folder = folder.locate(cache_dir)
+        self._limit = folder.size_limit()
+
+    def _warn(self, error: OSError) -> None:
+        if self.folder not in _warned:
+            import logging
+
+            _warned.add(self.folder)
+            logging.getLogger("hotshoe").warning(
+                "cannot write to the cache in %s (%s), so models will be compiled again at each "
+                "start; see HOTSHOE_CACHE_DIR and HOTSHOE_CACHE_SIZE",
+                self.folder,
+                error.strerror or error,
+            )
+
+    def _path(self, key: Key, ending: str = "hsc") -> str:
+        return f"{self.folder}/{key.group.hex()}-{key.kind}-{key.name.hex()}.{ending}"
+
+    def read(self, key: Key, *, counts_as_use: bool = True) -> Block | None:
+        """The verified payload. Large weights are mapped."""
+        if not self._limit:
+            return None
+        try:
+            descriptor = os.open(self._path(key), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except OSError:
+            return None
+        try:
+            if os.fstat(descriptor).st_uid != os.geteuid():
+                return None
+            if counts_as_use:
+                with suppress(OSError):
+                    os.utime(descriptor)
+            return entry.read(descriptor, key.name, may_map=key.kind == _WEIGHTS)
+        except OSError:
+            return None
+        finally:
+            os.close(descriptor)
+
+    def write(self, key: Key, payload: bytes | memoryview) -> None:
+        self._write(key, memoryview(payload))
+
+    def share(self, key: Key, payload: memoryview) -> Block:
+        """Stores weights and gives the stored copy, or a private one if the cache is of no use."""
+        block = self._write(key, payload)
+        if block is None:
+            block = allocate(len(payload))
+            block.view[:] = payload
+        return block
+
+    def _write(self, key: Key, payload: memoryview) -> Block | None:
+        if not self._limit:
+            return None
+        partial = self._path(key, f"{os.urandom(8).hex()}.tmp")
+        try:
+            folder.make_private(self.folder)
+            self._make_room(len(payload) + entry.OVERHEAD)
+            descriptor = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            try:
+                # No fsync: what a crash of the system tears fails its check, and is rebuilt.
+                entry.write(descriptor, key.name, payload)
+                if key.kind == _WEIGHTS:
+                    return self._publish_weights(key, partial, descriptor)
+                os.replace(partial, self._path(key))
+            finally:
+                os.close(descriptor)
+                folder.remove(partial)
+        except FileNotFoundError:
+            pass  # The cache was cleared meanwhile.
+        except OSError as error:
+            self._warn(error)
+        return None
+
+    def _publish_weights(self, key: Key, partial: str, descriptor: int) -> Block | None:
+        """The first writer wins, so that all who race end up mapping one file."""
+        try:
+            os.link(partial, self._path(key))
+        except OSError:
+            if existing := self.read(key):
+                return existing
+            os.replace(partial, self._path(key))
+        return entry.read(descriptor, key.name, may_map=True, verify=False)
+
+    def _make_room(self, size: int) -> None:
+        if size > self._limit:
+            raise OSError(f"an entry of {size} bytes is over its size limit")
+        allowance = _allowances.get((self.folder, self._limit), 0)
+        if size > allowance:
+            # Listing the folder is slow, so it is done once for each sixteenth of the limit.
+            allowance = max(size, self._limit // 16)
+            folder.evict(self.folder, self._limit - allowance)
+        _allowances[self.folder, self._limit] = allowance - size
+
+    def read_json(self, key: Key, *, counts_as_use: bool = True) -> Any:
+        block = self.read(key, counts_as_use=counts_as_use)
+        return json.loads(bytes(block.view)) if block else None
+
+    def write_json(self, key: Key, value: object) -> None:
+        self.write(key, json.dumps(value).encode())
+
+    def lock(self, key: Key) -> AbstractContextManager[None]:
+        usable = None
+        with suppress(OSError):
+            if self._limit:
+                folder.make_private(self.folder)
+                usable = self.folder
+        return locks.locked(usable, key.name)

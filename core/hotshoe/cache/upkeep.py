@@ -1,0 +1,59 @@
+"""Listing and clearing."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple
+
+from hotshoe.cache import folder
+from hotshoe.cache.files import NO_GROUP, MappedFile, memo_key
+from hotshoe.cache.store import Cache, Key
+from hotshoe.errors import ModelError, OptionError
+
+
+class CachedModel(NamedTuple):
+    name: str
+    plans: int
+    size: int
+    last_used: float
+
+
+def list_models(cache: Cache) -> list[CachedModel]:
+    """The most recently used first."""
+    groups = defaultdict(list)
+    for file in folder.own_files(cache.folder):
+        if file.group != NO_GROUP:
+            groups[file.group].append(file)
+    models = []
+    for group, files in groups.items():
+        keys = (Key(group, file.kind, file.name) for file in files if file.kind == "model")
+        records = filter(None, (cache.read_json(key, counts_as_use=False) for key in keys))
+        name = next((record["name"] for record in records), group.hex())
+        plans = sum(file.kind == "plan" and not file.is_partial for file in files)
+        size, last_used = sum(f.size for f in files), max(f.last_used for f in files)
+        models.append(CachedModel(name, plans, size, last_used))
+    return sorted(models, key=lambda model: -model.last_used)
+
+
+def clear_cache(
+    path: str | os.PathLike[str] | None = None, *, cache_dir: str | os.PathLike[str] | None = None
+) -> int:
+    """Removes all that is cached for the model at `path`, or for all models. Gives the bytes freed.
+
+    Modules that are loaded go on working.
+    """
+    if not isinstance(path, str | os.PathLike | None):
+        raise OptionError(f"clear_cache takes the path of a model, not {type(path).__name__}")
+    cache = Cache(cache_dir)
+    if path is None:
+        doomed = list(folder.own_files(cache.folder))
+    else:
+        memo = memo_key(os.fspath(path))
+        groups = {bytes.fromhex(text) for text in (cache.read_json(memo) or {}).get("digests", ())}
+        with suppress(ModelError):  # The file may be gone already.
+            groups.add(MappedFile(os.fspath(path), cache).digest)
+        files = folder.own_files(cache.folder)
+        doomed = [file for file in files if file.group in groups or file.name == memo.name]
+    return sum(file.size for file in doomed if folder.remove(file.path))

@@ -1,0 +1,49 @@
+"""`hotshoe cache`."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hotshoe.cache import Cache
+from hotshoe.cache.upkeep import clear_cache, list_models
+from hotshoe.report import table
+
+app = typer.Typer(help="Look at the compile cache, or clear it.", no_args_is_help=True)
+
+CacheDir = Annotated[Path | None, typer.Option(help="In place of HOTSHOE_CACHE_DIR.")]
+
+
+def _mebibytes(size: int) -> str:
+    return f"{size / 2**20:.1f} MiB"
+
+
+@app.command("list")
+def show(cache_dir: CacheDir = None) -> None:
+    """List the cached models, the most recently used first."""
+    cache = Cache(cache_dir)
+    models = list_models(cache)
+    rows = [
+        (
+            m.name,
+            str(m.plans),
+            _mebibytes(m.size),
+            time.strftime("%F %R", time.localtime(m.last_used)),
+        )
+        for m in models
+    ]
+    if rows:
+        print(table(("Model", "Plans", "Size", "Last used"), rows) + "\n")
+    print(f"{_mebibytes(sum(model.size for model in models))} in {cache.folder}")
+
+
+@app.command()
+def clear(
+    model: Annotated[Path | None, typer.Argument(help="Only this model's entries.")] = None,
+    cache_dir: CacheDir = None,
+) -> None:
+    """Remove what is cached. Running programs are not disturbed."""
+    print(f"Removed {_mebibytes(clear_cache(model, cache_dir=cache_dir))}")

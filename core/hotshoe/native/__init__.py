@@ -1,0 +1,52 @@
+"""libhotshoe, through cffi."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from functools import cache
+from typing import Any
+
+from hotshoe import errors
+
+# The build writes this module from the C headers, and installs the library beside it.
+_generated = importlib.import_module("hotshoe.native._ffi")
+ffi: Any = _generated.ffi
+LIBRARY = os.path.join(os.path.dirname(os.path.abspath(_generated.__file__ or "")), "libhotshoe.so")
+lib: Any = ffi.dlopen(LIBRARY, ffi.RTLD_NOW | ffi.RTLD_LOCAL)
+
+_ERRORS: dict[int, type[errors.HotshoeError]] = {
+    lib.HS_BAD_DATA: errors.InputError,
+    lib.HS_UNSUPPORTED: errors.UnsupportedError,
+    lib.HS_UNAVAILABLE: errors.BackendUnavailableError,
+}
+
+
+def new_sized(type_name: str) -> Any:
+    """A zeroed struct with its `struct_size` set."""
+    return ffi.new(f"{type_name} *", {"struct_size": ffi.sizeof(type_name)})
+
+
+def text(characters: Any) -> str:
+    return str(ffi.string(characters), "utf-8", "replace")
+
+
+def error_type(status: int) -> type[errors.HotshoeError]:
+    return _ERRORS.get(status, errors.BackendError)
+
+
+@cache
+def cpu_signature() -> str:
+    buffer = ffi.new("char[256]")
+    lib.hs_cpu_signature(buffer, len(buffer))
+    return text(buffer)
+
+
+def _log(level: int, backend: Any, message: Any) -> None:
+    import logging
+
+    logging.getLogger(f"hotshoe.{text(backend)}").log(level, "%s", text(message))
+
+
+_logger = ffi.callback("void(int32_t, const char *, const char *)", _log)
+lib.hs_set_logger(_logger)

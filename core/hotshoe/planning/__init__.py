@@ -1,0 +1,1 @@
+"""From an optimized graph to a plan for one set of input shapes."""

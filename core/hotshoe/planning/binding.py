@@ -1,0 +1,48 @@
+"""Gives a graph the concrete sizes of one call. This is the cheap walk that a new shape costs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from hotshoe.graph import Graph, Node
+from hotshoe.graph.sizes import Size, is_static
+
+
+class Template:
+    """An optimized graph whose shapes may hold symbols."""
+
+    def __init__(self, graph: Graph) -> None:
+        # Each output needs a buffer of its own, which an input, a constant or a repeat lacks.
+        taken: set[Node] = set()
+        for index, node in enumerate(graph.outputs):
+            if node in taken or node.op in ("input", "constant"):
+                copy = Node("reshape", (node,), {"shape": node.shape}, node.dtype, node.shape)
+                graph.add(copy, f"output {index}")
+                graph.outputs[index] = copy
+            taken.add(node)
+        self._graph = graph
+        self._walk = [
+            (node, [name for name, value in node.attrs.items() if not is_static(value)])
+            for node in (*graph.inputs, *graph.nodes)
+        ]
+
+    def bind(self, values: Sequence[int]) -> Graph:
+        """Nodes with an empty result are left out of the list: there is nothing to compute."""
+
+        def concrete(value: Any) -> Any:
+            if type(value) is Size:
+                return values[value.index]
+            return tuple([values[item.index] if type(item) is Size else item for item in value])
+
+        bound: dict[Node, Node] = {}
+        for node, symbolic in self._walk:
+            attrs = node.attrs
+            if symbolic:
+                attrs = {**attrs, **{name: concrete(attrs[name]) for name in symbolic}}
+            inputs = tuple([bound.get(x, x) for x in node.inputs])
+            bound[node] = Node(node.op, inputs, attrs, node.dtype, concrete(node.shape), node.name)
+        graph = Graph([bound[node] for node in self._graph.inputs])
+        graph.keep([node for node in bound.values() if node.op != "input" and 0 not in node.shape])
+        graph.outputs = [bound[node] for node in self._graph.outputs]
+        return graph

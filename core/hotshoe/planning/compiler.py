@@ -1,0 +1,92 @@
+"""The whole way from a parsed model to a plan."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Collection, Sequence
+
+from hotshoe.errors import BackendError
+from hotshoe.graph import OPERATORS, Graph, Node
+from hotshoe.graph.bindings import Bindings, Shapes
+from hotshoe.passes import PassManager, pipeline
+from hotshoe.planning.binding import Template
+from hotshoe.planning.encoding import Step, encode
+from hotshoe.planning.partitioning import assign, partitions, schedule
+from hotshoe.planning.plan import Plan, Summary
+from hotshoe.plugins import Program
+from hotshoe.plugins.plugin import Backend
+from hotshoe.signature import Array, TensorSpec
+
+_MOST_TEMPLATES = 16
+
+
+class Compiler:
+    """Reads and optimizes once, or again where a guard fails; the rest is done for each shape."""
+
+    def __init__(
+        self,
+        inputs: Sequence[TensorSpec],
+        build: Callable[[Bindings], Graph],
+        backends: Sequence[Backend],
+    ) -> None:
+        self._inputs, self._build, self._backends = inputs, build, backends
+        added = [each for b in backends for each in b.plugin.hook("hotshoe_passes")() or ()]
+        self._passes = PassManager(pipeline(added))
+        self._templates: list[tuple[Bindings, Template]] = []
+        self._lock = threading.Lock()
+
+    def compile(
+        self, shapes: Shapes, arrays: Sequence[Array] | None
+    ) -> tuple[Plan, Collection[int]]:
+        """The plan, and the inputs whose values it depends on."""
+        with self._lock:
+            bindings, template, values = self._template_for(shapes, arrays)
+        return _plan(template.bind(values), self._backends), bindings.decisive.keys()
+
+    def _template_for(
+        self, shapes: Shapes, arrays: Sequence[Array] | None
+    ) -> tuple[Bindings, Template, list[int]]:
+        for bindings, template in self._templates:
+            if (values := bindings.values(shapes, arrays)) is not None:
+                return bindings, template, values
+        bindings = Bindings(self._inputs, shapes, arrays)
+        graph = self._build(bindings)
+        self._passes.run(graph)
+        template = Template(graph)
+        self._templates = [(bindings, template), *self._templates[: _MOST_TEMPLATES - 1]]
+        return bindings, template, bindings.finish()
+
+
+def _plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
+    owners, declined = assign(graph, backends)
+    runs = schedule(graph, owners, len(backends))
+    lowerings = [backend.plugin.hook("hotshoe_lower", backend.options) for backend in backends]
+    steps: list[Step] = []
+    views: dict[Node, Node] = {}
+    results = set(graph.outputs)
+    for owner, partition in partitions(graph, runs, backends):
+        (node, *others), sources = partition.nodes, partition.inputs
+        if node.op == "reshape" and not others and sources and node not in results:
+            views[node] = views.get(sources[0], sources[0])
+            continue
+        program = lowerings[owner](partition)
+        if not isinstance(program, Program) or not all(x.constant for x in program.weights):
+            name = backends[owner].name
+            raise BackendError(f"backend {name!r} gave no Program with constants for its weights")
+        steps.append(Step(owner, partition, program))
+
+    summary = Summary(
+        [node.shape for node in graph.outputs],
+        [(backends[step.backend].name, step.partition.nodes[0].name) for step in steps],
+        [
+            (
+                backends[owner].name,
+                [n.name for n in nodes],
+                sum([OPERATORS[n.op].cost(n) for n in nodes]),
+            )
+            for owner, nodes in runs
+        ],
+        declined,
+    )
+    constants = [x.constant for step in steps for x in step.program.weights if x.constant]
+    return Plan.assemble(encode(graph, steps, views), constants, summary)

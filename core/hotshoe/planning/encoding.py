@@ -1,0 +1,63 @@
+"""Writes the bytes that libhotshoe runs. They are little-endian int64 words:
+
+plan    version, arena bytes, tensor count, buffer count, input count, operand count, step count,
+        the tensors, the steps
+tensor  type, buffer, arena offset
+type    DLPack's code, bits, rank, the sizes
+step    backend, input count, output count, weight count, a tensor's index for each input and
+        output, a type for each weight, blob bytes, the blob padded to a whole word
+
+The first tensors are the caller's buffers: the inputs, then the outputs. Another tensor's buffer is
+that of which it is a view, or -1. The operand count is that of all inputs, outputs and weights.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from hotshoe.graph import Graph, Node
+from hotshoe.planning.memory import place
+from hotshoe.plugins import Partition, Program
+
+_VERSION = 1
+_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
+
+
+class Step(NamedTuple):
+    backend: int
+    partition: Partition
+    program: Program
+
+
+def _type(node: Node) -> tuple[int, ...]:
+    return _TYPE_CODES[node.dtype.kind], node.dtype.itemsize * 8, len(node.shape), *node.shape
+
+
+def _packed(words: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(words)}q", *words)
+
+
+def encode(graph: Graph, steps: Sequence[Step], views: Mapping[Node, Node]) -> bytes:
+    buffers = [*graph.inputs, *graph.outputs]
+    offsets, arena_size = place(buffers, [step.partition for step in steps], views)
+    numbers = {node: index for index, node in enumerate(buffers)}
+
+    operand_count, parts = 0, []
+    for backend, (_, inputs, outputs), (blob, weights) in steps:
+        operand_count += len(inputs) + len(outputs) + len(weights)
+        words = [backend, len(inputs), len(outputs), len(weights)]
+        words += [numbers.setdefault(node, len(numbers)) for node in (*inputs, *outputs)]
+        for weight in weights:
+            words += _type(weight)
+        parts += [_packed([*words, len(blob)]), blob, bytes(-len(blob) % 8)]
+
+    words = [_VERSION, arena_size, len(numbers), len(buffers), len(graph.inputs)]
+    words += [operand_count, len(steps)]
+    for node in numbers:
+        owner = views.get(node, node)
+        number = numbers.get(owner, len(buffers))
+        # An empty tensor has no step to give it, and so no place.
+        words += [*_type(node), number if number < len(buffers) else -1, offsets.get(owner, 0)]
+    return b"".join([_packed(words), *parts])

@@ -1,0 +1,68 @@
+"""The hooks that a plugin implements, and what they take and give."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import pluggy
+
+if TYPE_CHECKING:
+    from hotshoe.graph import Node
+    from hotshoe.passes import Pass
+
+hookspec = pluggy.HookspecMarker("hotshoe")
+hookimpl = pluggy.HookimplMarker("hotshoe")
+
+Options = Mapping[str, bool | int | str]
+"""Every option that the backend declares, with the value in force."""
+
+
+class BackendSpec(NamedTuple):
+    library: str | os.PathLike[str]
+    """The absolute path of the native half."""
+    max_nodes: int | None = None
+    """The most nodes in a partition. With 1 the core plans all the memory between nodes."""
+
+
+class Partition(NamedTuple):
+    """Nodes that run as one step. Their operands are `inputs`, constants, or each other."""
+
+    nodes: Sequence[Node]
+    inputs: Sequence[Node]
+    outputs: Sequence[Node]
+
+
+class Program(NamedTuple):
+    blob: bytes
+    """What the native half's `init` gets."""
+    weights: Sequence[Node] = ()
+    """The constants that it may ask the weight store for, by their index here."""
+
+
+def pack_words(words: Sequence[int | float]) -> bytes:
+    """A blob that C reads as an array of `HsWord`: ints as int64, floats as doubles."""
+    codes = "".join(["d" if isinstance(word, float) else "q" for word in words])
+    return struct.Struct("<" + codes).pack(*words)
+
+
+class Hooks:
+    """An implementation may leave out the arguments that it does not need."""
+
+    @hookspec(firstresult=True)
+    def hotshoe_backend(self) -> BackendSpec | None:
+        """Describes the backend. It is called once, before any other hook."""
+
+    @hookspec(firstresult=True)
+    def hotshoe_decline(self, node: Node, options: Options) -> str | None:
+        """Why the backend does not take this node, or None if it does."""
+
+    @hookspec(firstresult=True)
+    def hotshoe_lower(self, partition: Partition, options: Options) -> Program | None:
+        """Turns nodes that the backend took into what its native half can run."""
+
+    @hookspec(firstresult=True)
+    def hotshoe_passes(self) -> Sequence[Pass] | None:
+        """Optional: passes to run after the core's, whenever the backend is among those chosen."""

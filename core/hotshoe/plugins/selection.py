@@ -1,0 +1,116 @@
+"""Turns the `backend` and `options` arguments into backends, in order of preference."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from hotshoe.cache import Cache
+from hotshoe.errors import BackendUnavailableError, OptionError
+from hotshoe.plugins.defaults import unclaimed
+from hotshoe.plugins.discovery import PORTABLE, installed
+from hotshoe.plugins.plugin import Backend, load_plugin
+
+AUTO = "auto"
+
+BackendChoice = str | Sequence[str]
+OptionsByBackend = Mapping[str, Mapping[str, Any]]
+
+# The backends that an extra of this distribution installs.
+_EXTRAS = ("xnnpack",)
+
+
+class Skipped(NamedTuple):
+    backend: str
+    reason: str
+
+
+class Selection(NamedTuple):
+    choice: BackendChoice
+    backends: tuple[Backend, ...]
+    """`portable` is among them, and takes whatever reaches it."""
+    skipped: tuple[Skipped, ...]
+    ignored_options: dict[str, tuple[str, ...]]
+
+    def names(self, backend: str) -> bool:
+        """Whether the caller asked for this backend. "auto" asks for every usable one."""
+        return self.choice in (AUTO, backend) or (
+            not isinstance(self.choice, str) and backend in self.choice
+        )
+
+
+def parse_choice(text: str) -> BackendChoice:
+    """From the command line or the environment: a name, or names with commas between them."""
+    return (
+        [name.strip() for name in text.split(",") if name.strip()] if "," in text else text.strip()
+    )
+
+
+def not_installed(name: str, present: Collection[str]) -> str:
+    import difflib
+
+    if name in _EXTRAS:
+        cure = f'run: pip install "hotshoe[{name}]" (in a clone: pip install ".[{name}]")'
+    elif similar := difflib.get_close_matches(name.lower(), [*present, *_EXTRAS, AUTO], 1, 0.75):
+        cure = f"did you mean {similar[0]!r}?"
+    else:
+        cure = f"if there is such a plugin, run: pip install hotshoe-{name}"
+    return f"backend {name!r} is not installed (installed: {', '.join(present)}); {cure}"
+
+
+def _checked_choice(choice: object) -> BackendChoice:
+    if choice is None:
+        choice = parse_choice(os.environ.get("HOTSHOE_BACKEND") or AUTO)
+    if isinstance(choice, str) and choice:
+        return choice
+    names = choice if isinstance(choice, list | tuple) else ()
+    if names and all(isinstance(name, str) and name not in ("", AUTO) for name in names):
+        return tuple(dict.fromkeys(names))
+    raise OptionError(f"backend must be 'auto', a name or a list of names, not {choice!r}")
+
+
+def _checked_options(options: object) -> OptionsByBackend:
+    if options is None:
+        return {}
+    if isinstance(options, Mapping) and all(isinstance(own, Mapping) for own in options.values()):
+        return options
+    raise OptionError(
+        f"options must map each backend's name to its options, as in "
+        f"{{'portable': {{'isa': 'auto'}}}}, not {options!r}"
+    )
+
+
+def select(
+    choice: BackendChoice | None, options: OptionsByBackend | None, cache: Cache
+) -> Selection:
+    choice, options = _checked_choice(choice), _checked_options(options)
+    named = [] if choice == AUTO else [choice] if isinstance(choice, str) else [*choice]
+    present = installed(cache, named)
+    usable, skipped = [], []
+    for name in dict.fromkeys([*(named or present), PORTABLE]):
+        try:
+            if name not in present:
+                raise BackendUnavailableError(not_installed(name, present))
+            backend = load_plugin(present[name]).configure(options.get(name, {}))
+        except BackendUnavailableError as error:
+            if name in (choice, PORTABLE):
+                raise
+            skipped.append(Skipped(name, str(error).removeprefix(f"backend {name!r} ")))
+            continue
+        if choice == AUTO and backend.is_emulated:
+            skipped.append(Skipped(name, f"is emulated here ({backend.device}); name it to use it"))
+        else:
+            usable.append(backend)
+    if choice == AUTO:
+        usable.sort(key=lambda backend: -backend.rank)
+
+    in_use = {backend.name for backend in usable}
+    ignored = {
+        name: tuple(dict.fromkeys([*unclaimed.get(name, ()), *options.get(name, ())]))
+        for name in (*unclaimed, *options)
+        if name not in in_use
+    }
+    return Selection(
+        choice, tuple(usable), tuple(skipped), {n: keys for n, keys in ignored.items() if keys}
+    )

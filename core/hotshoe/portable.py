@@ -1,0 +1,33 @@
+"""The Python half of `portable`. It takes every operator, and core/native/portable runs them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hotshoe import native
+from hotshoe.plugins import BackendSpec, Partition, Program, hookimpl, pack_words
+
+_NAME_BYTES = 24
+
+
+@hookimpl
+def hotshoe_backend() -> BackendSpec:
+    return BackendSpec(native.LIBRARY, max_nodes=1)
+
+
+@hookimpl
+def hotshoe_decline() -> None:
+    return None
+
+
+@hookimpl
+def hotshoe_lower(partition: Partition) -> Program:
+    (node,) = partition.nodes
+    weights = [x for x in node.inputs if x.constant]
+    places = {x: index for index, x in enumerate(partition.inputs)}
+    places.update((x, -1 - index) for index, x in enumerate(weights))
+    words: list[Any] = [len(node.inputs), *map(places.get, node.inputs)]
+    if node.op != "cast":  # Its one attribute is the output's type.
+        for value in node.attrs.values():
+            words += value if isinstance(value, tuple) else (value,)
+    return Program(node.op.encode().ljust(_NAME_BYTES, b"\0") + pack_words(words), weights)

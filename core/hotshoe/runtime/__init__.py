@@ -1,0 +1,1 @@
+"""Runs plans: finds or compiles them, feeds them weights, and lends them to callers."""
