@@ -1,0 +1,34 @@
+"""The XNNPACK backend's hooks. What only compiling needs is imported then, not at a warm start."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from hotshoe.plugins import BackendSpec, Partition, Program, hookimpl
+from hotshoe_xnnpack.support import reason_to_decline
+
+if TYPE_CHECKING:
+    from hotshoe.graph import Node
+
+# XNNPACK's optimizer and memory planner take time that grows with the square of a subgraph's size.
+_MAX_NODES = 400
+
+
+@hookimpl
+def hotshoe_backend() -> BackendSpec:
+    # An editable install keeps the library in another folder of the package than this file.
+    paths = [os.path.join(folder, "libhotshoe_xnnpack.so") for folder in __path__]
+    return BackendSpec(os.path.abspath(next(filter(os.path.exists, paths), paths[0])), _MAX_NODES)
+
+
+@hookimpl
+def hotshoe_decline(node: Node) -> str | None:
+    return reason_to_decline(node)
+
+
+@hookimpl
+def hotshoe_lower(partition: Partition) -> Program:
+    from hotshoe_xnnpack.lowering import lower
+
+    return lower(partition)

@@ -1,0 +1,96 @@
+"""Which nodes XNNPACK takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from hotshoe.graph import Node
+
+_FLOAT32 = np.dtype(np.float32)
+_MAX_RANK = 6
+
+# By XNNPACK's numbers for them.
+UNARY = {
+    "abs": 0,
+    "gelu_tanh": 1,
+    "round": 2,
+    "ceil": 3,
+    "clamp": 4,
+    "cos": 6,
+    "elu": 7,
+    "exp": 8,
+    "floor": 9,
+    "gelu": 10,
+    "hardswish": 11,
+    "leaky_relu": 12,
+    "log": 13,
+    "neg": 14,
+    "sigmoid": 16,
+    "sin": 17,
+    "sqrt": 18,
+    "tanh": 20,
+}
+BINARY = {"add": 0, "sub": 1, "mul": 2, "div": 3, "max": 4, "min": 5}
+REDUCTIONS = {"reduce_sum": 0, "reduce_mean": 2, "reduce_max": 4, "reduce_min": 5}
+
+
+def _convolution(node: Node) -> str | None:
+    if not all(x.constant for x in node.inputs[1:]):
+        return "its weights are not constant"
+    return None
+
+
+def _deconvolution(node: Node) -> str | None:
+    if any(e >= s for e, s in zip(node.attrs["extra"], node.attrs["strides"], strict=True)):
+        return "its output padding is not below its stride"
+    return _convolution(node)
+
+
+def _pool(node: Node) -> str | None:
+    window, dilations = node.attrs["window"], node.attrs["dilations"]
+    if window == (1, 1):
+        return "its window is one pixel"
+    if dilations != (1, 1) and (node.op == "avg_pool" or any(node.attrs["pads"])):
+        return "it is dilated"
+    if any(pad >= size for pad, size in zip(node.attrs["pads"], window * 2, strict=True)):
+        return "a window lies wholly in the padding"
+    return None
+
+
+_LIMITS: dict[str, Callable[[Node], str | None]] = {
+    "conv": _convolution,
+    "conv_transpose": _deconvolution,
+    "max_pool": _pool,
+    "avg_pool": _pool,
+    "slice": lambda node: None if set(node.attrs["steps"]) == {1} else "its step is not 1",
+    "pad": lambda node: None if node.inputs[1].constant else "its fill value is not constant",
+    "elu": lambda node: None if 0 < node.attrs["alpha"] < np.inf else "its alpha is not positive",
+    "leaky_relu": lambda node: (
+        None if np.isfinite(node.attrs["alpha"]) else "its slope is not finite"
+    ),
+}
+OPERATORS = frozenset(
+    (*UNARY, *BINARY, *REDUCTIONS, *_LIMITS)
+    + ("matmul", "softmax", "layer_norm", "attention", "reshape", "transpose", "concat")
+)
+
+
+def reason_to_decline(node: Node) -> str | None:
+    if node.op not in OPERATORS:
+        return f"it has no {node.op}"
+    has_variable = False
+    for x in (node, *node.inputs):
+        if x.dtype != _FLOAT32:
+            return f"it computes in float32, not {x.dtype}"
+        if len(x.shape) > _MAX_RANK:
+            return f"its limit is rank {_MAX_RANK}"
+        if 0 in x.shape:
+            return "an operand is empty"
+        has_variable |= x is not node and not x.constant
+    if not has_variable:
+        return "all its operands are constant"
+    return _LIMITS[node.op](node) if node.op in _LIMITS else None

@@ -1,0 +1,61 @@
+/* What the plugin's files share. */
+#ifndef HOTSHOE_XNNPACK_PLUGIN_H
+#define HOTSHOE_XNNPACK_PLUGIN_H
+
+#include "hotshoe/plugin.h"
+#include "xnnpack_api.h"
+
+extern const HsHost *host;
+extern const HsBackend backend;
+
+static inline HsStatus checked(XnnStatus status, const char *action, HsError *error) {
+  if (status == XNN_SUCCESS) return HS_OK;
+  if (status == XNN_OUT_OF_MEMORY)
+    return hs_fail(error, HS_OUT_OF_MEMORY, "no memory to %s", action);
+  return hs_fail(error, HS_INTERNAL, "XNNPACK could not %s (status %d)", action, status);
+}
+
+/* ---- session.c: what all the runtimes of one session share ---- */
+
+typedef struct Shared {
+  HsSession *session;
+  XnnWorkspace *workspace;
+  Threadpool *threads; /* NULL for one thread. */
+} Shared;
+
+HsStatus start_xnnpack(HsError *error);
+HsStatus shared_state(HsSession *session, Shared **shared, HsError *error);
+
+/* ---- weights.c: XNNPACK's weights cache, over the host's weight store ---- */
+
+enum { RECIPE_WORDS = 4 };
+
+typedef struct Weight {
+  const void *address; /* What XNNPACK knows it by. */
+  bool is_deferred;    /* Nothing is at that address until XNNPACK is about to pack it. */
+  int64_t recipe[RECIPE_WORDS];
+} Weight;
+
+typedef struct Weights {
+  XnnWeightsCache cache; /* XNNPACK keeps a pointer to it. The rest is for `init` alone. */
+  const HsInitArgs *args;
+  Weight *each;
+  char *originals[2]; /* Room for one kernel, and for one bias. */
+  void *packed;
+  size_t packed_capacity;
+  HsStatus status;
+  HsError *error;
+} Weights;
+
+HsStatus open_weights(Weights *weights, const HsInitArgs *args, HsError *error);
+HsStatus weight_address(Weights *weights, uint32_t index, bool deferred, const void **address);
+/* Frees what only `init` needed. */
+void close_weights(Weights *weights);
+
+/* ---- subgraph.c ---- */
+
+/* The caller frees `literals` with the host's `deallocate`, after the runtime. */
+HsStatus define_subgraph(XnnSubgraph *subgraph, HsInitArgs *args, Weights *weights,
+                         float **literals, HsError *error);
+
+#endif

@@ -1,0 +1,251 @@
+/* Reads a blob, as hotshoe_xnnpack/subgraph.py describes and writes it, into an XNNPACK subgraph.
+ */
+#include <math.h>
+#include <stdlib.h>
+
+#include "plugin.h"
+
+enum { INTERNAL, INPUT, OUTPUT, MAPPED, DEFERRED, LITERAL };
+enum { MAX_INPUTS = 4, MAX_PARAMETERS = 16 };
+/* About what XNNPACK keeps for an operator and its result. */
+enum { BYTES_PER_NODE = 2560 };
+
+typedef struct Value {
+  uint32_t id;
+  size_t rank, shape[XNN_MAX_RANK];
+  Weight *weight;
+} Value;
+
+typedef struct Node {
+  XnnSubgraph *subgraph;
+  size_t input_count;
+  uint32_t inputs[MAX_INPUTS], output;
+  const Value *second, *result;
+  HsWord parameters[MAX_PARAMETERS];
+  size_t sizes[MAX_PARAMETERS]; /* The same, for those that are integers. */
+  uint64_t pointers_per_pixel;  /* Out: the size of the operator's indirection buffer. */
+} Node;
+
+#define INTEGER(index) ((uint32_t)node->sizes[index])
+#define REAL(index) ((float)node->parameters[index].real)
+#define ONE(flags) node->inputs[0], node->output, (flags)
+#define TWO(flags) node->inputs[0], node->inputs[1], node->output, (flags)
+#define THREE(flags) node->inputs[0], node->inputs[1], node->inputs[2], node->output, (flags)
+
+/* A window's parameters start with the strides, the dilations and the pads, in Hotshoe's order. */
+#define STRIDES INTEGER(0), INTEGER(1)
+#define DILATIONS INTEGER(2), INTEGER(3)
+#define PADDING INTEGER(4), INTEGER(7), INTEGER(6), INTEGER(5)
+#define FILTER_WINDOW (uint32_t)node->second->shape[1], (uint32_t)node->second->shape[2]
+#define FILTER_GROUPS INTEGER(8), node->second->shape[3], node->second->shape[0] / INTEGER(8)
+
+/* Notes what, besides XNNPACK's own key, decides how the node's second input is packed. */
+static void set_recipe(const Node *node, int64_t kind, size_t a, size_t b, size_t c) {
+  const int64_t recipe[RECIPE_WORDS] = {kind, (int64_t)a, (int64_t)b, (int64_t)c};
+  if (node->second->weight) memcpy(node->second->weight->recipe, recipe, sizeof recipe);
+}
+
+static XnnStatus unary(Node *node) {
+  return xnn_define_unary(node->subgraph, (int)INTEGER(0), (float[]){REAL(1), REAL(2)}, ONE(0));
+}
+
+static XnnStatus binary(Node *node) {
+  return xnn_define_binary(node->subgraph, (int)INTEGER(0), NULL, TWO(0));
+}
+
+static XnnStatus fully_connected(Node *node) {
+  set_recipe(node, 1, INTEGER(0), 0, 0);
+  return xnn_define_fully_connected(node->subgraph, REAL(1), REAL(2), THREE(INTEGER(0)));
+}
+
+static XnnStatus batch_matmul(Node *node) {
+  set_recipe(node, 2, INTEGER(0), 0, 0);
+  return xnn_define_batch_matrix_multiply(node->subgraph, TWO(INTEGER(0)));
+}
+
+static XnnStatus convolution(Node *node) {
+  bool is_padded = INTEGER(4) || INTEGER(5) || INTEGER(6) || INTEGER(7);
+  bool is_strided = INTEGER(0) > 1 || INTEGER(1) > 1;
+  size_t taps = node->second->shape[1] * node->second->shape[2];
+  set_recipe(node, 3, INTEGER(8), is_padded, is_strided);
+  node->pointers_per_pixel = taps > 1 || is_padded || is_strided ? taps : 0;
+  return xnn_define_convolution_2d(node->subgraph, PADDING, FILTER_WINDOW, STRIDES, DILATIONS,
+                                   FILTER_GROUPS, REAL(9), REAL(10), THREE(0));
+}
+
+static XnnStatus deconvolution(Node *node) {
+  bool is_dilated = INTEGER(2) > 1 || INTEGER(3) > 1;
+  set_recipe(node, 4 + is_dilated, INTEGER(8), INTEGER(0), INTEGER(1));
+  node->pointers_per_pixel = node->second->shape[1] * node->second->shape[2];
+  return xnn_define_deconvolution_2d(node->subgraph, PADDING, INTEGER(9), INTEGER(10),
+                                     FILTER_WINDOW, STRIDES, DILATIONS, FILTER_GROUPS, -INFINITY,
+                                     INFINITY, THREE(0));
+}
+
+static XnnStatus max_pool(Node *node) {
+  node->pointers_per_pixel = node->sizes[8] * node->sizes[9];
+  return xnn_define_max_pooling_2d(node->subgraph, PADDING, INTEGER(8), INTEGER(9), STRIDES,
+                                   DILATIONS, -INFINITY, INFINITY, ONE(0));
+}
+
+static XnnStatus average_pool(Node *node) {
+  node->pointers_per_pixel = node->sizes[8] * node->sizes[9];
+  return xnn_define_average_pooling_2d(node->subgraph, PADDING, INTEGER(8), INTEGER(9), STRIDES,
+                                       -INFINITY, INFINITY, ONE(0));
+}
+
+static XnnStatus softmax(Node *node) { return xnn_define_softmax(node->subgraph, ONE(0)); }
+
+static XnnStatus reduce(Node *node) {
+  return xnn_define_static_reduce(node->subgraph, (int)INTEGER(0), node->sizes[1], node->sizes + 2,
+                                  ONE(XNN_KEEP_DIMS));
+}
+
+static XnnStatus reshape(Node *node) {
+  return xnn_define_static_reshape(node->subgraph, node->result->rank, node->result->shape, ONE(0));
+}
+
+static XnnStatus transpose(Node *node) {
+  return xnn_define_static_transpose(node->subgraph, node->result->rank, node->sizes, ONE(0));
+}
+
+static XnnStatus slice(Node *node) {
+  return xnn_define_static_slice(node->subgraph, node->result->rank, node->sizes,
+                                 node->result->shape, ONE(0));
+}
+
+static XnnStatus pad(Node *node) {
+  size_t rank = node->result->rank;
+  return xnn_define_static_constant_pad_v2(node->subgraph, rank, node->sizes + 1,
+                                           node->sizes + 1 + rank, REAL(0), ONE(0));
+}
+
+static XnnStatus concatenate(Node *node) {
+  return xnn_define_concatenate(node->subgraph, (int32_t)INTEGER(0), node->input_count,
+                                node->inputs, node->output, 0);
+}
+
+/* In the order of `Kind` in subgraph.py. */
+static const struct {
+  const char *action;
+  XnnStatus (*define)(Node *node);
+  size_t fewest_inputs;
+} kinds[] = {
+    {"define a unary operator", unary, 1},
+    {"define a binary operator", binary, 2},
+    {"define a fully connected layer", fully_connected, 2},
+    {"define a batch matmul", batch_matmul, 2},
+    {"define a convolution", convolution, 2},
+    {"define a deconvolution", deconvolution, 2},
+    {"define a max pool", max_pool, 1},
+    {"define an average pool", average_pool, 1},
+    {"define a softmax", softmax, 1},
+    {"define a reduction", reduce, 1},
+    {"define a reshape", reshape, 1},
+    {"define a transpose", transpose, 1},
+    {"define a slice", slice, 1},
+    {"define a pad", pad, 1},
+    {"define a concatenation", concatenate, 1},
+};
+
+/* Once `damaged` is set every read gives 0. */
+typedef struct Reader {
+  const HsWord *next, *end;
+  bool damaged;
+  XnnSubgraph *subgraph;
+  HsInitArgs *args;
+  Weights *weights;
+  Value *values;
+  size_t value_count;
+  float *literals;
+  HsError *error;
+} Reader;
+
+static HsWord take(Reader *reader) {
+  if (reader->next == reader->end) reader->damaged = true;
+  return reader->damaged ? (HsWord){0} : *reader->next++;
+}
+
+static size_t take_below(Reader *reader, uint64_t limit) {
+  uint64_t number = (uint64_t)take(reader).integer;
+  if (number >= limit) reader->damaged = true;
+  return reader->damaged ? 0 : (size_t)number;
+}
+
+static HsStatus damaged(const Reader *reader) {
+  return hs_fail(reader->error, HS_INVALID_ARGUMENT, "the blob is damaged");
+}
+
+static HsStatus define_value(Reader *reader, size_t number) {
+  const HsInitArgs *args = reader->args;
+  const uint32_t limits[] = {[INTERNAL] = 1,
+                             [INPUT] = args->input_count,
+                             [OUTPUT] = args->output_count,
+                             [MAPPED] = args->weight_count,
+                             [DEFERRED] = args->weight_count};
+  Value *value = &reader->values[number];
+  size_t kind = take_below(reader, LITERAL + 1);
+  uint32_t index = kind == LITERAL ? 0 : (uint32_t)take_below(reader, limits[kind]);
+  const void *data = NULL;
+  if (kind == LITERAL) {
+    reader->literals[number] = (float)take(reader).real;
+    data = &reader->literals[number];
+  }
+  value->rank = take_below(reader, XNN_MAX_RANK + 1);
+  for (size_t axis = 0; axis < value->rank; axis++)
+    value->shape[axis] = take_below(reader, SIZE_MAX);
+  if (reader->damaged) return damaged(reader);
+
+  if (kind == MAPPED || kind == DEFERRED) {
+    HS_TRY(weight_address(reader->weights, index, kind == DEFERRED, &data));
+    value->weight = &reader->weights->each[index];
+  }
+  uint32_t external = kind == INPUT    ? index
+                      : kind == OUTPUT ? args->input_count + index
+                                       : XNN_NO_VALUE;
+  uint32_t flags = kind == INPUT ? XNN_EXTERNAL_INPUT : kind == OUTPUT ? XNN_EXTERNAL_OUTPUT : 0;
+  return checked(xnn_define_tensor_value(reader->subgraph, XNN_FLOAT32, value->rank, value->shape,
+                                         data, external, flags, &value->id),
+                 "define a tensor", reader->error);
+}
+
+static HsStatus define_node(Reader *reader) {
+  size_t kind = take_below(reader, HS_COUNT(kinds));
+  Node node = {.subgraph = reader->subgraph, .inputs[2] = XNN_NO_VALUE};
+  node.result = &reader->values[take_below(reader, reader->value_count)];
+  node.output = node.result->id;
+  node.input_count = take_below(reader, MAX_INPUTS + 1);
+  for (size_t i = 0; i < node.input_count; i++) {
+    const Value *input = &reader->values[take_below(reader, reader->value_count)];
+    node.inputs[i] = input->id;
+    if (i == 1) node.second = input;
+  }
+  size_t parameter_count = take_below(reader, MAX_PARAMETERS + 1);
+  for (size_t i = 0; i < parameter_count; i++) {
+    node.parameters[i] = take(reader);
+    node.sizes[i] = (size_t)node.parameters[i].integer;
+  }
+  if (reader->damaged || node.input_count < kinds[kind].fewest_inputs) return damaged(reader);
+  HS_TRY(checked(kinds[kind].define(&node), kinds[kind].action, reader->error));
+  uint64_t pointers = node.pointers_per_pixel * node.result->shape[1] * node.result->shape[2];
+  reader->args->retained_size += BYTES_PER_NODE + pointers * sizeof(void *);
+  return HS_OK;
+}
+
+HsStatus define_subgraph(XnnSubgraph *subgraph, HsInitArgs *args, Weights *weights,
+                         float **literals, HsError *error) {
+  const HsWord *words = args->blob;
+  uint64_t word_count = args->blob_size / sizeof(HsWord);
+  Reader reader = {words,        words + word_count, .subgraph = subgraph,
+                   .args = args, .weights = weights, .error = error};
+  reader.value_count = take_below(&reader, word_count);
+  reader.values = calloc(reader.value_count + 1, sizeof(Value));
+  reader.literals = *literals = host->allocate(reader.value_count * sizeof(float));
+  HsStatus status =
+      reader.values && reader.literals ? HS_OK : hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
+  for (size_t i = 0; status == HS_OK && i < reader.value_count; i++)
+    status = define_value(&reader, i);
+  while (status == HS_OK && reader.next != reader.end) status = define_node(&reader);
+  free(reader.values);
+  return status;
+}
