@@ -1,0 +1,144 @@
+"""The benchmark models: where each comes from, its exported files, and its inputs."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Feed = dict[str, npt.NDArray[Any]]
+
+FOLDER = Path(os.environ.get("HOTSHOE_BENCHMARK_MODELS") or Path(__file__).parent / "models")
+
+
+def images(batch: int = 1) -> Feed:
+    pixels = np.random.default_rng(0).standard_normal((batch, 3, 224, 224), dtype=np.float32)
+    return {"pixel_values": pixels}
+
+
+def tokens(batch: int = 1, length: int = 128) -> Feed:
+    ids = np.random.default_rng(length).integers(1000, 30000, (batch, length))
+    return {
+        "input_ids": ids,
+        "attention_mask": np.ones_like(ids),
+        "token_type_ids": np.zeros_like(ids),
+    }
+
+
+def _mobilenet() -> Any:
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.MobileNetV2Config(num_labels=1000)
+    network = transformers.MobileNetV2ForImageClassification(config)
+    # With untouched batch-norm statistics the activations vanish, and any result looks right.
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    with torch.no_grad():
+        network.train()(torch.randn(8, 3, 224, 224))
+    return network
+
+
+def _pretrained(kind: str, name: str) -> Callable[[], Any]:
+    def build() -> Any:
+        import transformers
+
+        return getattr(transformers, kind).from_pretrained(name)
+
+    return build
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    network: Callable[[], Any]
+    feed: Callable[[], Feed]
+    published: tuple[str, str] | None = None
+
+    def onnx(self) -> Path:
+        """The ONNX file, downloaded or exported on first use."""
+        return self._file(".onnx", self._download if self.published else self._export_onnx)
+
+    def pte(self) -> Path:
+        """The same network lowered to ExecuTorch's XNNPACK delegate."""
+        return self._file(".pte", self._export_pte)
+
+    def _file(self, suffix: str, write: Callable[[Path], None]) -> Path:
+        path = FOLDER / (self.name + suffix)
+        if not path.exists():
+            FOLDER.mkdir(parents=True, exist_ok=True)
+            partial = path.with_suffix(".partial")
+            write(partial)
+            partial.rename(path)
+        return path
+
+    def _download(self, path: Path) -> None:
+        from huggingface_hub import hf_hub_download
+
+        assert self.published
+        shutil.copyfile(hf_hub_download(*self.published), path)
+
+    def _traceable(self) -> tuple[Any, tuple[Any, ...]]:
+        import torch
+
+        feed = self.feed()
+
+        class FirstOutput(torch.nn.Module):  # type: ignore[misc]
+            def __init__(self, network: Any) -> None:
+                super().__init__()
+                self.network = network
+
+            def forward(self, *inputs: Any) -> Any:
+                return self.network(**dict(zip(feed, inputs, strict=True)))[0]
+
+        return FirstOutput(self.network()).eval(), tuple(map(torch.from_numpy, feed.values()))
+
+    def _export_onnx(self, path: Path) -> None:
+        import torch
+
+        network, inputs = self._traceable()
+        torch.onnx.export(
+            network,
+            inputs,
+            path,
+            input_names=list(self.feed()),
+            output_names=["logits"],
+            opset_version=20,
+            external_data=False,
+            verbose=False,
+        )
+
+    def _export_pte(self, path: Path) -> None:
+        import torch
+        from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+        from executorch.exir import to_edge_transform_and_lower
+
+        exported = torch.export.export(*self._traceable())
+        lowered = to_edge_transform_and_lower(exported, partitioner=[XnnpackPartitioner()])
+        path.write_bytes(lowered.to_executorch().buffer)
+
+
+_CLASSIFIER = "AutoModelForImageClassification"
+
+MODELS = {
+    model.name: model
+    for model in (
+        Model("mobilenet-v2", _mobilenet, images),
+        Model("resnet-50", _pretrained(_CLASSIFIER, "microsoft/resnet-50"), images),
+        Model(
+            "minilm",
+            _pretrained("AutoModel", "sentence-transformers/all-MiniLM-L6-v2"),
+            tokens,
+            published=("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+        ),
+        Model("vit-b16", _pretrained(_CLASSIFIER, "google/vit-base-patch16-224"), images),
+    )
+}

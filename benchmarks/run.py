@@ -1,0 +1,42 @@
+"""Gets the benchmark models, and measures Hotshoe beside its peers. `make benchmark` runs this."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+from collections.abc import Callable
+from importlib.metadata import version
+
+import overhead
+import serving
+import speed
+from models import MODELS
+
+
+def main() -> None:
+    parts: dict[str, Callable[[], None]] = {
+        "speed": lambda: speed.run(models, given.threads, given.rounds),
+        "overhead": lambda: overhead.run(given.threads, given.rounds),
+        "startup": lambda: serving.startup(models, given.threads, given.rounds),
+        "lengths": lambda: serving.lengths(given.threads, given.rounds),
+        "scaling": lambda: serving.scaling(given.threads, min(given.rounds, 3)),
+        "leaks": lambda: serving.leaks(given.threads),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=7)
+    given = parser.parse_args()
+    models = [MODELS[name] for name in given.models]
+
+    packages = ("hotshoe", "onnxruntime", "openvino", "executorch")
+    print(", ".join(f"{name} {version(name)}" for name in packages))
+    with tempfile.TemporaryDirectory() as os.environ["HOTSHOE_CACHE_DIR"]:
+        for part in given.only:
+            parts[part]()
+
+
+if __name__ == "__main__":
+    main()
