@@ -6,11 +6,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+
+import hotshoe
 from measuring import checked_error, print_table, take_turns
 from runtimes import BACKENDS, ORACLE, onnxruntime_session
 from synthetic import one_operator
-
-import hotshoe
 
 _REPEATS = 200
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from measuring import checked_error, print_table
 from models import MODELS, Feed, Model, tokens
 from runtimes import ORACLE

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+
+import hotshoe
 from measuring import checked_error, print_table, take_turns
 from models import Model, tokens
 from runtimes import BACKENDS, ORACLE, RUNTIMES
-
-import hotshoe
 
 _OTHER_TEXT_SHAPES = ((1, 1), (1, 5), (3, 17), (8, 64), (2, 512))
 

@@ -40,6 +40,7 @@ class Module:
         """Use `load`."""
         self.inputs, self.outputs = planner.source.inputs, planner.source.outputs
         self._dtypes = [spec.dtype for spec in self.inputs]
+        self._input_names = dict.fromkeys(spec.name for spec in self.inputs).keys()
         self._output_names = tuple(spec.name for spec in self.outputs)
         self._open: tuple[Planner, Lanes] | None = (planner, lanes)
         self._settings = settings
@@ -90,7 +91,11 @@ class Module:
     def __call__(self, /, *given: Any, **named: Any) -> Outputs:
         planner, lanes = self._open or self._refuse_closed()
         arrays: Sequence[Array] = given
-        if named or len(given) != len(self._dtypes):
+        if len(given) == 1 and type(given[0]) is dict and not named:
+            given, named = (), given[0]
+        if not given and named.keys() == self._input_names:
+            arrays = [named[name] for name in self._input_names]
+        elif named or len(given) != len(self._dtypes):
             arrays = inputs.in_order(self.inputs, given, named)
         shapes, buffers = [], []
         for array, dtype in zip(arrays, self._dtypes):  # noqa: B905

@@ -20,8 +20,30 @@ _LARGEST_GROWTH = 1 << 20
 
 # Their references work on arrays of `Size` objects.
 _SYMBOLIC = frozenset(
-    "reshape expand transpose slice concat gather where cast abs neg add sub mul div mod max min "
-    "equal less less_equal reduce_sum reduce_prod".split()
+    [
+        "reshape",
+        "expand",
+        "transpose",
+        "slice",
+        "concat",
+        "gather",
+        "where",
+        "cast",
+        "abs",
+        "neg",
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "mod",
+        "max",
+        "min",
+        "equal",
+        "less",
+        "less_equal",
+        "reduce_sum",
+        "reduce_prod",
+    ]
 )
 
 

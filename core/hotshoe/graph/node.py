@@ -101,5 +101,9 @@ def _widened(op: str, inputs: tuple[Node, ...], attrs: Mapping[str, Any]) -> Nod
     if wide is None:
         raise UnsupportedError(f"{op} on {narrow}")
     result = apply(op, *(cast(x, wide) if x.dtype == narrow else x for x in inputs), **attrs)
+    if op in ("reduce_max", "reduce_min") and narrow.kind != "f":
+        # Over no elements these give the type's limit, which must be the narrow type's.
+        low, high = (0, 1) if narrow.kind == "b" else (np.iinfo(narrow).min, np.iinfo(narrow).max)
+        result = apply("min", apply("max", result, low), high)
     is_position = op in ("argmax", "argmin")
     return cast(result, narrow) if result.dtype == wide and not is_position else result

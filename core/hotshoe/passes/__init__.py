@@ -31,7 +31,8 @@ _CORE = (
     _DEAD_CODE,
     # A scale cannot pass through an activation once that is fused.
     Pass("fold_batch_norm", fusion.fold_batch_norm, ("fuse_activation", "dead_code")),
-    Pass("fuse_activation", fusion.fuse_activation, ("dead_code",)),
+    Pass("fuse_activation", fusion.fuse_activation, ("simplify",)),
+    _SIMPLIFY,
     _DEAD_CODE,
 )
 

@@ -1,4 +1,4 @@
-"""Local rewrites to cheaper operators, and the sharing of repeated work."""
+"""Local rewrites to cheaper or more exact operators, and the sharing of repeated work."""
 
 from __future__ import annotations
 
@@ -66,6 +66,22 @@ def _gather(node: Node) -> Node:
     return build.reshape(build.narrow(x, axis, start, 1), node.shape)
 
 
+def _log(node: Node) -> Node:
+    """In a log-softmax the largest term is exactly 1, and a plain sum rounds the small ones away."""
+    total = node.inputs[0]
+    if total.op != "reduce_sum" or total.inputs[0].op != "exp":
+        return node
+    terms = total.inputs[0]
+    if terms.inputs[0].op != "sub":
+        return node
+    x, largest = terms.inputs[0].inputs
+    if largest.op != "reduce_max" or largest.inputs[0] is not x or largest.attrs != total.attrs:
+        return node
+    ones = apply("floor", terms)
+    rest, count = (apply("reduce_sum", part, **total.attrs) for part in (terms - ones, ones))
+    return apply("log1p", rest + (count - 1))
+
+
 def _conv(node: Node) -> Node:
     """Takes in a padding with zeros."""
     padded = node.inputs[0]
@@ -88,6 +104,7 @@ _RULES: dict[str, Callable[[Node], Node]] = {
     "mul": _without(1, 0, 1),
     "div": _without(1, 1),
     "gather": _gather,
+    "log": _log,
     "conv": _conv,
 }
 

@@ -41,7 +41,7 @@ class Compiler:
         """The plan, and the inputs whose values it depends on."""
         with self._lock:
             bindings, template, values = self._template_for(shapes, arrays)
-        return _plan(template.bind(values), self._backends), bindings.decisive.keys()
+        return make_plan(template.bind(values), self._backends), bindings.decisive.keys()
 
     def _template_for(
         self, shapes: Shapes, arrays: Sequence[Array] | None
@@ -57,7 +57,7 @@ class Compiler:
         return bindings, template, bindings.finish()
 
 
-def _plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
+def make_plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
     owners, declined = assign(graph, backends)
     runs = schedule(graph, owners, len(backends))
     lowerings = [backend.plugin.hook("hotshoe_lower", backend.options) for backend in backends]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from hotshoe.cache import Cache
 from hotshoe.errors import BackendUnavailableError, OptionError
-from hotshoe.plugins.defaults import unclaimed
+from hotshoe.plugins import defaults
 from hotshoe.plugins.discovery import PORTABLE, installed
 from hotshoe.plugins.plugin import Backend, load_plugin
 
@@ -107,8 +107,8 @@ def select(
 
     in_use = {backend.name for backend in usable}
     ignored = {
-        name: tuple(dict.fromkeys([*unclaimed.get(name, ()), *options.get(name, ())]))
-        for name in (*unclaimed, *options)
+        name: tuple(dict.fromkeys([*defaults.unclaimed.get(name, ()), *options.get(name, ())]))
+        for name in (*defaults.unclaimed, *options)
         if name not in in_use
     }
     return Selection(

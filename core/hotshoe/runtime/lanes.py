@@ -91,15 +91,19 @@ class Lanes:
 
     def __init__(self, threads: int, cpus: int) -> None:
         self._threads, self._cpus = threads, cpus
+        self._inherited: list[Lane] = []
+        self._alive: weakref.WeakSet[Lane] = weakref.WeakSet()
         self._reset()
         _all_lanes.add(self)
 
     def _reset(self) -> None:
+        # A parent's lanes never run in its child, but holding them keeps their weights at hand.
+        self._inherited += self._alive
         self.idle: list[Lane] = []
         """Popping and appending need no lock. The lane used last, and so the warmest, is on top."""
         self.waiting = 0
         self._returned = threading.Condition()
-        self._alive: weakref.WeakSet[Lane] = weakref.WeakSet()
+        self._alive = weakref.WeakSet()
 
     def take(self) -> Lane:
         with self._returned:

@@ -58,19 +58,28 @@ static const float *spread_onto(const Call *call, Pixel pixel, int64_t row, int6
   return input_at(call, pixel.image, y / a[STRIDE_Y].integer, x / a[STRIDE_X].integer);
 }
 
+/* Points each tap at an input pixel's channel. Returns whether none lies in the padding. */
+static bool find_taps(const Convolution *c, Pixel pixel, int64_t channel, const float **taps,
+                      int64_t stride) {
+  bool inside = true;
+  for (int64_t tap = 0, row = 0; tap < c->taps; row++) {
+    for (int64_t column = 0; column < c->window_width; column++, tap++) {
+      const float *input = c->transposed ? spread_onto(c->call, pixel, row, column)
+                                         : under_window(c->call, pixel, row, column);
+      taps[tap * stride] = input ? input + channel : c->zeros;
+      inside &= input != NULL;
+    }
+  }
+  return inside;
+}
+
 static void describe(const void *context, int64_t group, int64_t first_row, Block *block,
                      const float **left) {
   const Convolution *c = context;
   const Call *call = c->call;
   Pixel pixel = output_pixel(call, first_row);
   for (int64_t i = 0; i < block->rows; i++, next_pixel(call, &pixel)) {
-    for (int64_t tap = 0, row = 0; tap < c->taps; row++) {
-      for (int64_t column = 0; column < c->window_width; column++, tap++) {
-        const float *input = c->transposed ? spread_onto(call, pixel, row, column)
-                                           : under_window(call, pixel, row, column);
-        left[tap * BLOCK_ROWS + i] = input ? input + group * c->depth : c->zeros;
-      }
-    }
+    find_taps(c, pixel, group * c->depth, left + i, BLOCK_ROWS);
   }
   block->panels = call->packed + group * panel_floats(c->taps * c->depth, c->columns);
   block->output =
@@ -78,21 +87,36 @@ static void describe(const void *context, int64_t group, int64_t first_row, Bloc
   if (block->bias) block->bias += group * c->columns;
 }
 
-/* `width` is a constant at the hot call, which keeps the sums in registers. */
-ALWAYS_INLINE void depthwise_channels(const Convolution *c, const float *const *inputs,
-                                      int64_t first, const int64_t width, float *restrict output) {
-  const Call *call = c->call;
-  float sums[TILE_COLUMNS] = {0};
-  if (call->input_count > 2)
-    memcpy(sums, (const float *)call->inputs[2].data + first, (size_t)width * 4);
-  for (int64_t tap = 0; tap < c->taps; tap++) {
-    const float *input = inputs[tap] + first, *weight = call->packed + tap * c->groups + first;
-#pragma omp simd
-    for (int64_t j = 0; j < width; j++) sums[j] += input[j] * weight[j];
+/* `count` is a constant at each call, which keeps the sums in registers. */
+ALWAYS_INLINE void depthwise_vectors(const Convolution *c, const float *const *inputs,
+                                     const float *bias, int64_t first, const int count,
+                                     float *output) {
+  Vector sums[4];
+  for (int j = 0; j < count; j++) sums[j] = ((const Vector *)(bias + first))[j];
+  const float *weight = c->call->packed + first;
+  for (int64_t tap = 0; tap < c->taps; tap++, weight += c->groups) {
+    const Vector *input = (const Vector *)(inputs[tap] + first);
+    for (int j = 0; j < count; j++) sums[j] += input[j] * ((const Vector *)weight)[j];
   }
-  float low = (float)call->attributes[LOW].real, high = (float)call->attributes[HIGH].real;
-#pragma omp simd
-  for (int64_t j = 0; j < width; j++) output[first + j] = CLAMP(sums[j], low, high);
+  for (int j = 0; j < count; j++) ((Vector *)(output + first))[j] = sums[j];
+}
+
+static void depthwise_pixel(const Convolution *c, const float *const *inputs, float *output) {
+  const float *bias = c->call->input_count > 2 ? c->call->inputs[2].data : c->zeros;
+  int64_t first = 0, channels = c->groups;
+  for (; first + 4 * VECTOR_FLOATS <= channels; first += 4 * VECTOR_FLOATS) {
+    depthwise_vectors(c, inputs, bias, first, 4, output);
+  }
+  for (; first + VECTOR_FLOATS <= channels; first += VECTOR_FLOATS) {
+    depthwise_vectors(c, inputs, bias, first, 1, output);
+  }
+  for (; first < channels; first++) {
+    float sum = bias[first];
+    for (int64_t tap = 0; tap < c->taps; tap++) {
+      sum += inputs[tap][first] * c->call->packed[tap * channels + first];
+    }
+    output[first] = sum;
+  }
 }
 
 /* One row of an output image. */
@@ -101,21 +125,19 @@ static void depthwise_task(void *argument, int64_t index, int32_t worker) {
   const Call *call = c->call;
   const float **inputs = (const float **)call->scratch + worker * c->taps * BLOCK_ROWS;
   int64_t width = call->output.shape[2], channels = c->groups;
+  int64_t step = call->attributes[STRIDE_X].integer * channels;
   float *output = (float *)call->output.data + index * width * channels;
-  for (Pixel pixel = output_pixel(call, index * width); pixel.x < width;
-       pixel.x++, output += channels) {
-    for (int64_t tap = 0, row = 0; tap < c->taps; row++) {
-      for (int64_t column = 0; column < c->window_width; column++, tap++) {
-        const float *input = under_window(call, pixel, row, column);
-        inputs[tap] = input ? input : c->zeros;
-      }
+  bool was_inside = false;
+  for (Pixel pixel = output_pixel(call, index * width); pixel.x < width; pixel.x++) {
+    if (was_inside && under_window(call, pixel, 0, c->window_width - 1)) {
+      for (int64_t tap = 0; tap < c->taps; tap++) inputs[tap] += step;
+    } else {
+      was_inside = find_taps(c, pixel, 0, inputs, 1);
     }
-    int64_t first = 0;
-    for (; first + TILE_COLUMNS <= channels; first += TILE_COLUMNS) {
-      depthwise_channels(c, inputs, first, TILE_COLUMNS, output);
-    }
-    if (first < channels) depthwise_channels(c, inputs, first, channels - first, output);
+    depthwise_pixel(c, inputs, output + pixel.x * channels);
   }
+  float low = (float)call->attributes[LOW].real, high = (float)call->attributes[HIGH].real;
+  for (int64_t i = 0; i < width * channels; i++) output[i] = CLAMP(output[i], low, high);
 }
 
 static int64_t scratch_size(const Call *call) {

@@ -87,6 +87,7 @@ FLOAT_UNARY(round, 0, rintf(a), rint(a))
 FLOAT_UNARY(sqrt, 0, sqrtf(a), sqrt(a))
 FLOAT_UNARY(exp, 0, exp_f32(a), exp(a))
 FLOAT_UNARY(log, 0, logf(a), log(a))
+FLOAT_UNARY(log1p, 0, log1pf(a), log1p(a))
 FLOAT_UNARY(sin, 0, sinf(a), sin(a))
 FLOAT_UNARY(cos, 0, cosf(a), cos(a))
 FLOAT_UNARY(atan, 0, atanf(a), atan(a))
@@ -201,6 +202,7 @@ const Kernel PER_ISA(elementwise_kernels)[] = {
     ON_FLOATS(sqrt),
     ON_FLOATS(exp),
     ON_FLOATS(log),
+    ON_FLOATS(log1p),
     ON_FLOATS(sin),
     ON_FLOATS(cos),
     ON_FLOATS(atan),

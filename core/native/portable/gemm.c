@@ -2,8 +2,6 @@
 
 #include "vector_math.h"
 
-typedef float Vector __attribute__((vector_size(VECTOR_FLOATS * 4), aligned(4), may_alias));
-
 void pack_panels(const float *source, int64_t depth, int64_t columns, int64_t depth_stride,
                  int64_t column_stride, float *panels) {
   for (int64_t first = 0; first < columns; first += TILE_COLUMNS) {

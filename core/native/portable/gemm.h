@@ -20,6 +20,8 @@ enum { VECTOR_FLOATS = 4, TILE_VECTORS = 2, TILE_ROWS = 4 };
 
 enum { TILE_COLUMNS = VECTOR_FLOATS * TILE_VECTORS, BLOCK_ROWS = 8 * TILE_ROWS };
 
+typedef float Vector __attribute__((vector_size(VECTOR_FLOATS * 4), aligned(4), may_alias));
+
 /* Up to BLOCK_ROWS rows of a product. */
 typedef struct Block {
   int64_t rows, columns, taps, depth;

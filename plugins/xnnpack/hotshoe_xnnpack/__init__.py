@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from hotshoe.plugins import BackendSpec, Partition, Program, hookimpl
+from hotshoe.plugins import BackendSpec, Options, Partition, Program, hookimpl
 from hotshoe_xnnpack.support import reason_to_decline
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def hotshoe_decline(node: Node) -> str | None:
 
 
 @hookimpl
-def hotshoe_lower(partition: Partition) -> Program:
+def hotshoe_lower(partition: Partition, options: Options) -> Program:
     from hotshoe_xnnpack.lowering import lower
 
-    return lower(partition)
+    return lower(partition, options)

@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import inf
 
+import numpy as np
+
 from hotshoe.graph import Node
-from hotshoe.plugins import Partition, Program
+from hotshoe.plugins import Options, Partition, Program
+from hotshoe_xnnpack import winograd
 from hotshoe_xnnpack.subgraph import Kind, Shape, Subgraph
 from hotshoe_xnnpack.support import BINARY, REDUCTIONS, UNARY
 
 _RECIPROCAL_ROOT = 15
+_POWER = 11
 _MEAN_OF_SQUARES = 3
+_SIGMOID_IS_FLAT = 128.0
 _MOST_CONCATENATED = 4
 
 
@@ -22,6 +27,34 @@ def _binary(graph: Subgraph, op: str, shape: Shape, a: int, b: int) -> int:
 def _unary(graph: Subgraph, node: Node) -> int:
     parameters = node.attrs.get("bounds") or node.attrs.values()
     return graph.add(Kind.UNARY, node.shape, [graph[node.inputs[0]]], UNARY[node.op], *parameters)
+
+
+def _clamp(graph: Subgraph, x: Node, low: float, high: float) -> int:
+    return graph.add(Kind.UNARY, x.shape, [graph[x]], UNARY["clamp"], low, high)
+
+
+def _plain_binary(graph: Subgraph, node: Node) -> int:
+    return _binary(graph, node.op, node.shape, graph[node.inputs[0]], graph[node.inputs[1]])
+
+
+def _keeping_nan(graph: Subgraph, node: Node) -> int:
+    """XNNPACK's exp, max and min turn NaN into a number. A clamp to 0 gives 0 or NaN to add."""
+    result = (_unary if node.op in UNARY else _plain_binary)(graph, node)
+    for x in node.inputs:
+        if not x.constant or np.isnan(x.constant.array()).any():
+            result = _binary(graph, "add", node.shape, result, _clamp(graph, x, 0.0, 0.0))
+    return result
+
+
+def _sigmoid(graph: Subgraph, node: Node) -> int:
+    """XNNPACK's gives NaN for a huge input, such as a mask's."""
+    bounded = _clamp(graph, node.inputs[0], -_SIGMOID_IS_FLAT, _SIGMOID_IS_FLAT)
+    return graph.add(Kind.UNARY, node.shape, [bounded], UNARY["sigmoid"])
+
+
+def _square_root(graph: Subgraph, node: Node) -> int:
+    """XNNPACK's own is wrong from about 1e38 up, and its power, though slow, is exact."""
+    return graph.add(Kind.BINARY, node.shape, [graph[node.inputs[0]], graph.literal(0.5)], _POWER)
 
 
 def _reduction(graph: Subgraph, node: Node) -> int:
@@ -137,7 +170,10 @@ def _concat(graph: Subgraph, node: Node) -> int:
 
 _LOWERINGS: dict[str, Callable[[Subgraph, Node], int]] = {
     **dict.fromkeys(UNARY, _unary),
-    **dict.fromkeys(BINARY, lambda g, n: _binary(g, n.op, n.shape, g[n.inputs[0]], g[n.inputs[1]])),
+    **dict.fromkeys(BINARY, _plain_binary),
+    **dict.fromkeys(("exp", "max", "min"), _keeping_nan),
+    "sigmoid": _sigmoid,
+    "sqrt": _square_root,
     **dict.fromkeys(REDUCTIONS, _reduction),
     **dict.fromkeys(_WINDOWS, _window),
     "matmul": _matmul,
@@ -152,8 +188,11 @@ _LOWERINGS: dict[str, Callable[[Subgraph, Node], int]] = {
 }
 
 
-def lower(partition: Partition) -> Program:
+def lower(partition: Partition, options: Options) -> Program:
     graph = Subgraph(partition)
     for node in partition.nodes:
-        graph[node] = _LOWERINGS[node.op](graph, node)
+        parts = winograd.expand(node) if options["winograd"] and winograd.pays_off(node) else [node]
+        for part in parts[:-1]:
+            graph[part] = _LOWERINGS[part.op](graph, part)
+        graph[node] = _LOWERINGS[parts[-1].op](graph, parts[-1])
     return graph.program()

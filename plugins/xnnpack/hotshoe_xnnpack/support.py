@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 _FLOAT32 = np.dtype(np.float32)
 _MAX_RANK = 6
+_MOST_ROOTS = 1 << 14
 
 # By XNNPACK's numbers for them.
 UNARY = {
@@ -31,7 +33,6 @@ UNARY = {
     "neg": 14,
     "sigmoid": 16,
     "sin": 17,
-    "sqrt": 18,
     "tanh": 20,
 }
 BINARY = {"add": 0, "sub": 1, "mul": 2, "div": 3, "max": 4, "min": 5}
@@ -66,6 +67,9 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "conv_transpose": _deconvolution,
     "max_pool": _pool,
     "avg_pool": _pool,
+    "sqrt": lambda node: (
+        None if prod(node.shape) <= _MOST_ROOTS else "its exact square root is slow"
+    ),
     "slice": lambda node: None if set(node.attrs["steps"]) == {1} else "its step is not 1",
     "pad": lambda node: None if node.inputs[1].constant else "its fill value is not constant",
     "elu": lambda node: None if 0 < node.attrs["alpha"] < np.inf else "its alpha is not positive",

@@ -29,8 +29,16 @@ static const HsOptionSpec option_specs[] = {
         .help = "Rebuild convolutions' address tables in each call: slower, but less memory for "
                 "each shape.",
     },
+    {
+        .struct_size = sizeof(HsOptionSpec),
+        .type = HS_OPTION_BOOL,
+        .default_number = 1,
+        .key = "winograd",
+        .help = "Run large 3x3 convolutions in half the multiplications, with a little more "
+                "rounding error.",
+    },
 };
-/* The flag that each of those options sets. */
+/* The flags that the first of those options set. The others are for the Python half. */
 static const uint32_t option_flags[] = {XNN_CONSISTENT_ARITHMETIC, XNN_TRANSIENT_INDIRECTION};
 
 static HsStatus probe(void *context, const HsOptions *options, HsDevice *device, HsError *error) {
@@ -66,7 +74,7 @@ static HsStatus check_output_shapes(const HsExecutable *step, const HsInitArgs *
 static HsStatus create_runtime(HsExecutable *step, XnnSubgraph *subgraph, HsInitArgs *args,
                                HsError *error) {
   uint32_t flags = 0;
-  for (size_t i = 0; i < HS_COUNT(option_specs); i++) {
+  for (size_t i = 0; i < HS_COUNT(option_flags); i++) {
     bool is_set = false;
     HS_TRY(hs_options_get_bool(args->options, option_specs[i].key, &is_set, error));
     if (is_set) flags |= option_flags[i];

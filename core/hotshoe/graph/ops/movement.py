@@ -111,7 +111,7 @@ def _gather_nd(x: Tensor, indices: Tensor, /, batch_axes: int) -> Inferred:
     _require_indices(indices)
     require_axis(batch_axes, indices)
     end = batch_axes + int(indices.shape[-1])
-    fits = batch_axes < min(end, len(indices.shape) - 1 or 1) and end <= len(x.shape)
+    fits = batch_axes < end <= len(x.shape)
     fits = fits and x.shape[:batch_axes] == indices.shape[:batch_axes]
     require(fits, "indices of shape {} do not fit shape {}", indices.shape, x.shape)
     return x.dtype, (*indices.shape[:-1], *x.shape[end:])

@@ -6,10 +6,13 @@ from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from hotshoe.errors import ModelError, UnsupportedError
 from hotshoe.graph import Constant, Graph, Node, constant
 from hotshoe.graph.bindings import Bindings
-from hotshoe.graph.ops import ShapeError
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import F32, ShapeError
 from hotshoe.readers.onnx import schema
 from hotshoe.readers.onnx.operators import CONVERTERS
 from hotshoe.readers.onnx.operators.call import Call
@@ -18,6 +21,9 @@ from hotshoe.readers.onnx.tensors import array_of
 Functions = Mapping[tuple[str, str, str], schema.Function]
 
 _STANDARD = ("", "ai.onnx")
+_F16 = np.dtype(np.float16)
+# Their result's type is not that of their float operands.
+_KEEPING_TYPES = ("Cast", "CastLike", "OneHot")
 _OLDEST_OPSET = 11
 _DEEPEST_CALL = 32
 _MOST_NODES = 1_000_000
@@ -67,6 +73,7 @@ class Conversion:
         self._external, self._origin = external, origin
         self._graph = Graph(bindings.inputs)
         self._problems: Counter[str] = Counter()
+        self._unrounded: dict[Node, Node] = {}
         self._visited = 0
 
     def convert(self, graph: schema.Graph, opset: int) -> Graph:
@@ -128,10 +135,13 @@ class Conversion:
                     opset=standard_opset(function.operator_sets) or scope.opset,
                 ),
             )
+        is_half = node.op_type not in _KEEPING_TYPES and _first_float(inputs) == "float16"
+        if is_half:
+            inputs = [self._widened(x) if x and x.dtype == _F16 else x for x in inputs]
         call = Call(inputs, attributes, node.outputs, scope.opset, self._bindings, self._constant)
         try:
             if node.op_type != "If":
-                return self._convert(node.op_type, call, name)
+                return self._convert(node.op_type, call, name, is_half=is_half)
             branch = call.graph("then_branch" if call.number(0) else "else_branch")
         except UnsupportedError as error:
             self._problems[f"{node.op_type} with {error}"] += 1
@@ -147,13 +157,28 @@ class Conversion:
             raise kind(f"node {name!r} ({node.op_type}): {error}") from error
         return self._run(branch, inner._replace(values=scope.values.new_child()))
 
-    def _convert(self, op_type: str, call: Call, name: str) -> Sequence[Node]:
+    def _widened(self, x: Node) -> Node:
+        """float16 is computed in float32, and rounded only at a cast or an output."""
+        if x not in self._unrounded:
+            self._unrounded[x] = cast(x, F32)
+        return self._unrounded[x]
+
+    def _convert(self, op_type: str, call: Call, name: str, *, is_half: bool) -> Sequence[Node]:
         converted = CONVERTERS[op_type](call)
-        results = [converted] if isinstance(converted, Node) else converted
+        results = [converted] if isinstance(converted, Node) else list(converted)
         call.refuse_unread(len(results))
+        # A layer norm's further outputs, its statistics, stay float32.
+        for index, wide in enumerate(results[: 1 if op_type == "LayerNormalization" else None]):
+            if is_half and wide.dtype == F32:
+                results[index] = cast(wide, _F16)
+                self._unrounded[results[index]] = wide
         for result in results:
             self._graph.add(result, name)
         return results
+
+
+def _first_float(inputs: Sequence[Node | None]) -> str:
+    return next((x.dtype.name for x in inputs if x and x.dtype.kind == "f"), "")
 
 
 def _look_up(

@@ -40,7 +40,21 @@ def _arc_cosine(x: Node) -> Node:
 
 
 for _name in (
-    *("Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Sqrt", "Exp", "Log", "Sin", "Cos", "Atan"),
+    *(
+        "Abs",
+        "Neg",
+        "Sign",
+        "Floor",
+        "Ceil",
+        "Round",
+        "Sqrt",
+        "Exp",
+        "Log",
+        "Log1p",
+        "Sin",
+        "Cos",
+        "Atan",
+    ),
     *("Tanh", "Erf", "Sigmoid", "Softplus", "HardSwish", "IsNaN", "Not", "And", "Or", "Xor"),
     *("Add", "Sub", "Mul", "Div", "Equal", "Less", "Where"),
 ):

@@ -24,9 +24,12 @@ def _scaled(x: Node, factor: float) -> Node:
 @converts("Gemm")
 def _gemm(call: Call) -> Node:
     a, b, added = call[0], call[1], call.optional(2)
-    require(a.rank == b.rank == 2, "{} or {} is no matrix", a.shape, b.shape)
-    a = transpose(a, (1, 0)) if call.integer("transA", 0) else a
-    result = apply("matmul", a, b, transpose_b=bool(call.integer("transB", 0)))
+    require(a.rank and b.rank == 2, "cannot multiply {} by {}", a.shape, b.shape)
+    rows = build.move_axis(a, -1, -2) if call.integer("transA", 0) and a.rank > 1 else a
+    result = apply(
+        "matmul", build.with_rank(rows, 2), b, transpose_b=bool(call.integer("transB", 0))
+    )
+    result = build.squeeze(result, [0]) if a.rank == 1 else result
     result, beta = _scaled(result, call.real("alpha", 1)), call.real("beta", 1)
     return result + _scaled(added, beta) if added and beta else result
 

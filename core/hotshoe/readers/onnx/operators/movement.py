@@ -122,9 +122,7 @@ def _range(call: Call) -> Node:
         count: Dim = math.ceil((call.number(1) - call.number(0)) / call.number(2))
     else:
         count = -((call.dims(0)[0] - call.dims(1)[0]) // call.dims(2)[0])
-    wide = F32 if dtype == "float16" else dtype
-    counted = cast(apply("iota", count=max(count, 0)), wide)
-    return cast(counted * cast(step, wide) + cast(start, wide), dtype)
+    return cast(apply("iota", count=max(count, 0)), dtype) * step + start
 
 
 @converts("Trilu")
@@ -182,8 +180,12 @@ def _pad(call: Call) -> Node:
     before: list[Dim] = [0] * x.rank
     after = before.copy()
     for axis, first, last in zip(axes, widths[: len(axes)], widths[len(axes) :], strict=True):
-        x = narrow(x, axis, -min(first, 0), x.shape[axis] + min(first, 0) + min(last, 0))
-        before[axis], after[axis] = max(first, 0), max(last, 0)
+        # A negative width crops, and may reach into the padding of the other end.
+        size = x.shape[axis] + first + last
+        start = min(-min(first, 0), x.shape[axis])
+        x = narrow(x, axis, start, max(x.shape[axis] - start + min(last, 0), 0))
+        before[axis] = min(max(first, 0), size)
+        after[axis] = size - before[axis] - x.shape[axis]
     if mode == "constant":
         fill = call.optional(2)
         return build.pad(x, before, after, reshape(fill, ()) if fill else call.real("value", 0))

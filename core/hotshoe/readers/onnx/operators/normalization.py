@@ -11,10 +11,6 @@ from hotshoe.graph.sizes import Dim, product
 from hotshoe.readers.onnx.operators.call import Call, converts
 
 
-def _wide(x: Node) -> Node:
-    return x if x.dtype == F64 else cast(x, F32)
-
-
 def _epsilon(call: Call) -> float:
     call.ignore("stash_type")
     return call.real("epsilon", 1e-5)
@@ -29,11 +25,11 @@ def _moments(x: Node, first_axis: int, epsilon: float) -> tuple[Node, Node]:
 
 
 def _standardized(x: Node, leading: tuple[Dim, ...], length: Dim, epsilon: float) -> Node:
-    rows = reshape(_wide(x), (*leading, length))
+    rows = reshape(x, (*leading, length))
     if rows.dtype == F64:
         mean, deviation = _moments(rows, len(leading), epsilon)
         return reshape((rows - mean) / deviation, x.shape)
-    return cast(reshape(apply("layer_norm", rows, epsilon=epsilon), x.shape), x.dtype)
+    return reshape(apply("layer_norm", rows, epsilon=epsilon), x.shape)
 
 
 def _per_channel(vector: Node, x: Node) -> Node:
@@ -50,14 +46,14 @@ def _layer_norm(call: Call) -> list[Node]:
     result = _standardized(x, x.shape[:axis], product(x.shape[axis:]), epsilon) * gain
     results = [result + bias if bias else result]
     if call.output_count > 1:
-        mean, deviation = _moments(_wide(x), axis, epsilon)
+        mean, deviation = _moments(x, axis, epsilon)
         results += [cast(mean, F32), cast(apply("div", 1, deviation), F32)]
     return results
 
 
 @converts("RMSNormalization")
 def _rms_norm(call: Call) -> Node:
-    x, axes = _wide(call[0]), range(axis_of(call.integer("axis", -1), call[0].rank), call[0].rank)
+    x, axes = call[0], range(axis_of(call.integer("axis", -1), call[0].rank), call[0].rank)
     root = apply("sqrt", reduce("reduce_mean", x * x, axes) + _epsilon(call))
     return cast(x / root, call[1].dtype) * call[1]
 
@@ -67,10 +63,10 @@ def _batch_norm(call: Call) -> Node:
     call.ignore("momentum")
     if call.integer("training_mode", 0) or not call.integer("spatial", 1):
         raise UnsupportedError("training_mode, or without spatial")
-    x = _wide(call[0])
+    x = call[0]
     gain, bias, mean, variance = (_per_channel(call[i], x) for i in range(1, 5))
     scale = gain / apply("sqrt", variance + _epsilon(call))
-    return cast(x * scale + (bias - mean * scale), call[0].dtype)
+    return x * scale + (bias - mean * scale)
 
 
 @converts("InstanceNormalization")

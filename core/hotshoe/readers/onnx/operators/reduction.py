@@ -26,10 +26,10 @@ def _log_sum_exp(x: Node, axes: Sequence[Dim]) -> Node:
 
 
 def _in_floats(reduction: _Reduction) -> _Reduction:
-    """Integers need a float for a root or a logarithm, and float16 would overflow on the way."""
+    """Integers need a float for a root or a logarithm."""
 
     def widened(x: Node, axes: Sequence[Dim]) -> Node:
-        return cast(reduction(cast(x, F32 if x.dtype in ("float16", F32) else F64), axes), x.dtype)
+        return cast(reduction(cast(x, F32 if x.dtype == F32 else F64), axes), x.dtype)
 
     return widened
 

@@ -1,0 +1,44 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("HOTSHOE_TEST_EXAMPLES", "40")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def cache_dir(tmp_path, monkeypatch):
+    """Each test starts with an empty cache of its own, and none of the user's settings."""
+    monkeypatch.setenv("HOTSHOE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("HOTSHOE_CACHE_SIZE", raising=False)
+    monkeypatch.delenv("HOTSHOE_BACKEND", raising=False)
+    return tmp_path / "cache"
+
+
+@pytest.fixture(params=["portable", "xnnpack"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def install_plugin(tmp_path, monkeypatch):
+    """Builds and installs variants of the toy plugin, for this process and its children."""
+    from support.toy_plugin import install
+
+    folder = tmp_path / "plugins"
+    folder.mkdir()
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    )
+    return lambda *flags, **settings: install(folder, *flags, **settings)

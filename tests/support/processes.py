@@ -1,0 +1,40 @@
+"""Runs code in new processes."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from importlib.util import find_spec
+
+import pytest
+
+TIMEOUT = 300
+
+
+def start(code, *arguments, **settings):
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **settings
+    )
+
+
+def finish(process):
+    """What it printed. It must succeed."""
+    try:
+        printed, errors = process.communicate(timeout=TIMEOUT)
+    finally:
+        process.kill()
+    assert process.returncode == 0, errors
+    return printed.strip()
+
+
+def python(code, *arguments, **settings):
+    return finish(start(code, *arguments, **settings))
+
+
+def needs(package):
+    """Skips a test without a heavy package, except in CI, which installs them all."""
+    is_optional = not os.environ.get("HOTSHOE_TEST_EVERYTHING")
+    return pytest.mark.skipif(
+        is_optional and not find_spec(package), reason=f"needs {package}: run `make test-all`"
+    )

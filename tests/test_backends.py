@@ -1,0 +1,216 @@
+"""Discovery, selection, reports, and plugins that are broken."""
+
+import ctypes
+import mmap
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hotshoe
+import hotshoe_xnnpack
+from hotshoe import BackendError, BackendUnavailableError, UnsupportedError
+from support.models import Builder, assert_close, floats, one_operator, oracle
+from support.processes import python
+
+NEGATE = one_operator("Neg")
+X = floats(2, 3)
+
+
+def mixed():
+    """The toy takes Neg alone, XNNPACK all but Atan."""
+    b = Builder()
+    return b.model(b.Atan(b.Tanh(b.Neg(b.Abs(b.input("x", (2, 3)))))))
+
+
+def where(module):
+    return [(partition.backend, *partition.nodes) for partition in module.explain().partitions]
+
+
+def test_listing_loads_nothing(install_plugin):
+    toy = install_plugin(python="raise SystemExit('imported')")
+    printed = python("""
+        import sys, hotshoe
+        print([(backend.name, backend.version) for backend in hotshoe.backends()])
+        assert not [name for name in sys.modules if name.startswith(("onnx", "hotshoe_"))]
+        maps = open("/proc/self/maps").read()
+        assert "xnnpack" not in maps and "backend.so" not in maps
+    """)
+    version = hotshoe.__version__
+    assert printed == str([("portable", version), (toy, "2.5"), ("xnnpack", version)])
+
+
+def test_a_named_backend_loads_no_other(tmp_path):
+    (tmp_path / "model").write_bytes(NEGATE)
+    code = "import sys, hotshoe; hotshoe.load(sys.argv[1], 'portable'); print('hotshoe_xnnpack' in sys.modules)"
+    assert python(code, tmp_path / "model") == "False"
+
+
+def test_a_plugin_installed_later_is_found(install_plugin):
+    assert where(hotshoe.load(NEGATE)) == [("xnnpack", "neg0")]
+    toy = install_plugin("-DRANK=200")
+    assert where(hotshoe.load(NEGATE)) == [(toy, "neg0")]
+
+
+def test_a_list_is_followed_operator_by_operator(install_plugin):
+    toy = install_plugin()
+    module = hotshoe.load(mixed(), ["absent", toy, "xnnpack"])
+    assert_close(module(X), oracle(mixed(), {"x": X}))
+    assert where(module) == [
+        ("xnnpack", "abs0"),
+        (toy, "neg1"),
+        ("xnnpack", "tanh2"),
+        ("portable", "atan3"),
+    ]
+    report = module.explain(X)
+    assert report.flops == {"xnnpack": 30, toy: 6, "portable": 24}
+    assert report.declined[-2:] == [
+        ("atan3", toy, "it only negates"),
+        ("atan3", "xnnpack", "it has no atan"),
+    ]
+    assert [skipped.backend for skipped in report.skipped] == ["absent"]
+    assert all(text in str(report) for text in ("it has no atan", "is not installed", "50.00%"))
+
+
+def test_auto_goes_by_rank_and_never_picks_an_emulator(install_plugin):
+    low, emulated = install_plugin(), install_plugin("-DRANK=900", "-DFLAGS=HS_DEVICE_EMULATED")
+    module = hotshoe.load(NEGATE)
+    assert where(module) == [("xnnpack", "neg0")]
+    assert list(module.explain().devices) == ["xnnpack", low, "portable"]
+    assert "emulated" in dict(module.explain().skipped)[emulated]
+    assert where(hotshoe.load(NEGATE, emulated)) == [(emulated, "neg0")]
+
+
+def test_the_environment_sets_the_default(monkeypatch):
+    monkeypatch.setenv("HOTSHOE_BACKEND", "absent, portable")
+    assert where(hotshoe.load(NEGATE)) == [("portable", "neg0")]
+    assert where(hotshoe.load(NEGATE, "auto")) == [("xnnpack", "neg0")]
+
+
+def test_a_missing_backend_gives_the_line_that_installs_it(monkeypatch):
+    portable_only = [info for info in hotshoe.backends() if info.name == "portable"]
+    monkeypatch.setattr("hotshoe.plugins.discovery.backends", lambda: portable_only)
+    with pytest.raises(BackendUnavailableError, match=r'pip install "hotshoe\[xnnpack\]"'):
+        hotshoe.load(NEGATE, "xnnpack")
+    with pytest.raises(BackendUnavailableError, match="pip install hotshoe-vendor"):
+        hotshoe.load(NEGATE, "vendor")
+    with pytest.raises(BackendUnavailableError, match="did you mean 'xnnpack'"):
+        hotshoe.load(NEGATE, "XNNPack")
+    assert where(hotshoe.load(NEGATE)) == [("portable", "neg0")]
+
+
+@pytest.mark.parametrize("choice", ["", [], 3, ["auto"], ["xnnpack", None]])
+def test_a_bad_choice(choice):
+    with pytest.raises(hotshoe.OptionError, match="a name or a list of names"):
+        hotshoe.load(NEGATE, choice)
+
+
+@pytest.mark.parametrize("threads", [0, -1, 1.5, True, "2", 10**6])
+def test_a_bad_thread_count(threads):
+    with pytest.raises(hotshoe.OptionError, match="threads must be"):
+        hotshoe.load(NEGATE, threads=threads)
+
+
+def test_a_named_backend_must_take_something():
+    with pytest.raises(UnsupportedError, match=r"'xnnpack' takes no part.*it has no atan"):
+        hotshoe.load(one_operator("Atan"), "xnnpack")
+    assert where(hotshoe.load(one_operator("Atan"), ["xnnpack"])) == [("portable", "atan0")]
+
+
+def test_strict_holds_for_a_cached_plan_too():
+    hotshoe.load(mixed(), "xnnpack")
+    with pytest.raises(UnsupportedError, match=r"strict=True.*'atan3' \(it has no atan\)"):
+        hotshoe.load(mixed(), "xnnpack", strict=True)
+    with pytest.raises(UnsupportedError, match="absent is not installed"):
+        hotshoe.load(mixed(), ["absent"], strict=True)
+    assert len(where(hotshoe.load(mixed(), ["xnnpack", "portable"], strict=True))) == 2
+    assert len(where(hotshoe.load(NEGATE, "xnnpack", strict=True))) == 1
+
+
+BROKEN = {
+    "another major": (["-DMAJOR=2"], "", r"has ABI 2\.0.*Hotshoe has ABI 1\.0.*upgrade Hotshoe"),
+    "an older major, unchecked": (["-DMAJOR=0", "-DSKIPS_ITS_CHECK"], "", "upgrade the plugin"),
+    "a later minor": (["-DOLDEST_MINOR=7"], "", r"needs 1\.7.*upgrade Hotshoe"),
+    "no entry": (["-DENTRY=other"], "", "does not export hotshoe_plugin_entry"),
+    "an empty slot": (["-DEMPTY_SLOT=execute"], "", "has no `execute`"),
+    "no device": (['-DFAILS_IN="probe"'], "", "cannot run here: the toy broke in probe"),
+    "no library": ([], "os.remove(hotshoe_backend().library)", "library does not load"),
+    "an import error": ([], "import a_vendor_sdk", "a_vendor_sdk"),
+    "a missing hook": ([], "del hotshoe_lower", "lacks the hooks hotshoe_lower"),
+    "an unknown argument": ([], "@hookimpl\ndef hotshoe_lower(moon): ...", "moon"),
+    "passes out of order": (
+        [],
+        "from hotshoe.passes import Pass\n@hookimpl\n"
+        "def hotshoe_passes(): return [Pass('mine', print, ['layout'])]",
+        "layout must run after mine",
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", BROKEN)
+def test_a_broken_plugin_is_named_and_harms_no_other(install_plugin, fault):
+    flags, code, message = BROKEN[fault]
+    toy = install_plugin("-DRANK=200", *flags, python=code)
+    with pytest.raises(BackendUnavailableError, match=message):
+        hotshoe.load(NEGATE, toy)
+    for choice in ("auto", [toy, "xnnpack"]):
+        module = hotshoe.load(NEGATE, choice)
+        assert_close(module(X), [-X])
+        assert [skipped.backend for skipped in module.explain().skipped] == [toy]
+
+
+@pytest.mark.parametrize("stage", ["init", "execute"])
+def test_a_failure_names_the_backend_and_the_node(install_plugin, stage):
+    toy = install_plugin(f'-DFAILS_IN="{stage}"')
+    with pytest.raises(BackendError, match=f"broke in {stage}.*'{toy}'.*'neg1'"):
+        hotshoe.load(mixed(), toy)(X)
+
+
+def test_a_failing_hook_is_a_backend_error(install_plugin):
+    toy = install_plugin(python="@hookimpl\ndef hotshoe_lower(): return 1 / 0")
+    with pytest.raises(BackendError, match="failed in hotshoe_lower: ZeroDivisionError"):
+        hotshoe.load(NEGATE, toy)
+
+
+def test_a_plugin_adds_a_pass(install_plugin):
+    toy = install_plugin(
+        python="""
+from hotshoe.passes import Pass
+
+def negate(graph):
+    graph.rewrite(lambda node: -node.inputs[1] if node.op == "sub" else None)
+
+@hookimpl
+def hotshoe_passes():
+    return [Pass("zero_minus_x", negate, followed_by=["dead_code"])]
+"""
+    )
+    b = Builder()
+    module = hotshoe.load(b.model(b.Sub(0.0, b.input("x", (2, 3)))), toy, strict=True)
+    assert_close(module(X), [-X])
+
+
+def test_native_logs_go_through_logging(install_plugin, caplog):
+    toy = install_plugin()
+    hotshoe.load(NEGATE, toy, options={toy: {"chatty": True}})
+    assert caplog.record_tuples == [(f"hotshoe.{toy}", 30, "hello from C")]
+
+
+@pytest.mark.parametrize("gap", [0, 4, 16])
+def test_backends_get_aligned_padded_tensors(install_plugin, gap):
+    """The input ends just before a page that cannot be read, and the toy reads past its end."""
+    page = mmap.PAGESIZE
+    memory = mmap.mmap(-1, 2 * page)
+    x = np.frombuffer(memory, np.float32, 8, page - 32 - gap)
+    x[:] = range(8)
+    fence = ctypes.c_void_p(x.ctypes.data + 32 + gap)
+    assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(page), 0) == 0
+    assert_close(hotshoe.load(one_operator("Neg", (8,)), install_plugin())(x), [-x])
+
+
+def test_the_xnnpack_plugin_exports_one_symbol():
+    library = hotshoe_xnnpack.hotshoe_backend().library
+    listed = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    assert [line.split()[-1] for line in listed.splitlines()] == ["hotshoe_plugin_entry"]
+    assert "libhotshoe.so" not in Path(library).read_bytes().decode("latin-1")

@@ -1,0 +1,56 @@
+"""ONNX's own operator cases: each gives the right answer, or is refused as unsupported."""
+
+import warnings
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.loader import load_model_tests
+
+import hotshoe
+from hotshoe.readers.onnx.operators import CONVERTERS
+
+FEWEST_PASSING = 1250
+
+
+@pytest.fixture(scope="module")
+def cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return load_model_tests(kind="node")
+
+
+def as_array(value):
+    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+def run_case(case, backend):
+    module = hotshoe.load(case.model.SerializeToString(), [backend])
+    for inputs, expected in case.data_sets:
+        outputs = module(*map(as_array, inputs))
+        for result, wanted in zip(outputs, map(as_array, expected), strict=True):
+            assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
+            if result.dtype.kind == "f":
+                np.testing.assert_allclose(result, wanted, rtol=case.rtol, atol=case.atol)
+            else:
+                np.testing.assert_array_equal(result, wanted)
+
+
+def test_no_case_gives_a_wrong_answer(cases, backend, monkeypatch):
+    monkeypatch.setenv("HOTSHOE_CACHE_SIZE", "0")
+    passed, wrong = Counter(), {}
+    count = 0
+    for case in cases:
+        try:
+            run_case(case, backend)
+        except hotshoe.UnsupportedError:
+            continue
+        except Exception as error:
+            wrong[case.name] = repr(error)[:300]
+        else:
+            count += 1
+            passed.update(node.op_type for node in case.model.graph.node)
+    assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
+    assert count >= FEWEST_PASSING
+    assert not CONVERTERS.keys() - passed.keys(), "these converters pass no case"

@@ -1,0 +1,145 @@
+"""Every operator against its NumPy reference, on every backend and instruction set."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hotshoe
+import hotshoe_xnnpack.support
+from hotshoe.graph import OPERATORS
+from support.graphs import Weight, reference, run_operator
+from support.operator_cases import CASES, Case
+
+TARGETS = {
+    "xnnpack": ("xnnpack", {}),
+    **{f"portable-{isa}": ("portable", {"isa": isa}) for isa in ("baseline", "avx2", "avx512")},
+}
+# A share of the largest value: float16 keeps 11 bits, and float32 24.
+TOLERANCES = {"float16": 1e-3, "float32": 2e-5, "float64": 1e-12}
+
+
+@pytest.fixture(params=TARGETS)
+def target(request):
+    backend, options = TARGETS[request.param]
+    try:
+        run_operator("neg", [np.ones(1, np.float32)], {}, backend, options)
+    except hotshoe.BackendUnavailableError as error:
+        pytest.skip(str(error))
+    return backend, options
+
+
+def check(op, operands, attrs, target):
+    result, backends = run_operator(op, operands, attrs, *target)
+    expected = reference(op, operands, attrs, result.dtype)
+    assert result.shape == expected.shape
+    if result.dtype.kind == "f":
+        scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+        np.testing.assert_allclose(
+            result, expected, rtol=0, atol=TOLERANCES[result.dtype.name] * scale
+        )
+    else:
+        np.testing.assert_array_equal(result, expected)
+    return backends
+
+
+def test_every_operator_has_a_case():
+    assert CASES.keys() == OPERATORS.keys()
+
+
+@pytest.mark.parametrize("op", CASES)
+def test_operator(op, target):
+    used = set()
+
+    @given(st.data())
+    def agrees(data):
+        used.update(check(op, *CASES[op](Case(data.draw)), target))
+
+    agrees()
+    is_claimed = target[0] == "portable" or op in hotshoe_xnnpack.support.OPERATORS
+    assert (target[0] in used) == is_claimed
+
+
+EXTREMES = np.array(
+    [np.nan, np.inf, -np.inf, 0, 1e-20, -1e-20, 88, -100, 1e30, -1e30, 2e38], np.float32
+)
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        "abs",
+        "neg",
+        "sign",
+        "floor",
+        "round",
+        "exp",
+        "sqrt",
+        "tanh",
+        "erf",
+        "sigmoid",
+        "softplus",
+        "isnan",
+    ],
+)
+def test_function_of_extreme_values(op, target):
+    x = EXTREMES[-np.inf != EXTREMES] if op == "sqrt" else EXTREMES
+    result, _ = run_operator(op, [x], {}, *target)
+    np.testing.assert_allclose(result, reference(op, [x], {}, result.dtype), rtol=1e-5, atol=1e-30)
+
+
+@pytest.mark.parametrize("op", ["add", "mul", "div", "max", "min"])
+def test_pairs_of_extreme_values(op, target):
+    operands = [EXTREMES[:, None], EXTREMES[None, :]]
+    result, _ = run_operator(op, operands, {}, *target)
+    np.testing.assert_allclose(
+        result, reference(op, operands, {}, np.float32), rtol=1e-6, atol=1e-37
+    )
+
+
+def test_fused_activation_keeps_nan(target):
+    x = np.array([[np.nan, 1], [2, 1]], np.float32)
+    result, _ = run_operator(
+        "matmul", [x, Weight(np.ones((2, 1), np.float32))], {"bounds": (0.0, 6.0)}, *target
+    )
+    np.testing.assert_array_equal(result, [[np.nan], [3]])
+
+
+@pytest.mark.parametrize("op", ["exp", "tanh", "erf", "sigmoid", "gelu", "gelu_tanh", "softplus"])
+def test_function_is_accurate_throughout(op, target):
+    x = np.linspace(-20, 20, 100_001, dtype=np.float32)
+    result, _ = run_operator(op, [x], {}, *target)
+    np.testing.assert_allclose(result, reference(op, [x], {}, np.float32), rtol=2e-6, atol=2e-6)
+
+
+def test_cast_to_float16_rounds_as_numpy_does(target):
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    exact, _ = run_operator("cast", [halves], {"dtype": np.dtype("float32")}, *target)
+    np.testing.assert_array_equal(exact, halves.astype(np.float32))
+    finite = np.sort(exact[np.isfinite(exact)])
+    ties = np.concatenate([(finite[1:] + finite[:-1]) / 2, np.float32([65519, 65520, 1e9])])
+    with np.errstate(over="ignore"):
+        rounded, _ = run_operator("cast", [ties], {"dtype": np.dtype("float16")}, *target)
+        np.testing.assert_array_equal(rounded, ties.astype(np.float16))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_lowest_integer_over_minus_one_wraps(dtype):
+    lowest = np.array([np.iinfo(dtype).min], dtype)
+    assert run_operator("div", [lowest, -np.ones(1, dtype)], {}, "portable")[0] == lowest
+    assert run_operator("mod", [lowest, -np.ones(1, dtype)], {}, "portable")[0] == 0
+
+
+@pytest.mark.parametrize("op", ["div", "mod", "fmod"])
+def test_integer_division_by_zero_is_an_error(op):
+    with pytest.raises(hotshoe.InputError, match="divided by zero"):
+        run_operator(op, [np.array([4, 4]), np.array([2, 0])], {}, "portable")
+
+
+@pytest.mark.parametrize("index", [3, -4, 2**40])
+@pytest.mark.parametrize("op", ["gather", "gather_elements", "gather_nd", "scatter_nd"])
+def test_index_out_of_range_is_an_error(op, index):
+    updates = [np.ones(())] if op == "scatter_nd" else []
+    attrs = {} if op.endswith("_nd") else {"axis": 0}
+    with pytest.raises(hotshoe.InputError, match=f"index {index} is out of range .* size 3"):
+        run_operator(op, [np.ones(3), np.array([index]), *updates], attrs, "portable")

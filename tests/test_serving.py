@@ -1,0 +1,235 @@
+"""Threads, forks, pickles and neighbours in the process."""
+
+import itertools
+import multiprocessing
+import os
+import pickle
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import hotshoe
+import hotshoe_xnnpack
+from hotshoe.planning.compiler import Compiler
+from hotshoe.runtime.cpus import usable_cpus
+from support.models import assert_close, cnn, encoder, floats, mlp, oracle, tokens
+from support.processes import needs, python
+
+IMAGE = floats(2, 3, 32, 32)
+
+# Gives `module`, and `check()`, which runs it and compares the result with the first one.
+LOADED = """
+import os, sys, threading, time, numpy as np, hotshoe
+module = hotshoe.load(sys.argv[1], sys.argv[2], threads=3)
+image = np.random.default_rng(0).standard_normal((2, 3, 32, 32), dtype=np.float32)
+first = module(image)[0]
+
+def check(batch=2):
+    np.testing.assert_allclose(module(image[:batch])[0], first[:batch], atol=1e-5)
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "cnn.onnx").write_bytes(cnn())
+    return tmp_path / "cnn.onnx"
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_many_threads_share_a_module_and_compile_each_plan_once(backend, threads, monkeypatch):
+    monkeypatch.setattr("hotshoe.module.usable_cpus", lambda: 4)
+    compiled, compile_plan = [], Compiler.compile
+    monkeypatch.setattr(
+        Compiler, "compile", lambda *given: compiled.append(1) or compile_plan(*given)
+    )
+    module, barrier = hotshoe.load(encoder(), backend, threads=threads), threading.Barrier(12)
+    cases = [(feed, oracle(encoder(), feed)) for feed in (tokens(2, n) for n in range(3, 63, 10))]
+
+    def serve(worker):
+        barrier.wait()
+        for turn in range(60):
+            feed, expected = cases[(worker // 4 + turn) % len(cases)]
+            assert_close(module(feed), expected)
+
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(serve, range(12)))
+    assert len(compiled) == len(cases)
+
+
+def test_closing_during_calls(backend):
+    module, expected = hotshoe.load(cnn(), backend), oracle(cnn(), {"image": IMAGE})
+    started = threading.Barrier(5)
+
+    def serve(_):
+        module(IMAGE)
+        started.wait()
+        with pytest.raises(hotshoe.HotshoeError, match="closed"):
+            any(assert_close(module(IMAGE), expected) for _ in itertools.count())
+
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(serve, range(4))
+        started.wait()
+        module.close()
+        list(results)
+
+
+def test_forking_while_other_threads_run_and_compile(path, backend):
+    code = """
+def keep_busy():
+    for width in range(8, 10**6):
+        module(np.zeros((1, 3, 16, width), np.float32))
+        check()
+
+for _ in range(2):
+    threading.Thread(target=keep_busy, daemon=True).start()
+for turn in range(20):
+    if not (child := os.fork()):
+        try:
+            check(), check(1)
+            module(np.zeros((1, 3, 20 + turn, 9), np.float32))
+            assert len(os.listdir("/proc/self/task")) > 1, "it has lost its workers"
+            module.close()
+        except BaseException:
+            os._exit(1)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+    check()
+print("ok")
+"""
+    assert python(LOADED + code, path, backend) == "ok"
+
+
+def test_a_child_exits_cleanly_without_using_the_module(path, backend):
+    code = "print(os.waitpid(child, 0)[1]) if (child := os.fork()) else sys.exit(0)"
+    assert python(LOADED + code, path, backend) == "0"
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_multiprocessing(path, backend, method):
+    module = hotshoe.load(path, backend)
+    expected = module(IMAGE)
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        for outputs in pool.map_async(module, [IMAGE] * 4).get(120):
+            assert_close(outputs, expected)
+
+
+def test_a_pickle_keeps_how_the_module_was_loaded(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = {"portable": {"isa": "baseline"}}
+    pickles = [
+        pickle.dumps(hotshoe.load(source, ["portable"], options=options, cache_dir="own"))
+        for source in (path.name, cnn())
+    ]
+    assert len(pickles[0]) < 1000
+    monkeypatch.chdir("/")
+    for pickled in pickles:
+        module = pickle.loads(pickled)
+        assert_close(module(IMAGE), oracle(cnn(), {"image": IMAGE}))
+        assert module.explain(IMAGE).devices == {"portable": "CPU (baseline)"}
+    assert list(tmp_path.glob("own/*/*-plan-*"))
+    path.write_bytes(mlp())
+    with pytest.raises(hotshoe.ModelError, match="has changed since the module was pickled"):
+        pickle.loads(pickles[0])
+
+
+def test_all_backends_share_one_pool_which_sleeps_when_idle(path, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    code = """
+others = [hotshoe.load(sys.argv[1], name, threads=3) for name in ("portable", "xnnpack") * 3]
+for other in others:
+    other(image)
+workers = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
+assert 2 <= len(workers) <= max(2, os.cpu_count() - 1), workers
+
+def activity():
+    lines = [line for worker in workers for line in open(f"/proc/self/task/{worker}/status")]
+    return [line for line in lines if line.startswith("State") or "ctxt_switches" in line]
+
+for _ in range(100):
+    before = activity()
+    time.sleep(0.2)
+    if activity() == before and "running" not in str(before):
+        sys.exit(print("asleep"))
+"""
+    assert python(LOADED + code, path, "xnnpack") == "asleep"
+
+
+def test_the_default_thread_count_follows_affinity(path, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    code = "print(len(os.listdir('/proc/self/task')))"
+    one_cpu = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    assert python(one_cpu + LOADED.replace(", threads=3", "") + code, path, "xnnpack") == "1"
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "max 100000"}, 16),
+        ("0::/", {"cpu.max": "250000 100000"}, 2),
+        ("0::/", {"cpu.max": "10000 100000"}, 1),
+        ("0::/", {"cpu.max": "9900000 100000"}, 16),
+        ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "800000 100000"}, 3),
+        ("0::/../the/host's/path", {"cpu.max": "400000 100000"}, 4),
+        (
+            "3:cpuset:/x\n2:cpu,cpuacct:/a",
+            {"cpu/a/cpu.cfs_quota_us": "50000", "cpu/a/cpu.cfs_period_us": "10000"},
+            5,
+        ),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 16),
+        ("nonsense", {"cpu.max": "?"}, 16),
+    ],
+)
+def test_the_default_thread_count_follows_cgroup_quotas(
+    tmp_path, monkeypatch, membership, files, expected
+):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)))
+    for name, text in {"../../../proc/self/cgroup": membership, **files}.items():
+        file = (tmp_path / "sys/fs/cgroup" / name).resolve()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text + "\n")
+    assert usable_cpus(str(tmp_path)) == expected
+
+
+@pytest.mark.parametrize("locale", ["C.UTF-8", "C"])
+def test_odd_paths_for_the_model_the_cache_and_the_install(path, tmp_path, monkeypatch, locale):
+    odd = tmp_path / "дом 家 d'été"
+    for package in (hotshoe, hotshoe_xnnpack):
+        for folder in package.__path__:
+            shutil.copytree(folder, odd / "site packages" / package.__name__, dirs_exist_ok=True)
+    monkeypatch.setenv("HOTSHOE_CACHE_DIR", str(odd / "кэш dir"))
+    monkeypatch.setenv("LC_ALL", locale)
+    # An editable install's finder would come before the path.
+    elsewhere = "import sys; sys.meta_path[:] = [f for f in sys.meta_path if 'ScikitBuild' not in str(f)]; sys.path.insert(0, sys.argv[3])"
+    code = """
+libraries = [line for line in open("/proc/self/maps", "rb") if b"libhotshoe" in line]
+assert libraries and all(os.fsencode(sys.argv[3]) in line for line in libraries)
+print(module.explain(image).from_cache)
+"""
+    arguments = (shutil.copy(path, odd / "модель 1.onnx"), "xnnpack", odd / "site packages")
+    assert [python(elsewhere + LOADED + code, *arguments) for _ in range(2)] == ["False", "True"]
+
+
+NEIGHBOURS = {
+    # Loaded globally, as some extensions do, so that its own XNNPACK and pthreadpool are on offer.
+    "torch": """
+import ctypes, os, torch
+ctypes.CDLL(os.path.join(os.path.dirname(torch.__file__), "lib/libtorch_cpu.so"), ctypes.RTLD_GLOBAL)
+checks.append(lambda: torch.testing.assert_close(torch.ones(99, 99) @ torch.ones(99, 99), torch.full((99, 99), 99.0)))
+""",
+    "onnxruntime": """
+import onnxruntime
+session = onnxruntime.InferenceSession(sys.argv[1])
+checks.append(lambda: session.run(None, {"image": __import__("numpy").zeros((1, 3, 32, 32), "float32")}))
+""",
+    "hotshoe": LOADED + "checks += [check, lambda: check(1)]\n",
+}
+
+
+@needs("torch")
+@pytest.mark.parametrize("order", itertools.permutations(NEIGHBOURS), ids="-".join)
+def test_torch_and_onnxruntime_in_the_same_process(path, order):
+    steps = [NEIGHBOURS[name] + "[each() for each in checks]\n" for name in order]
+    ending = "np.testing.assert_allclose(module(torch.from_numpy(image))[0], session.run(None, {'image': image})[0], atol=1e-4); print('ok')"
+    assert python("import sys; checks = []\n" + "".join(steps) + ending, path, "xnnpack") == "ok"
