@@ -12,7 +12,12 @@ from support.models import Builder, assert_close, cnn, encoder, floats, oracle, 
 def readings(monkeypatch):
     """Grows by one each time that the front half is done."""
     done, build = [], ModelSource.build
-    monkeypatch.setattr(ModelSource, "build", lambda *given: done.append(1) or build(*given))
+
+    def counted(*given):
+        done.append(build(*given))
+        return done[-1]
+
+    monkeypatch.setattr(ModelSource, "build", counted)
     return done
 
 

@@ -82,6 +82,7 @@ def keep_busy():
         module(np.zeros((1, 3, 16, width), np.float32))
         check()
 
+check()  # Or a thread might be importing numpy.testing at the fork.
 for _ in range(2):
     threading.Thread(target=keep_busy, daemon=True).start()
 for turn in range(20):

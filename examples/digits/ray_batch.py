@@ -1,11 +1,8 @@
 """Batch inference with Ray Data on a local Ray. It needs `pip install "ray[data]"`."""
 
-import os
 from typing import Any
 
-os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-
-import ray
+from local_ray import local_ray
 from samples import MODEL, load_samples
 
 import hotshoe
@@ -28,11 +25,10 @@ def main() -> None:
     # cluster whose machines lack that file, load MODEL.read_bytes() instead.
     module = hotshoe.load(MODEL, threads=1)
 
-    ray.init(address="local", num_cpus=3, include_dashboard=False, _node_ip_address="127.0.0.1")
-    try:
-        rows = [
-            {"pixels": image, "label": label} for image, label in zip(images, labels, strict=True)
-        ]
+    rows = [{"pixels": image, "label": label} for image, label in zip(images, labels, strict=True)]
+    with local_ray(cpus=3):
+        import ray
+
         results = (
             ray.data.from_items(rows, override_num_blocks=4)
             .map_batches(
@@ -44,8 +40,6 @@ def main() -> None:
             )
             .take_all()
         )
-    finally:
-        ray.shutdown()
     correct = sum(row["guess"] == row["label"] for row in results)
     print(f"{correct} of {len(results)} unseen digits read correctly.")
 

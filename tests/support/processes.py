@@ -1,6 +1,8 @@
 """Runs code in new processes."""
 
+import contextlib
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -8,13 +10,18 @@ from importlib.util import find_spec
 
 import pytest
 
-TIMEOUT = 300
+TIMEOUT = 180
 
 
 def start(code, *arguments, **settings):
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
     return subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **settings
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        **settings,
     )
 
 
@@ -23,7 +30,8 @@ def finish(process):
     try:
         printed, errors = process.communicate(timeout=TIMEOUT)
     finally:
-        process.kill()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
     assert process.returncode == 0, errors
     return printed.strip()
 
