@@ -61,7 +61,8 @@ def lengths(load: Callable[[], Any], _: str) -> dict[str, Any]:
     start = time.perf_counter()
     run = load()
     times: dict[int, list[float]] = {}
-    resident, sample = [], []
+    resident: list[float] = []
+    sample = []
     for ids in requests:
         feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         before = time.perf_counter()

@@ -43,7 +43,11 @@ def test_listing_loads_nothing(install_plugin):
 
 def test_a_named_backend_loads_no_other(tmp_path):
     (tmp_path / "model").write_bytes(NEGATE)
-    code = "import sys, hotshoe; hotshoe.load(sys.argv[1], 'portable'); print('hotshoe_xnnpack' in sys.modules)"
+    code = """
+        import sys, hotshoe
+        hotshoe.load(sys.argv[1], "portable")
+        print("hotshoe_xnnpack" in sys.modules)
+    """
     assert python(code, tmp_path / "model") == "False"
 
 

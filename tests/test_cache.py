@@ -230,11 +230,18 @@ def test_a_full_disk(path, backend, cache_dir, room):
     assert [is_warm(path, backend) for _ in range(2)] == [False, True]
 
 
+# Each waits for the others after its imports, so that they really do race.
+START_TOGETHER = """
+import os, sys, time, hotshoe.planning.compiler
+open(f"{sys.argv[3]}/{os.getpid()}", "w")
+while len(os.listdir(sys.argv[3])) < 8:
+    time.sleep(0.001)
+"""
+
+
 def test_eight_racing_processes_compile_once(path, backend, cache_dir, tmp_path):
-    # Each waits for the others after its imports, so that they really do race.
-    barrier = "import os, sys, time, hotshoe.planning.compiler\nopen(f'{sys.argv[3]}/{os.getpid()}', 'w')\nwhile len(os.listdir(sys.argv[3])) < 8: time.sleep(0.001)"
     (tmp_path / "ready").mkdir()
-    racers = [start(barrier + RUN, path, backend, tmp_path / "ready") for _ in range(8)]
+    racers = [start(START_TOGETHER + RUN, path, backend, tmp_path / "ready") for _ in range(8)]
     assert sorted(came_from_cache(finish(racer)) for racer in racers) == [False] + [True] * 7
     assert len(entries(cache_dir, "plan")) == 1
     assert not list(cache_dir.glob("*/*.tmp"))

@@ -63,7 +63,8 @@ def test_torch_tensors(tmp_path):
         import sys, torch, hotshoe
         module, x = hotshoe.load(sys.argv[1]), torch.arange(6.0).reshape(2, 3)
         negated_lazily = torch.complex(x, -x).conj().imag
-        for form in (x, x.double(), x.t().contiguous().t(), x.clone().requires_grad_(), negated_lazily):
+        forms = [x, x.double(), x.t().contiguous().t(), x.clone().requires_grad_(), negated_lazily]
+        for form in forms:
             assert module(form)[0].tolist() == (-x).tolist()
         try:
             module(x.to("meta"))
@@ -98,7 +99,7 @@ def test_scalars_and_empty_batches(module, backend):
         ((X,), {"other": IDS}, "there is no input 'other'; the model takes"),
         ((X, IDS), {"self": IDS}, "'self' is given twice"),
         (({"input.1": X, "self": IDS},), {"self": IDS}, "'self' is given twice"),
-        ((X[0], IDS), {}, r"of rank 2, but got shape \(3,\) of rank 1"),
+        ((X[0], IDS), {}, r"but got shape \(3,\): the rank is 1, and must be 2"),
         ((X[:, :2], IDS), {}, r"got shape \(2, 2\): axis 1 must be 3"),
         ((X, IDS[:1]), {}, "'batch' is 2 in 'input.1'"),
         ((X, [0.5, 1]), {}, "the value 0.5, which int64 cannot hold"),

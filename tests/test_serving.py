@@ -202,7 +202,11 @@ def test_odd_paths_for_the_model_the_cache_and_the_install(path, tmp_path, monke
     monkeypatch.setenv("HOTSHOE_CACHE_DIR", str(odd / "кэш dir"))
     monkeypatch.setenv("LC_ALL", locale)
     # An editable install's finder would come before the path.
-    elsewhere = "import sys; sys.meta_path[:] = [f for f in sys.meta_path if 'ScikitBuild' not in str(f)]; sys.path.insert(0, sys.argv[3])"
+    elsewhere = """
+import sys
+sys.meta_path[:] = [finder for finder in sys.meta_path if "ScikitBuild" not in str(finder)]
+sys.path.insert(0, sys.argv[3])
+"""
     code = """
 libraries = [line for line in open("/proc/self/maps", "rb") if b"libhotshoe" in line]
 assert libraries and all(os.fsencode(sys.argv[3]) in line for line in libraries)
@@ -216,21 +220,26 @@ NEIGHBOURS = {
     # Loaded globally, as some extensions do, so that its own XNNPACK and pthreadpool are on offer.
     "torch": """
 import ctypes, os, torch
-ctypes.CDLL(os.path.join(os.path.dirname(torch.__file__), "lib/libtorch_cpu.so"), ctypes.RTLD_GLOBAL)
-checks.append(lambda: torch.testing.assert_close(torch.ones(99, 99) @ torch.ones(99, 99), torch.full((99, 99), 99.0)))
+ctypes.CDLL(os.path.dirname(torch.__file__) + "/lib/libtorch_cpu.so", ctypes.RTLD_GLOBAL)
+ones = torch.ones(99, 99)
+checks.append(lambda: torch.testing.assert_close(ones @ ones, ones * 99))
 """,
     "onnxruntime": """
-import onnxruntime
+import numpy, onnxruntime
 session = onnxruntime.InferenceSession(sys.argv[1])
-checks.append(lambda: session.run(None, {"image": __import__("numpy").zeros((1, 3, 32, 32), "float32")}))
+checks.append(lambda: session.run(None, {"image": numpy.zeros((1, 3, 32, 32), "float32")}))
 """,
     "hotshoe": LOADED + "checks += [check, lambda: check(1)]\n",
 }
+ALL_TOGETHER = """
+expected = session.run(None, {"image": image})[0]
+np.testing.assert_allclose(module(torch.from_numpy(image))[0], expected, atol=1e-4)
+print("ok")
+"""
 
 
 @needs("torch")
-@pytest.mark.parametrize("order", itertools.permutations(NEIGHBOURS), ids="-".join)
+@pytest.mark.parametrize("order", list(itertools.permutations(NEIGHBOURS)), ids="-".join)
 def test_torch_and_onnxruntime_in_the_same_process(path, order):
-    steps = [NEIGHBOURS[name] + "[each() for each in checks]\n" for name in order]
-    ending = "np.testing.assert_allclose(module(torch.from_numpy(image))[0], session.run(None, {'image': image})[0], atol=1e-4); print('ok')"
-    assert python("import sys; checks = []\n" + "".join(steps) + ending, path, "xnnpack") == "ok"
+    steps = "".join(NEIGHBOURS[name] + "[each() for each in checks]\n" for name in order)
+    assert python("import sys; checks = []\n" + steps + ALL_TOGETHER, path, "xnnpack") == "ok"

@@ -91,8 +91,8 @@ class Module:
     def __call__(self, /, *given: Any, **named: Any) -> Outputs:
         planner, lanes = self._open or self._refuse_closed()
         arrays: Sequence[Array] = given
-        if len(given) == 1 and type(given[0]) is dict and not named:
-            given, named = (), given[0]
+        if len(given) == 1 and type(first := given[0]) is dict and not named:
+            given, named = (), first
         if not given and named.keys() == self._input_names:
             arrays = [named[name] for name in self._input_names]
         elif named or len(given) != len(self._dtypes):

@@ -75,10 +75,11 @@ def _by_reason(declined: Iterable[Declined]) -> list[tuple[str, ...]]:
 
 
 def describe_declined(declined: Iterable[Declined]) -> str:
-    return "; ".join(
-        f"{backend} declines {first!r}{'' if count == '1' else f' and {int(count) - 1} more'} ({reason})"
-        for backend, count, reason, first in _by_reason(declined)
-    )
+    phrases = []
+    for backend, count, reason, first in _by_reason(declined):
+        others = "" if count == "1" else f" and {int(count) - 1} more"
+        phrases.append(f"{backend} declines {first!r}{others} ({reason})")
+    return "; ".join(phrases)
 
 
 def _si(number: float) -> str:

@@ -23,7 +23,7 @@ def _stamps(path: str) -> Iterator[tuple[str, int, int]]:
 
 
 def build_of(*paths: str) -> bytes:
-    """Changes when code at or under these paths does. A version number misses a changed checkout."""
+    """Changes when code at or under these paths does, which a version number would miss."""
     return digest([stamp for path in paths if os.path.exists(path) for stamp in _stamps(path)])
 
 

@@ -1,6 +1,6 @@
 """The graph that readers produce, passes rewrite and backends lower."""
 
-from hotshoe.graph.constant import Constant
+from hotshoe.graph.constants import Constant
 from hotshoe.graph.folding import fold
 from hotshoe.graph.graph import Graph
 from hotshoe.graph.node import Node, apply, constant

@@ -9,7 +9,7 @@ import numpy as np
 
 from hotshoe.errors import ModelError
 from hotshoe.graph.build import sizes
-from hotshoe.graph.constant import SMALL, Constant, run_reference
+from hotshoe.graph.constants import SMALL, Constant, run_reference
 from hotshoe.graph.node import Node, constant
 from hotshoe.graph.ops.definition import BOOL, I32, I64
 from hotshoe.graph.sizes import is_static, pinned

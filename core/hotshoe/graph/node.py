@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hotshoe.errors import UnsupportedError
-from hotshoe.graph.constant import Constant
+from hotshoe.graph.constants import Constant
 from hotshoe.graph.ops import OPERATORS
 from hotshoe.graph.ops.definition import F32, I32, I64
 from hotshoe.graph.sizes import Shape

@@ -67,7 +67,7 @@ def _gather(node: Node) -> Node:
 
 
 def _log(node: Node) -> Node:
-    """In a log-softmax the largest term is exactly 1, and a plain sum rounds the small ones away."""
+    """In a log-softmax the largest term is exactly 1, and a plain sum loses the small ones."""
     total = node.inputs[0]
     if total.op != "reduce_sum" or total.inputs[0].op != "exp":
         return node

@@ -19,10 +19,10 @@ def in_order(
     specs: Sequence[TensorSpec], given: Sequence[Any], named: Mapping[str, Any]
 ) -> list[Any]:
     """From values by position, by keyword, or in one mapping."""
-    if len(given) == 1 and isinstance(given[0], Mapping):
-        if repeated := given[0].keys() & named.keys():
+    if len(given) == 1 and isinstance(mapping := given[0], Mapping):
+        if repeated := mapping.keys() & named.keys():
             raise InputError(f"input {min(repeated)!r} is given twice")
-        given, named = (), {**given[0], **named}
+        given, named = (), {**mapping, **named}
     if len(given) > len(specs):
         raise InputError(f"{len(given)} inputs are given, but {_expected(specs)}")
     names = [spec.name for spec in specs]
@@ -77,25 +77,23 @@ def conform(spec: TensorSpec, value: Any) -> Array:
     return result
 
 
+def _misfit(spec: TensorSpec, shape: tuple[int, ...], named: dict[str, tuple[int, str]]) -> str:
+    if spec.shape is None:
+        return f"the rank is over {MAX_RANK}" if len(shape) > MAX_RANK else ""
+    if len(shape) != len(spec.shape):
+        return f"the rank is {len(shape)}, and must be {len(spec.shape)}"
+    for axis, (declared, size) in enumerate(zip(spec.shape, shape, strict=True)):
+        if isinstance(declared, int) and size != declared:
+            return f"axis {axis} must be {declared}"
+        if isinstance(declared, str):
+            agreed, other = named.setdefault(declared, (size, spec.name))
+            if size != agreed:
+                return f"{declared!r} is {agreed} in {other!r}"
+    return ""
+
+
 def check_shapes(specs: Sequence[TensorSpec], shapes: Sequence[tuple[int, ...]]) -> None:
-    first_use: dict[str, tuple[int, str]] = {}
+    named: dict[str, tuple[int, str]] = {}
     for spec, shape in zip(specs, shapes, strict=True):
-        if spec.shape is None:
-            if len(shape) > MAX_RANK:
-                raise InputError(f"input {spec} has rank {len(shape)}; the limit is {MAX_RANK}")
-            continue
-        if len(shape) != len(spec.shape):
-            raise InputError(
-                f"expected input {spec} of rank {len(spec.shape)}, but got shape {shape} of rank {len(shape)}"
-            )
-        for axis, (declared, size) in enumerate(zip(spec.shape, shape, strict=True)):
-            if isinstance(declared, int) and size != declared:
-                raise InputError(
-                    f"expected input {spec}, but got shape {shape}: axis {axis} must be {declared}"
-                )
-            if isinstance(declared, str):
-                agreed, other = first_use.setdefault(declared, (size, spec.name))
-                if size != agreed:
-                    raise InputError(
-                        f"expected input {spec}, but got shape {shape}: {declared!r} is {agreed} in {other!r}"
-                    )
+        if problem := _misfit(spec, shape, named):
+            raise InputError(f"expected input {spec}, but got shape {shape}: {problem}")

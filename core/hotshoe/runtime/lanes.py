@@ -41,7 +41,7 @@ class Lane:
         self.instances: OrderedDict[object, Instance] = OrderedDict()
         finalizer = weakref.finalize(self, _destroy, os.getpid(), self._session, self.instances)
         # At exit a daemon thread may still be running on it.
-        finalizer.atexit = False  # type: ignore[misc]
+        finalizer.atexit = False
 
     def instantiate(self, key: object, plan: Plan, store: WeightStore) -> Instance:
         tables = ffi.new("HsBackend *[]", [backend.plugin.table for backend in store.backends])

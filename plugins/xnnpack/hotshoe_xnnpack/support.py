@@ -77,10 +77,8 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
         None if np.isfinite(node.attrs["alpha"]) else "its slope is not finite"
     ),
 }
-OPERATORS = frozenset(
-    (*UNARY, *BINARY, *REDUCTIONS, *_LIMITS)
-    + ("matmul", "softmax", "layer_norm", "attention", "reshape", "transpose", "concat")
-)
+_UNLIMITED = ("matmul", "softmax", "layer_norm", "attention", "reshape", "transpose", "concat")
+OPERATORS = frozenset((*UNARY, *BINARY, *REDUCTIONS, *_LIMITS, *_UNLIMITED))
 
 
 def reason_to_decline(node: Node) -> str | None:

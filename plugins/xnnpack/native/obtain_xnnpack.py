@@ -63,9 +63,7 @@ def _make_private(libraries: list[Path], scratch: Path) -> None:
 
 def main(destination: Path, machine: str) -> None:
     if platform.system() != "Linux" or machine not in _SHA256:
-        sys.exit(
-            f"hotshoe-xnnpack needs Linux on x86-64 or aarch64, not {platform.system()} on {machine}"
-        )
+        sys.exit(f"it needs Linux on x86-64 or aarch64, not {platform.system()} on {machine}")
     with tempfile.TemporaryDirectory() as scratch:
         wheel = Path(os.environ.get(_LOCAL_COPY) or _download(machine, Path(scratch)))
         if hashlib.sha256(wheel.read_bytes()).hexdigest() != _SHA256[machine]:

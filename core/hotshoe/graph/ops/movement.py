@@ -53,10 +53,10 @@ def _slice(x: Tensor, /, starts: Shape, steps: tuple[int, ...], shape: Shape) ->
 def _slice_reference(
     x: Array, starts: tuple[int, ...], steps: tuple[int, ...], shape: tuple[int, ...]
 ) -> Any:
-    onward = x[
-        (*(slice(start, None, step) for start, step in zip(starts, steps, strict=True)), ...)
-    ]
-    return onward[(*map(slice, shape), ...)]
+    every = zip(starts, steps, strict=True)
+    onward: Any = (*(slice(start, None, step) for start, step in every), ...)
+    counted: Any = (*map(slice, shape), ...)
+    return x[onward][counted]
 
 
 def _concat(*parts: Tensor, axis: int) -> Inferred:
@@ -102,7 +102,7 @@ def _gather_elements(x: Tensor, indices: Tensor, /, axis: int) -> Inferred:
 
 
 def _gather_elements_reference(x: Array, indices: Array, axis: int) -> Any:
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     return x[tuple(places)]
 

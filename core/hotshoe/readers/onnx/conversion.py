@@ -39,10 +39,8 @@ def is_known(node: schema.Node, functions: Functions) -> bool:
 
 
 def unsupported(problems: Counter[str]) -> UnsupportedError:
-    listed = "; ".join(
-        f"{repr(what)[1:-1] if not what.isprintable() else what}{f' ({count} times)' if count > 1 else ''}"
-        for what, count in sorted(problems.items())
-    )
+    counted = (what if n == 1 else f"{what} ({n} times)" for what, n in sorted(problems.items()))
+    listed = "; ".join(text if text.isprintable() else repr(text) for text in counted)
     return UnsupportedError(
         f"the model uses what Hotshoe does not support: {listed}. "
         "Export it without these; docs/models.md lists what is supported"

@@ -102,7 +102,7 @@ def _conv(call: Call) -> Node:
 def _conv_transpose(call: Call) -> Node:
     axes, mode = _declared_axes(call, _window_of_weights(call)), _padding_mode(call)
     extra: list[Dim] = [*call.integers("output_padding", [0] * len(axes))]
-    wanted: list[Dim] = [*call.integers("output_shape")][-len(axes) :]
+    wanted: list[Dim] = [*call.integers("output_shape")[-len(axes) :]]
     if not wanted and mode.startswith("SAME"):
         wanted = [axis.size * axis.stride for axis in axes]
     for i, size in enumerate(wanted):
