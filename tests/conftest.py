@@ -21,7 +21,8 @@ def cache_dir(tmp_path, monkeypatch):
     """Each test starts with an empty cache of its own, and none of the user's settings."""
     monkeypatch.setenv("HOTSHOE_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.delenv("HOTSHOE_CACHE_SIZE", raising=False)
-    monkeypatch.delenv("HOTSHOE_BACKEND", raising=False)
+    # Not "auto", which a machine with a GPU would answer differently.
+    monkeypatch.setenv("HOTSHOE_BACKEND", "xnnpack,portable")
     return tmp_path / "cache"
 
 

@@ -1,5 +1,6 @@
 """Discovery, selection, reports, and plugins that are broken."""
 
+import ast
 import ctypes
 import mmap
 import subprocess
@@ -38,7 +39,9 @@ def test_listing_loads_nothing(install_plugin):
         assert "xnnpack" not in maps and "backend.so" not in maps
     """)
     version = hotshoe.__version__
-    assert printed == str([("portable", version), (toy, "2.5"), ("xnnpack", version)])
+    assert {("portable", version), (toy, "2.5"), ("xnnpack", version)} <= set(
+        ast.literal_eval(printed)
+    )
 
 
 def test_a_named_backend_loads_no_other(tmp_path):
@@ -52,9 +55,9 @@ def test_a_named_backend_loads_no_other(tmp_path):
 
 
 def test_a_plugin_installed_later_is_found(install_plugin):
-    assert where(hotshoe.load(NEGATE)) == [("xnnpack", "neg0")]
-    toy = install_plugin("-DRANK=200")
-    assert where(hotshoe.load(NEGATE)) == [(toy, "neg0")]
+    hotshoe.load(NEGATE, "auto")
+    toy = install_plugin("-DRANK=900")
+    assert where(hotshoe.load(NEGATE, "auto")) == [(toy, "neg0")]
 
 
 def test_a_list_is_followed_operator_by_operator(install_plugin):
@@ -79,17 +82,19 @@ def test_a_list_is_followed_operator_by_operator(install_plugin):
 
 def test_auto_goes_by_rank_and_never_picks_an_emulator(install_plugin):
     low, emulated = install_plugin(), install_plugin("-DRANK=900", "-DFLAGS=HS_DEVICE_EMULATED")
-    module = hotshoe.load(NEGATE)
-    assert where(module) == [("xnnpack", "neg0")]
-    assert list(module.explain().devices) == ["xnnpack", low, "portable"]
+    module = hotshoe.load(NEGATE, "auto")
+    assert list(module.explain().devices)[-3:] == ["xnnpack", low, "portable"]
     assert "emulated" in dict(module.explain().skipped)[emulated]
     assert where(hotshoe.load(NEGATE, emulated)) == [(emulated, "neg0")]
 
 
 def test_the_environment_sets_the_default(monkeypatch):
+    best = where(hotshoe.load(NEGATE, "auto"))
     monkeypatch.setenv("HOTSHOE_BACKEND", "absent, portable")
-    assert where(hotshoe.load(NEGATE)) == [("portable", "neg0")]
-    assert where(hotshoe.load(NEGATE, "auto")) == [("xnnpack", "neg0")]
+    assert where(hotshoe.load(NEGATE)) == [("portable", "neg0")] != best
+    assert where(hotshoe.load(NEGATE, "auto")) == best
+    monkeypatch.delenv("HOTSHOE_BACKEND")
+    assert where(hotshoe.load(NEGATE)) == best
 
 
 def test_a_missing_backend_gives_the_line_that_installs_it(monkeypatch):
@@ -139,7 +144,7 @@ BROKEN = {
     "no entry": (["-DENTRY=other"], "", "does not export hotshoe_plugin_entry"),
     "an empty slot": (["-DEMPTY_SLOT=execute"], "", "has no `execute`"),
     "no device": (['-DFAILS_IN="probe"'], "", "cannot run here: the toy broke in probe"),
-    "no library": ([], "os.remove(hotshoe_backend().library)", "library does not load"),
+    "no library": ([], "os.remove(hotshoe_backend().runtime)", "library does not load"),
     "an import error": ([], "import a_vendor_sdk", "a_vendor_sdk"),
     "a missing hook": ([], "del hotshoe_lower", "lacks the hooks hotshoe_lower"),
     "an unknown argument": ([], "@hookimpl\ndef hotshoe_lower(moon): ...", "moon"),
@@ -161,7 +166,7 @@ def test_a_broken_plugin_is_named_and_harms_no_other(install_plugin, fault):
     for choice in ("auto", [toy, "xnnpack"]):
         module = hotshoe.load(NEGATE, choice)
         assert_close(module(X), [-X])
-        assert [skipped.backend for skipped in module.explain().skipped] == [toy]
+        assert toy in dict(module.explain().skipped)
 
 
 @pytest.mark.parametrize("stage", ["init", "execute"])
@@ -214,7 +219,7 @@ def test_backends_get_aligned_padded_tensors(install_plugin, gap):
 
 
 def test_the_xnnpack_plugin_exports_one_symbol():
-    library = hotshoe_xnnpack.hotshoe_backend().library
+    library = hotshoe_xnnpack.hotshoe_backend().runtime
     listed = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
     assert [line.split()[-1] for line in listed.splitlines()] == ["hotshoe_plugin_entry"]
     assert "libhotshoe.so" not in Path(library).read_bytes().decode("latin-1")

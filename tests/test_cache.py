@@ -44,7 +44,7 @@ def path(tmp_path):
     return tmp_path / "model.onnx"
 
 
-def is_warm(path, backend="auto", x=X, expected=EXPECTED, **settings):
+def is_warm(path, backend="xnnpack", x=X, expected=EXPECTED, **settings):
     """Loads and runs the model, and checks the result."""
     with hotshoe.load(path, backend, **settings) as module:
         from_cache = module.explain(x).from_cache

@@ -2,31 +2,34 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hotshoe
-import hotshoe_xnnpack.support
 from hotshoe.graph import OPERATORS
+from support.backends import PROFILES, require
 from support.graphs import Weight, reference, run_operator
 from support.operator_cases import CASES, Case
 
 TARGETS = {
-    "xnnpack": ("xnnpack", {}),
-    **{f"portable-{isa}": ("portable", {"isa": isa}) for isa in ("baseline", "avx2", "avx512")},
+    "-".join([name, *map(str, options.values())]): (name, options)
+    for name, profile in PROFILES.items()
+    for options in profile.variants
 }
-# A share of the largest value: float16 keeps 11 bits, and float32 24.
-TOLERANCES = {"float16": 1e-3, "float32": 2e-5, "float64": 1e-12}
+# A share of the largest value: float16 keeps 11 bits, and float64 53.
+TOLERANCES = {"float16": 1e-3, "float64": 1e-12}
 
 
 @pytest.fixture(params=TARGETS)
+def any_target(request):
+    require(*TARGETS[request.param])
+    return TARGETS[request.param]
+
+
+@pytest.fixture(params=[key for key, (name, _) in TARGETS.items() if PROFILES[name].keeps_extremes])
 def target(request):
-    backend, options = TARGETS[request.param]
-    try:
-        run_operator("neg", [np.ones(1, np.float32)], {}, backend, options)
-    except hotshoe.BackendUnavailableError as error:
-        pytest.skip(str(error))
-    return backend, options
+    require(*TARGETS[request.param])
+    return TARGETS[request.param]
 
 
 def check(op, operands, attrs, target):
@@ -34,10 +37,10 @@ def check(op, operands, attrs, target):
     expected = reference(op, operands, attrs, result.dtype)
     assert result.shape == expected.shape
     if result.dtype.kind == "f":
+        own = PROFILES[target[0] if target[0] in backends else "portable"].tolerance
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
-        np.testing.assert_allclose(
-            result, expected, rtol=0, atol=TOLERANCES[result.dtype.name] * scale
-        )
+        tolerance = TOLERANCES.get(result.dtype.name, own) * scale
+        np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance)
     else:
         np.testing.assert_array_equal(result, expected)
     return backends
@@ -48,16 +51,16 @@ def test_every_operator_has_a_case():
 
 
 @pytest.mark.parametrize("op", CASES)
-def test_operator(op, target):
-    used = set()
+def test_operator(op, any_target):
+    profile, used = PROFILES[any_target[0]], set()
 
+    @settings(max_examples=round(settings().max_examples * profile.share_of_examples))
     @given(st.data())
     def agrees(data):
-        used.update(check(op, *CASES[op](Case(data.draw)), target))
+        used.update(check(op, *CASES[op](Case(data.draw)), any_target))
 
     agrees()
-    is_claimed = target[0] == "portable" or op in hotshoe_xnnpack.support.OPERATORS
-    assert (target[0] in used) == is_claimed
+    assert (profile.name in used) == (op in profile.operators)
 
 
 EXTREMES = np.array(

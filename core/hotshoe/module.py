@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from hotshoe.cache import Cache
+from hotshoe.cache.upkeep import note_other_cache
 from hotshoe.errors import BackendError, HotshoeError, ModelError, OptionError
 from hotshoe.forking import fork_waits
 from hotshoe.native import ffi, lib
@@ -70,7 +71,9 @@ class Module:
         with fork_waits():
             cache = Cache(cache_dir)
             selection = select(backend, options, cache)
-            planner = Planner(ModelSource(source, cache), selection, cache, strict=strict)
+            used = Cache(selection.cache_dir) if selection.cache_dir else cache
+            planner = Planner(ModelSource(source, used), selection, used, strict=strict)
+            note_other_cache(cache, used)
         settings = {
             "backend": selection.choice,
             "options": {name: dict(own) for name, own in (options or {}).items()}

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hotshoe.cache import folder
 from hotshoe.cache.files import NO_GROUP, MappedFile, memo_key
 from hotshoe.cache.store import Cache, Key
+from hotshoe.digest import digest
 from hotshoe.errors import ModelError, OptionError
 
 
@@ -20,8 +21,22 @@ class CachedModel(NamedTuple):
     last_used: float
 
 
+def note_other_cache(cache: Cache, other: Cache) -> None:
+    """Lets listing and clearing find a cache that a backend's option has put elsewhere."""
+    if other.folder != cache.folder:
+        key = Key(NO_GROUP, "elsewhere", digest(other.folder))
+        if cache.read(key) is None:
+            cache.write_json(key, os.path.dirname(other.folder))
+
+
+def known_caches(cache_dir: str | os.PathLike[str] | None) -> list[Cache]:
+    cache = Cache(cache_dir)
+    notes = (file for file in folder.own_files(cache.folder) if file.kind == "elsewhere")
+    places = (cache.read_json(Key(file.group, file.kind, file.name)) for file in notes)
+    return [cache, *(Cache(place) for place in places if place and os.path.isdir(place))]
+
+
 def list_models(cache: Cache) -> list[CachedModel]:
-    """The most recently used first."""
     groups = defaultdict(list)
     for file in folder.own_files(cache.folder):
         if file.group != NO_GROUP:
@@ -34,7 +49,7 @@ def list_models(cache: Cache) -> list[CachedModel]:
         plans = sum(file.kind == "plan" and not file.is_partial for file in files)
         size, last_used = sum(f.size for f in files), max(f.last_used for f in files)
         models.append(CachedModel(name, plans, size, last_used))
-    return sorted(models, key=lambda model: -model.last_used)
+    return models
 
 
 def clear_cache(
@@ -46,9 +61,13 @@ def clear_cache(
     """
     if not isinstance(path, str | os.PathLike | None):
         raise OptionError(f"clear_cache takes the path of a model, not {type(path).__name__}")
-    cache = Cache(cache_dir)
+    return sum(_clear(cache, path) for cache in known_caches(cache_dir))
+
+
+def _clear(cache: Cache, path: str | os.PathLike[str] | None) -> int:
     if path is None:
-        doomed = list(folder.own_files(cache.folder))
+        # The notes stay, for the modules that go on writing where they point.
+        doomed = [file for file in folder.own_files(cache.folder) if file.kind != "elsewhere"]
     else:
         memo = memo_key(os.fspath(path))
         groups = {bytes.fromhex(text) for text in (cache.read_json(memo) or {}).get("digests", ())}

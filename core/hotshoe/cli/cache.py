@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hotshoe.cache import Cache
-from hotshoe.cache.upkeep import clear_cache, list_models
+from hotshoe.cache.upkeep import clear_cache, known_caches, list_models
 from hotshoe.report import table
 
 app = typer.Typer(help="Look at the compile cache, or clear it.", no_args_is_help=True)
@@ -24,8 +23,8 @@ def _mebibytes(size: int) -> str:
 @app.command("list")
 def show(cache_dir: CacheDir = None) -> None:
     """List the cached models, the most recently used first."""
-    cache = Cache(cache_dir)
-    models = list_models(cache)
+    found = {cache.folder: list_models(cache) for cache in known_caches(cache_dir)}
+    models = sorted((m for listed in found.values() for m in listed), key=lambda m: -m.last_used)
     rows = [
         (
             m.name,
@@ -37,7 +36,8 @@ def show(cache_dir: CacheDir = None) -> None:
     ]
     if rows:
         print(table(("Model", "Plans", "Size", "Last used"), rows) + "\n")
-    print(f"{_mebibytes(sum(model.size for model in models))} in {cache.folder}")
+    for folder, listed in found.items():
+        print(f"{_mebibytes(sum(model.size for model in listed))} in {folder}")
 
 
 @app.command()

@@ -12,6 +12,7 @@ import pluggy
 if TYPE_CHECKING:
     from hotshoe.graph import Node
     from hotshoe.passes import Pass
+    from hotshoe.plugins.python_runtime import PythonRuntime
 
 hookspec = pluggy.HookspecMarker("hotshoe")
 hookimpl = pluggy.HookimplMarker("hotshoe")
@@ -21,10 +22,12 @@ Options = Mapping[str, bool | int | str]
 
 
 class BackendSpec(NamedTuple):
-    library: str | os.PathLike[str]
-    """The absolute path of the native half."""
+    runtime: str | os.PathLike[str] | PythonRuntime
+    """The absolute path of the native half, or what stands in for one."""
     max_nodes: int | None = None
     """The most nodes in a partition. With 1 the core plans all the memory between nodes."""
+    cache_dir_option: str = ""
+    """The key of a string option that, when set, is the module's `cache_dir`."""
 
 
 class Partition(NamedTuple):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from hotshoe.errors import MissingOptionError, OptionError, OptionTypeError
 from hotshoe.native import ffi, lib, new_sized, text
 from hotshoe.options import OptionValue, checked_key, checked_value, os_bytes
+from hotshoe.plugins.hooks import Options
 
 _TYPES = {bool: lib.HS_OPTION_BOOL, int: lib.HS_OPTION_INT, str: lib.HS_OPTION_STRING}
 _ERRORS = {lib.HS_NOT_FOUND: MissingOptionError, lib.HS_WRONG_TYPE: OptionTypeError}
@@ -55,6 +57,11 @@ def from_native(option: Any) -> OptionValue:
     if option.type == lib.HS_OPTION_STRING:
         return str(ffi.string(option.text), "utf-8", "surrogateescape")
     return bool(option.number) if option.type == lib.HS_OPTION_BOOL else int(option.number)
+
+
+def to_mapping(options: Any) -> Options:
+    items = options.items[0 : options.count]
+    return MappingProxyType({text(item.key): from_native(item) for item in items})
 
 
 def call(function: Callable[..., int], *arguments: object) -> None:

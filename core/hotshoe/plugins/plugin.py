@@ -7,7 +7,6 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from functools import reduce
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import pluggy
@@ -15,7 +14,7 @@ import pluggy
 from hotshoe.cache.builds import build_of
 from hotshoe.digest import digest
 from hotshoe.errors import BackendError, BackendUnavailableError, HotshoeError
-from hotshoe.native import cpu_signature, ffi, lib, new_sized, text
+from hotshoe.native import cpu_signature, ffi, interruptions, lib, new_sized, text
 from hotshoe.options import OptionValue, checked_key, os_bytes
 from hotshoe.plugins import native_options
 from hotshoe.plugins.discovery import PORTABLE, BackendInfo
@@ -57,10 +56,12 @@ class Plugin:
         self.spec: BackendSpec = self._hooks.hotshoe_backend()
         if self._implements("hotshoe_passes"):
             self._check_passes()
-        self.table = self._open_library()
+        self.table = self._register()
         self.option_specs = native_options.declared(self.table)
-        code = getattr(module, "__path__", None) or [module.__file__ or ""]
-        self._build = digest(info, build_of(*code, os.fspath(self.spec.library)))
+        code = [*(getattr(module, "__path__", None) or [module.__file__ or ""])]
+        if isinstance(self.spec.runtime, str | os.PathLike):
+            code.append(os.fspath(self.spec.runtime))
+        self._build = digest(info, build_of(*code))
 
     def _implements(self, hook: str) -> bool:
         return bool(getattr(self._hooks, hook).get_hookimpls())
@@ -70,13 +71,18 @@ class Plugin:
 
         PassManager(pipeline(self.hook("hotshoe_passes")() or ()))
 
-    def _open_library(self) -> Any:
+    def _register(self) -> Any:
         table, error = ffi.new("HsBackend **"), new_sized("HsError")
+        runtime, name = self.spec.runtime, os_bytes(self.name)
         if self.name == PORTABLE:
-            status = lib.hs_open_portable(table, error)
+            status = lib.hs_enter_plugin(lib.hs_portable_entry, name, table, error)
+        elif isinstance(runtime, str | os.PathLike):
+            status = lib.hs_open_plugin(os.fsencode(runtime), name, table, error)
         else:
-            path = os.fsencode(self.spec.library)
-            status = lib.hs_open_plugin(path, os_bytes(self.name), table, error)
+            from hotshoe.plugins.callbacks import CallbackTable
+
+            self._callbacks = CallbackTable(self.name, runtime)
+            status = lib.hs_enter_plugin(self._callbacks.entry, name, table, error)
         if status:
             raise BackendError(text(error.message) or f"its entry function gave status {status}")
         return table[0]
@@ -122,20 +128,18 @@ class Plugin:
         for key, value in overrides.items():
             option = native_options.to_native(key, value)
             native_options.call(lib.hs_override_option, self.table, settled, option)
-        options = {
-            text(item.key): native_options.from_native(item)
-            for item in settled.items[0 : settled.count]
-        }
+        options = native_options.to_mapping(settled)
 
         device, error = new_sized("HsDevice"), new_sized("HsError")
         if status := self.table.probe(self.table.context, settled, device, error):
+            interruptions.raise_kept()
             cause = text(error.message) or f"its probe gave status {status}"
             raise BackendUnavailableError(f"backend {self.name!r} cannot run here: {cause}")
         keyed = [item for item in options.items() if self.option_specs[item[0]].is_in_cache_key]
         return Backend(
             self.name,
             self,
-            MappingProxyType(options),
+            options,
             settled,
             device.rank,
             bool(device.flags & lib.HS_DEVICE_EMULATED),

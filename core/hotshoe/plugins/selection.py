@@ -33,6 +33,12 @@ class Selection(NamedTuple):
     skipped: tuple[Skipped, ...]
     ignored_options: dict[str, tuple[str, ...]]
 
+    @property
+    def cache_dir(self) -> str:
+        """Where a backend's option puts the cache, if one does."""
+        places = (b.options.get(b.plugin.spec.cache_dir_option) for b in self.backends)
+        return str(next(filter(None, places), ""))
+
     def names(self, backend: str) -> bool:
         """Whether the caller asked for this backend. "auto" asks for every usable one."""
         return self.choice in (AUTO, backend) or (

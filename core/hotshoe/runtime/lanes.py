@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hotshoe.errors import BackendError, HotshoeError
-from hotshoe.native import error_type, ffi, lib, text
+from hotshoe.native import error_type, ffi, interruptions, lib, text
 from hotshoe.planning.plan import Plan
 from hotshoe.runtime.weights import WeightRequests, WeightStore
 from hotshoe.signature import DType
@@ -71,6 +71,7 @@ class Lane:
             lib.hs_plan_destroy(oldest.handle)
 
     def error(self, status: int, plan: Plan) -> HotshoeError:
+        interruptions.raise_kept()
         message = text(self.failure.error.message) or f"it gave status {status}"
         if self.failure.step >= 0:
             backend, node = plan.summary().steps[self.failure.step]

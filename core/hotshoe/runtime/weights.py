@@ -12,7 +12,7 @@ import numpy as np
 from hotshoe.cache import Cache, Key
 from hotshoe.cache.builds import core_build
 from hotshoe.digest import digest
-from hotshoe.native import ffi, lib
+from hotshoe.native import ffi, interruptions, lib
 from hotshoe.native.memory import Block
 from hotshoe.planning.plan import Plan
 from hotshoe.plugins.plugin import Backend
@@ -50,19 +50,14 @@ class WeightRequests:
         self._store, self._plan = store, plan
         self.blocks: list[Block] = []
         self.has_stored = False
-        self.failure: BaseException | None = None
 
     def serve(self, create: Callable[[Any], int]) -> int:
-        """Calls `create` with an HsWeightSource, and raises whatever serving it raised."""
+        """Calls `create` with an HsWeightSource."""
         _serving.requests = self
         try:
-            status = create(_SOURCE[0])
+            return create(_SOURCE[0])
         finally:
             _serving.requests = None
-        failure, self.failure = self.failure, None
-        if failure and status:
-            raise failure
-        return status
 
     def _give(self, block: Block, data: Any) -> int:
         self.blocks.append(block)
@@ -112,17 +107,13 @@ class WeightRequests:
 _serving = threading.local()
 
 
-def _keep_failure(_type: object, error: BaseException, _traceback: object) -> None:
-    _serving.requests.failure = _serving.requests.failure or error
-
-
 def _callback(name: str, signature: Any) -> Any:
     method = getattr(WeightRequests, name)
     return ffi.callback(
         signature,
         lambda _, *arguments: method(_serving.requests, *arguments),
         error=lib.HS_INTERNAL,
-        onerror=_keep_failure,
+        onerror=interruptions.keep,
     )
 
 

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "dispatch.h"
-#include "portable.h"
 
 const HsHost *portable_host;
 
@@ -172,7 +171,7 @@ static const HsBackend backend = {
     .destroy = destroy,
 };
 
-HsStatus hs_portable_entry(const HsHost *host, HsError *error) {
+HS_EXPORT HsStatus hs_portable_entry(const HsHost *host, HsError *error) {
   HS_TRY(hs_register(host, &backend, error));
   portable_host = host;
   return HS_OK;

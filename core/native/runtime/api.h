@@ -9,8 +9,12 @@
 
 /* ---- Backends ---- */
 
-HsStatus hs_open_portable(const HsBackend **backend, HsError *error);
-/* Opens a plugin library by its absolute path. It must register a backend called `name`. */
+/* The core's own backend is linked in, and registers as any plugin does. */
+HsStatus hs_portable_entry(const HsHost *host, HsError *error);
+/* Calls an entry function, which must register a backend called `name`. */
+HsStatus hs_enter_plugin(HsPluginEntry entry, const char *name, const HsBackend **backend,
+                         HsError *error);
+/* The same for the entry function of the library at an absolute path. */
 HsStatus hs_open_plugin(const char *path, const char *name, const HsBackend **backend,
                         HsError *error);
 void hs_set_logger(void (*log)(int32_t level, const char *backend, const char *message));

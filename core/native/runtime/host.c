@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 #include <stddef.h>
 
-#include "../portable/portable.h"
 #include "hotshoe/plugin.h"
 #include "memory.h"
 #include "pool.h"
@@ -77,8 +76,8 @@ static HsStatus register_backend(const HsBackend *backend, HsError *error) {
   return HS_OK;
 }
 
-static HsStatus enter(HsPluginEntry entry, const char *name, const HsBackend **backend,
-                      HsError *error) {
+HsStatus hs_enter_plugin(HsPluginEntry entry, const char *name, const HsBackend **backend,
+                         HsError *error) {
   expected.name = name;
   expected.backend = NULL;
   HsStatus status = entry(&host, error);
@@ -88,10 +87,6 @@ static HsStatus enter(HsPluginEntry entry, const char *name, const HsBackend **b
   if (*backend) return HS_OK;
   return hs_fail(error, HS_NOT_FOUND, "the plugin's library registered no backend named '%s'",
                  name);
-}
-
-HsStatus hs_open_portable(const HsBackend **backend, HsError *error) {
-  return enter(hs_portable_entry, "portable", backend, error);
 }
 
 HsStatus hs_open_plugin(const char *path, const char *name, const HsBackend **backend,
@@ -104,7 +99,7 @@ HsStatus hs_open_plugin(const char *path, const char *name, const HsBackend **ba
   HsPluginEntry entry;
   *(void **)&entry = dlsym(library, "hotshoe_plugin_entry");
   if (!entry) return hs_fail(error, HS_NOT_FOUND, "%s does not export hotshoe_plugin_entry", path);
-  return enter(entry, name, backend, error);
+  return hs_enter_plugin(entry, name, backend, error);
 }
 
 void hs_set_logger(void (*log)(int32_t, const char *, const char *)) { logger = log; }

@@ -1,0 +1,18 @@
+"""Carries an exception from a callback, through the C that called it, to the Python outside."""
+
+from __future__ import annotations
+
+import threading
+
+_kept = threading.local()
+
+
+def keep(_type: object, error: BaseException, _traceback: object) -> None:
+    """For cffi's `onerror`. The callback then gives a failing status."""
+    vars(_kept).setdefault("error", error)
+
+
+def raise_kept() -> None:
+    """Call it when C has failed, since the cause may be a kept exception."""
+    if "error" in vars(_kept):
+        raise vars(_kept).pop("error")

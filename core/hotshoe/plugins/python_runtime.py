@@ -1,0 +1,80 @@
+"""For a vendor's runtime that only Python can reach: what stands in for a native half."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from hotshoe.plugins.hooks import Options
+from hotshoe.signature import Array, DType
+
+
+class Option(NamedTuple):
+    """Declares an option. Its type is that of its default."""
+
+    key: str
+    default: bool | int | str
+    help: str
+    choices: Sequence[str] = ()
+    limits: tuple[int, int] = (0, 0)
+    """The range of an int, inclusive. Both 0: any value."""
+    run_time_only: bool = False
+    """It changes neither blobs nor packed weights, so it stays out of the cache key."""
+
+
+class Device(NamedTuple):
+    description: str
+    rank: int
+    """A higher one is preferred by "auto". portable has 0, and XNNPACK 100."""
+    is_emulated: bool = False
+    identity: str = ""
+    """Whatever makes cached blobs or packed weights unfit when it changes, such as a version."""
+
+
+class TensorType(NamedTuple):
+    dtype: DType
+    shape: tuple[int, ...]
+
+
+class Step(Protocol):
+    """One lowered partition. Its methods are for use during `init` alone."""
+
+    blob: bytes
+    inputs: list[TensorType]
+    outputs: list[TensorType]
+    weights: list[TensorType]
+    options: Options
+    threads: int
+
+    def read_weight(self, index: int) -> Array:
+        """A copy. Call it only while packing: the core may have to read the model again."""
+
+    def packed(self, pack: Callable[[], bytes]) -> memoryview:
+        """What `pack` makes of this blob and these weights, from the cache if it is there.
+
+        The view is valid until the executable is closed.
+        """
+
+
+class Executable(Protocol):
+    """No two calls on one executable overlap, but they may come from different threads."""
+
+    def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        """Fills `outputs`. The arrays are the core's memory, and valid during this call alone."""
+
+    def close(self) -> None: ...
+
+
+class PythonRuntime(Protocol):
+    """The core fills the C ABI's table with calls to it, so hotshoe/backend.h's rules hold.
+
+    An exception becomes a status and a message. From `probe` it means "cannot run here".
+    """
+
+    @property
+    def options(self) -> Sequence[Option]: ...
+
+    def probe(self, options: Options) -> Device:
+        """Keep it cheap: "auto" calls it at each load."""
+
+    def init(self, step: Step) -> Executable: ...

@@ -1,0 +1,59 @@
+"""What the shared tests need to know about each backend: tests/backends/NAME.toml."""
+
+import importlib
+import os
+import platform
+import tomllib
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+import hotshoe
+from hotshoe.cache import Cache
+from hotshoe.graph import OPERATORS
+from hotshoe.plugins.selection import select
+
+
+class Profile(NamedTuple):
+    name: str
+    tolerance: float
+    """For one operator in float32, as a share of the largest value."""
+    install: str = ""
+    """What to install where it is not usable."""
+    machines: tuple[str, ...] = ("x86_64", "aarch64")
+    """Where CI must not skip it."""
+    share_of_examples: float = 1
+    """Less for a backend that is slow to compile."""
+    keeps_extremes: bool = False
+    """Whether it promises float32's range and accuracy, and its NaN and infinities."""
+    variants: tuple[dict, ...] = ({},)
+    """The sets of options to test the operators with."""
+
+    @property
+    def operators(self):
+        if self.name == "portable":
+            return OPERATORS.keys()
+        return importlib.import_module(f"hotshoe_{self.name}.support").OPERATORS
+
+
+PROFILES = {
+    path.stem: Profile(path.stem, **tomllib.loads(path.read_text()))
+    for path in sorted((Path(__file__).parents[1] / "backends").glob("*.toml"))
+}
+
+
+def require(name, options=None):
+    """Skips the test if the backend is not usable, or fails it where CI must have the backend."""
+    profile = PROFILES[name]
+    try:
+        select(name, {name: options or {}}, Cache(None))
+    except hotshoe.BackendUnavailableError as error:
+        if (
+            os.environ.get("HOTSHOE_TEST_EVERYTHING")
+            and platform.machine() in profile.machines
+            and not options
+        ):
+            raise
+        pytest.skip(str(error) if options else f"{name} is not usable; {profile.install}")
+    return name
