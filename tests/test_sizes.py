@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hotshoe.graph.sizes import SizeTable, same, value_of
-from hotshoe.planning.memory import Arena
+from hotshoe.plugins import Arena
 
 OPERATIONS = [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, min, max]
 STEPS = st.lists(

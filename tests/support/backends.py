@@ -29,6 +29,8 @@ class Profile(NamedTuple):
     """Whether it promises float32's range and accuracy, and its NaN and infinities."""
     variants: tuple[dict, ...] = ({},)
     """The sets of options to test the operators with."""
+    defaults: tuple[dict, ...] = ()
+    """Options for every test, such as a validation that fails on any complaint."""
 
     @property
     def operators(self):
@@ -47,6 +49,8 @@ def require(name, options=None):
     """Skips the test if the backend is not usable, or fails it where CI must have the backend."""
     profile = PROFILES[name]
     try:
+        for key, value in (item for table in profile.defaults for item in table.items()):
+            hotshoe.set_option(name, key, value)
         select(name, {name: options or {}}, Cache(None))
     except hotshoe.BackendUnavailableError as error:
         if (

@@ -2,46 +2,15 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from math import prod
 
 from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node
-from hotshoe.plugins import Partition
+from hotshoe.plugins import Arena, Partition
 
 _ALIGNMENT = 64
 _LARGEST_TENSOR = 1 << 46
-
-
-class Arena:
-    def __init__(self) -> None:
-        self.size = 0
-        self._gaps: list[tuple[int, int]] = []
-
-    def take(self, size: int) -> int:
-        """The smallest gap that fits, or else the end."""
-        fitting = [
-            (end - start, i) for i, (start, end) in enumerate(self._gaps) if end - start >= size
-        ]
-        if fitting:
-            index = min(fitting)[1]
-            start, end = self._gaps[index]
-            self._gaps[index : index + 1] = [(start + size, end)] if start + size < end else []
-            return start
-        ends_in_gap = self._gaps and self._gaps[-1][1] == self.size
-        start = self._gaps.pop()[0] if ends_in_gap else self.size
-        self.size = start + size
-        return start
-
-    def give_back(self, start: int, size: int) -> None:
-        end, index = start + size, bisect_left(self._gaps, (start, start))
-        if index < len(self._gaps) and self._gaps[index][0] == end:
-            end = self._gaps.pop(index)[1]
-        if index and self._gaps[index - 1][1] == start:
-            index -= 1
-            start = self._gaps.pop(index)[0]
-        self._gaps.insert(index, (start, end))
 
 
 def _room(node: Node) -> int:

@@ -1,9 +1,19 @@
 """What a plugin's Python half uses. docs/architecture.md says how the parts fit."""
 
-from hotshoe.plugins.hooks import BackendSpec, Options, Partition, Program, hookimpl, pack_words
+from hotshoe.plugins.arena import Arena
+from hotshoe.plugins.hooks import (
+    BackendSpec,
+    Options,
+    Partition,
+    Program,
+    find_library,
+    hookimpl,
+    pack_words,
+)
 from hotshoe.plugins.python_runtime import Device, Executable, Option, PythonRuntime, Step
 
 __all__ = [
+    "Arena",
     "BackendSpec",
     "Device",
     "Executable",
@@ -13,6 +23,7 @@ __all__ = [
     "Program",
     "PythonRuntime",
     "Step",
+    "find_library",
     "hookimpl",
     "pack_words",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import pluggy
@@ -43,6 +43,12 @@ class Program(NamedTuple):
     """What the native half's `init` gets."""
     weights: Sequence[Node] = ()
     """The constants that it may ask the weight store for, by their index here."""
+
+
+def find_library(package_path: Iterable[str], name: str) -> str:
+    """A library in a package's `__path__`, which has several folders in an editable install."""
+    paths = [os.path.join(folder, name) for folder in package_path]
+    return os.path.abspath(next(filter(os.path.exists, paths), paths[0]))
 
 
 def pack_words(words: Sequence[int | float]) -> bytes:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 
-from hotshoe.plugins import BackendSpec, Options, Partition, Program, hookimpl
+from hotshoe.plugins import BackendSpec, Options, Partition, Program, find_library, hookimpl
 from hotshoe_xnnpack.support import reason_to_decline
 
 if TYPE_CHECKING:
@@ -17,9 +16,7 @@ _MAX_NODES = 400
 
 @hookimpl
 def hotshoe_backend() -> BackendSpec:
-    # An editable install keeps the library in another folder of the package than this file.
-    paths = [os.path.join(folder, "libhotshoe_xnnpack.so") for folder in __path__]
-    return BackendSpec(os.path.abspath(next(filter(os.path.exists, paths), paths[0])), _MAX_NODES)
+    return BackendSpec(find_library(__path__, "libhotshoe_xnnpack.so"), _MAX_NODES)
 
 
 @hookimpl

@@ -1,0 +1,66 @@
+"""Which nodes the Vulkan backend takes."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hotshoe.graph import Node
+
+MAX_RANK = 6
+
+# The shaders number these in this order: the first two from 1, the last from 0.
+UNARY = (
+    *("clamp", "abs", "neg", "floor", "ceil", "round", "sqrt", "exp", "log", "tanh", "sigmoid"),
+    *("erf", "gelu", "gelu_tanh", "hardswish", "leaky_relu", "elu"),
+)
+BINARY = ("add", "sub", "mul", "div", "max", "min")
+LINES = ("reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "softmax", "layer_norm")
+
+CONVOLUTIONS = ("conv", "conv_transpose")
+_MOVEMENT = ("reshape", "transpose", "slice", "expand", "concat", "pad")
+_LAYERS = ("matmul", "attention", "max_pool", "avg_pool")
+OPERATORS = frozenset((*UNARY, *BINARY, *LINES, *CONVOLUTIONS, *_MOVEMENT, *_LAYERS))
+
+
+def has_packed_weights(node: Node) -> bool:
+    is_layer = node.op in CONVOLUTIONS or (node.op == "matmul" and node.inputs[1].rank == 2)
+    return is_layer and all(x.constant for x in node.inputs[1:])
+
+
+def is_depthwise(node: Node) -> bool:
+    return node.op == "conv" and node.attrs["groups"] == node.shape[3] == node.inputs[0].shape[3]
+
+
+def _largest_binding(node: Node) -> int:
+    """In elements. Packed weights can be split by their columns, in fours."""
+    counts = [prod(node.shape), prod(node.inputs[0].shape)]
+    if has_packed_weights(node):
+        groups, columns = node.attrs.get("groups", 1), node.shape[-1]
+        rows = prod(node.inputs[1].shape) // columns + 1
+        return int(max(*counts, rows * (columns if is_depthwise(node) else groups * 4)))
+    counts += [prod(x.shape) for x in node.inputs[1:]]
+    if node.op == "attention":
+        counts.append(prod(node.shape[:-1]) * node.inputs[1].shape[-2])
+    if node.op == "matmul":  # An operand that is broadcast in part is expanded first.
+        partial = [x for x in node.inputs[:2] if prod(x.shape[:-2]) != 1]
+        counts += [prod(node.shape[:-2]) * prod(x.shape[-2:]) for x in partial]
+    return int(max(counts))
+
+
+def reason_to_decline(node: Node, largest_tensor: int) -> str | None:
+    if node.op not in OPERATORS:
+        return f"it has no {node.op}"
+    for x in (node, *node.inputs):
+        if x.dtype != "float32":
+            return f"it computes in float32, not {x.dtype}"
+        if x.rank > MAX_RANK:
+            return f"its limit is rank {MAX_RANK}"
+        if 0 in x.shape:
+            return "an operand is empty"
+    if node.op in CONVOLUTIONS and not has_packed_weights(node):
+        return "its weights are not constant"
+    if 4 * _largest_binding(node) > largest_tensor // 256 * 256:
+        return "a tensor is larger than the option 'largest_tensor'"
+    return None

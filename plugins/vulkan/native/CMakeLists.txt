@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.20)
+project(hotshoe_vulkan LANGUAGES C)
+
+set(HOTSHOE_NATIVE "${CMAKE_CURRENT_SOURCE_DIR}/../../../core/native"
+    CACHE PATH "The folder with Hotshoe's include/ and cmake/")
+include("${HOTSHOE_NATIVE}/cmake/Defaults.cmake")
+find_package(Threads REQUIRED)
+
+find_path(VULKAN_HEADERS vulkan/vulkan_core.h HINTS "$ENV{VULKAN_SDK}/include")
+find_program(GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin")
+if(NOT VULKAN_HEADERS OR NOT GLSLC)
+  message(FATAL_ERROR "hotshoe-vulkan needs the Vulkan headers and glslc. On Debian or Ubuntu:\n"
+                      "  apt-get install libvulkan-dev glslc")
+endif()
+
+set(includes shaders/common.glsl shaders/product.glsl)
+foreach(shader map window lines product_registers product_shared)
+  add_custom_command(OUTPUT ${shader}.inc
+    COMMAND "${GLSLC}" --target-env=vulkan1.1 -Werror -mfmt=c
+            "${CMAKE_CURRENT_SOURCE_DIR}/shaders/${shader}.comp" -o ${shader}.inc
+    DEPENDS shaders/${shader}.comp ${includes}
+    VERBATIM)
+  list(APPEND compiled_shaders "${CMAKE_CURRENT_BINARY_DIR}/${shader}.inc")
+endforeach()
+
+add_library(hotshoe_vulkan SHARED
+  backend.c buffers.c device.c instance.c pipelines.c session.c step.c weights.c ${compiled_shaders})
+target_include_directories(hotshoe_vulkan PRIVATE "${HOTSHOE_NATIVE}/include" "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(hotshoe_vulkan SYSTEM PRIVATE "${VULKAN_HEADERS}")
+# The loader is opened on demand, so the plugin loads, and can say what is missing, without it.
+target_link_libraries(hotshoe_vulkan PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+install(TARGETS hotshoe_vulkan LIBRARY DESTINATION hotshoe_vulkan)
