@@ -1,0 +1,91 @@
+"""ONNX Runtime sessions that run on HTP and nowhere else."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from functools import cache
+from typing import Any
+
+from hotshoe import BackendUnavailableError, UnsupportedError
+from hotshoe.plugins import Options
+from hotshoe_qnn import device
+from hotshoe_qnn.banner import banner_logged
+from hotshoe_qnn.options import SOC_MODELS
+
+# ONNX Runtime reads this as it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+import onnxruntime_qnn
+
+_ERRORS_ONLY = 3
+
+# QNN's compiler and its set-up of a device have state that all sessions share.
+_lock = threading.Lock()
+
+
+def _listed_devices() -> list[Any]:
+    name = onnxruntime_qnn.get_ep_name()
+    return [each for each in onnxruntime.get_ep_devices() if each.ep_name == name]
+
+
+@cache
+def _htp() -> Any:
+    try:
+        # This handle is never closed, so no later session loads the library, and prints, again.
+        with banner_logged():
+            ctypes.CDLL(device.library_path(device.HTP_LIBRARY))
+        # The application may have registered it already, and a second time is an error.
+        if not _listed_devices():
+            onnxruntime.register_execution_provider_library(
+                onnxruntime_qnn.get_ep_name(), device.library_path(device.PROVIDER_LIBRARY)
+            )
+    except Exception as error:
+        raise BackendUnavailableError(f"QNN does not load: {error}; {device.REINSTALL}") from error
+    if not (listed := _listed_devices()):
+        raise BackendUnavailableError("QNN finds no device on this machine")
+    return max(listed, key=lambda each: each.device.type == onnxruntime.OrtHardwareDeviceType.NPU)
+
+
+def _settings(options: Options) -> Any:
+    provider = {
+        "backend_path": device.library_path(device.HTP_LIBRARY),
+        "htp_performance_mode": str(options["performance_mode"]),
+    }
+    if soc := device.target_soc(options):
+        provider["soc_model"] = str(SOC_MODELS[soc])
+    if options["vtcm_mb"]:
+        provider["vtcm_mb"] = str(options["vtcm_mb"])
+    settings = onnxruntime.SessionOptions()
+    settings.log_severity_level = _ERRORS_ONLY
+    # The core has optimized the graph, and ONNX Runtime's own pool would have no work.
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings.intra_op_num_threads = 1
+    settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    settings.add_provider_for_devices([_htp()], provider)
+    return settings
+
+
+def compile_context(model: bytes, options: Options) -> bytes:
+    """An ONNX model of one node that holds QNN's context binary."""
+    with _lock:
+        settings = _settings(options)
+        try:
+            compiler = onnxruntime.ModelCompiler(
+                settings, model, embed_compiled_data_into_model=True
+            )
+            return bytes(compiler.compile_to_bytes())
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise UnsupportedError(
+                "HTP cannot compile this partition; try another 'soc' or 'vtcm_mb', smaller "
+                f"inputs or another backend. QNN says: {error}"
+            ) from error
+
+
+def open_session(context: bytes, options: Options) -> Any:
+    with _lock:
+        return onnxruntime.InferenceSession(context, _settings(options), enable_fallback=False)

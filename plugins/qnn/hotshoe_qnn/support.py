@@ -1,0 +1,114 @@
+"""Which nodes HTP takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hotshoe_qnn.hazards import hazard
+
+if TYPE_CHECKING:
+    from hotshoe.graph import Node
+
+_MAX_RANK = 4
+_MAX_RANKS = dict.fromkeys(("reshape", "transpose", "slice", "concat"), 5)
+
+# By their ONNX names. These have the same attributes there.
+DIRECT = {
+    "abs": "Abs",
+    "neg": "Neg",
+    "exp": "Exp",
+    "tanh": "Tanh",
+    "sigmoid": "Sigmoid",
+    "gelu": "Gelu",
+    # The two differ by less than 5e-4, which is within float16's rounding.
+    "gelu_tanh": "Gelu",
+    "hardswish": "HardSwish",
+    "add": "Add",
+    "sub": "Sub",
+    "mul": "Mul",
+    "max": "Max",
+    "min": "Min",
+    "softmax": "Softmax",
+    "concat": "Concat",
+}
+REDUCTIONS = {
+    "reduce_sum": "ReduceSum",
+    "reduce_mean": "ReduceMean",
+    "reduce_max": "ReduceMax",
+    "reduce_min": "ReduceMin",
+}
+
+_REFUSALS = {
+    **dict.fromkeys(
+        ("floor", "ceil", "round", "sign", "mod", "fmod", "equal", "less", "less_equal"),
+        "it is discontinuous, so rounding to float16 would change its result",
+    ),
+    **dict.fromkeys(("argmax", "argmin"), "rounding to float16 would make ties"),
+    **dict.fromkeys(("sin", "cos", "atan"), "HTP gets it wrong for large arguments"),
+    **dict.fromkeys(
+        ("gather", "gather_elements", "gather_nd", "scatter_nd"),
+        "HTP cuts int64 indices to 32 bits",
+    ),
+    "softplus": "HTP's is off by 1% near zero",
+    "isnan": "HTP turns NaN into a number",
+    "erf": "HTP has erf only as a part of gelu",
+}
+
+
+def _convolution(node: Node) -> str | None:
+    if not all(x.constant for x in node.inputs[1:]):
+        return "its weights are not constant"
+    return None
+
+
+def _deconvolution(node: Node) -> str | None:
+    if node.attrs["groups"] != 1 or node.attrs["dilations"] != (1, 1):
+        return "it is grouped or dilated"
+    if any(e >= s for e, s in zip(node.attrs["extra"], node.attrs["strides"], strict=True)):
+        return "its output padding is not below its stride"
+    return _convolution(node)
+
+
+def _pool(node: Node) -> str | None:
+    if node.attrs["dilations"] != (1, 1):
+        return "it is dilated"
+    if any(p >= size for p, size in zip(node.attrs["pads"], node.attrs["window"] * 2, strict=True)):
+        return "a window lies wholly in the padding"
+    if node.op == "avg_pool" and node.attrs["pads"][:2] != node.attrs["pads"][2:]:
+        return "HTP crashes or gets it wrong with uneven padding"
+    return None
+
+
+_LIMITS: dict[str, Callable[[Node], str | None]] = {
+    "conv": _convolution,
+    "conv_transpose": _deconvolution,
+    "max_pool": _pool,
+    "avg_pool": _pool,
+    "slice": lambda node: None if min(node.attrs["steps"], default=0) > 0 else "it runs backwards",
+    "pad": lambda node: None if node.inputs[1].constant else "its fill value is not constant",
+}
+_UNLIMITED = (
+    *("clamp", "elu", "leaky_relu", "sqrt", "log", "div"),
+    *("reshape", "expand", "transpose", "layer_norm", "matmul", "attention"),
+)
+OPERATORS = frozenset((*DIRECT, *REDUCTIONS, *_LIMITS, *_UNLIMITED))
+
+
+def reason_to_decline(node: Node) -> str | None:
+    if node.op not in OPERATORS:
+        return _REFUSALS.get(node.op, f"it has no {node.op}")
+    for x in (node, *node.inputs):
+        if x.dtype == np.int64:
+            return "HTP cuts int64 to 32 bits"
+        if x.dtype != np.float32:
+            return f"it takes float32, not {x.dtype}"
+        if x.rank > (most := _MAX_RANKS.get(node.op, _MAX_RANK)):
+            return f"its limit is rank {most}"
+        if 0 in x.shape:
+            return "an operand is empty"
+    if all(x.constant for x in node.inputs):
+        return "all its operands are constant"
+    return (_LIMITS[node.op](node) if node.op in _LIMITS else None) or hazard(node)
