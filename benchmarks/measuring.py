@@ -15,11 +15,11 @@ TOLERANCE = 1e-4
 _PAUSE_SECONDS = 0.25
 
 
-def checked_error(name: str, result: Any, expected: Any) -> float:
+def checked_error(name: str, result: Any, expected: Any, limit: float = TOLERANCE) -> float:
     """The largest difference, as a share of the largest output. A wrong result ends the run."""
     error = float(np.abs(result - expected).max() / np.abs(expected).max())
-    if result.shape != expected.shape or not error <= TOLERANCE:
-        raise SystemExit(f"{name} is wrong: its error is {error:.1e}, and the limit is {TOLERANCE}")
+    if result.shape != expected.shape or not error <= limit:
+        raise SystemExit(f"{name} is wrong: its error is {error:.1e}, and the limit is {limit}")
     return error
 
 

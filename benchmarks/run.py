@@ -11,6 +11,7 @@ from importlib.metadata import version
 import overhead
 import serving
 import speed
+import vendors
 from models import MODELS
 
 
@@ -22,14 +23,23 @@ def main() -> None:
         "lengths": lambda: serving.lengths(given.threads, given.rounds),
         "scaling": lambda: serving.scaling(given.threads, min(given.rounds, 3)),
         "leaks": lambda: serving.leaks(given.threads),
+        "vulkan": lambda: vendors.vulkan_speed(lighter, given.threads, min(given.rounds, 5)),
+        "vendors": lambda: vendors.accuracy(lighter, given.backends, given.threads),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument(
+        "--models", nargs="+", choices=MODELS, help="by default all; ViT only on the CPU"
+    )
+    parser.add_argument(
+        "--backends", nargs="+", default=["vulkan", "qnn", "coreai"], help="for `vendors`"
+    )
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=7)
     given = parser.parse_args()
-    models = [MODELS[name] for name in given.models]
+    models = [MODELS[name] for name in given.models or MODELS]
+    # A simulator would take very long over the largest model.
+    lighter = models if given.models else models[:-1]
 
     packages = ("hotshoe", "onnxruntime", "openvino", "executorch")
     print(", ".join(f"{name} {version(name)}" for name in packages))

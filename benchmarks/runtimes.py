@@ -49,7 +49,7 @@ def _executorch(model: Model, threads: int) -> Runner:
     return lambda feed: program.forward([torch.from_numpy(x) for x in feed.values()])[0].numpy()
 
 
-def _hotshoe(backend: str, model: Model, threads: int) -> Runner:
+def hotshoe_runner(backend: str, model: Model, threads: int) -> Runner:
     import hotshoe
 
     module = hotshoe.load(model.onnx(), backend, threads=threads)
@@ -62,5 +62,5 @@ RUNTIMES: dict[str, Callable[[Model, int], Runner]] = {
     ORACLE: _onnxruntime,
     "openvino": _openvino,
     "executorch": _executorch,
-    **{backend: partial(_hotshoe, backend) for backend in BACKENDS},
+    **{backend: partial(hotshoe_runner, backend) for backend in BACKENDS},
 }

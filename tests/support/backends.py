@@ -51,13 +51,13 @@ def require(name, options=None):
     try:
         for key, value in (item for table in profile.defaults for item in table.items()):
             hotshoe.set_option(name, key, value)
-        select(name, {name: options or {}}, Cache(None))
+        select(name, None, Cache(None))
     except hotshoe.BackendUnavailableError as error:
-        if (
-            os.environ.get("HOTSHOE_TEST_EVERYTHING")
-            and platform.machine() in profile.machines
-            and not options
-        ):
+        if os.environ.get("HOTSHOE_TEST_EVERYTHING") and platform.machine() in profile.machines:
             raise
-        pytest.skip(str(error) if options else f"{name} is not usable; {profile.install}")
+        pytest.skip(f"{str(error).partition(';')[0]}; {profile.install}")
+    try:
+        select(name, {name: options or {}}, Cache(None))
+    except hotshoe.BackendUnavailableError as error:  # Such as an instruction set that is lacking.
+        pytest.skip(str(error))
     return name

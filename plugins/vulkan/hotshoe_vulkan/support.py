@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from hotshoe.graph import Node
 
 MAX_RANK = 6
+# lavapipe silently ends a thread's loops after 65,535 steps, and a GPU's watchdog dislikes them.
+_MOST_STEPS = 60_000
 
 # The shaders number these in this order: the first two from 1, the last from 0.
 UNARY = (
@@ -49,6 +51,25 @@ def _largest_binding(node: Node) -> int:
     return int(max(counts))
 
 
+def _longest_loop(node: Node) -> int:
+    """How many steps one thread takes, at most."""
+    x = node.inputs[0]
+    if node.op in LINES:
+        is_reduction = node.op.startswith("reduce")
+        length = (
+            prod(x.shape) // prod(node.shape)
+            if is_reduction
+            else x.shape[node.attrs.get("axis", -1)]
+        )
+        return int(3 * length // 64)
+    if node.op in (*CONVOLUTIONS, "max_pool", "avg_pool"):
+        taps = prod(node.attrs.get("window") or node.inputs[1].shape[1:3])
+        return int(taps * (4 + (node.inputs[1].shape[3] // 2 if node.op in CONVOLUTIONS else 0)))
+    if node.op == "attention":
+        return int(max(node.inputs[1].shape[-2:]) // 2)
+    return int(x.shape[-1] // 2) if node.op == "matmul" else 0
+
+
 def reason_to_decline(node: Node, largest_tensor: int) -> str | None:
     if node.op not in OPERATORS:
         return f"it has no {node.op}"
@@ -61,6 +82,8 @@ def reason_to_decline(node: Node, largest_tensor: int) -> str | None:
             return "an operand is empty"
     if node.op in CONVOLUTIONS and not has_packed_weights(node):
         return "its weights are not constant"
+    if _longest_loop(node) > _MOST_STEPS:
+        return "it sums too many elements in one thread"
     if 4 * _largest_binding(node) > largest_tensor // 256 * 256:
         return "a tensor is larger than the option 'largest_tensor'"
     return None
