@@ -13,7 +13,6 @@ import sys
 import weakref
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -21,7 +20,7 @@ from hotshoe import BackendError
 
 _T = TypeVar("_T")
 
-# The release takes microseconds. This only keeps an SDK that leaks the loop from hanging its caller.
+# The release takes microseconds. This keeps an SDK that leaks the loop from hanging its caller.
 _PATIENCE_SECONDS = 10
 
 
@@ -29,7 +28,7 @@ class _Loop:
     """As much of an event loop as the SDK uses. A real one would need a thread and a socket."""
 
     def __init__(self) -> None:
-        self._ready: SimpleQueue[Callable[[], object]] = SimpleQueue()
+        self._wake_ups: SimpleQueue[None] = SimpleQueue()
 
     def get_debug(self) -> bool:
         return False
@@ -38,7 +37,9 @@ class _Loop:
         return asyncio.Future(loop=self)
 
     def call_soon_threadsafe(self, callback: Callable[..., object], *arguments: object) -> None:
-        self._ready.put(partial(callback, *arguments))
+        # It completes the future. Done here, as an interrupt could make the waiter lose it.
+        callback(*arguments)
+        self._wake_ups.put(None)
 
     def run_in_executor(self, _executor: None, job: Callable[[], _T]) -> asyncio.Future[_T]:
         future = self.create_future()
@@ -54,7 +55,7 @@ class _Loop:
                 return result
             while not awaited.done():
                 try:
-                    self._ready.get()()
+                    self._wake_ups.get()
                 except BaseException as interrupt:
                     # The SDK cannot cancel, so what a signal handler raises waits for the result.
                     interrupts.append(interrupt.with_traceback(None))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tempfile
 import weakref
@@ -15,6 +16,7 @@ from coreai.authoring import AIModelAsset
 from coreai.runtime import NDArray
 from numpy.typing import NDArray as Array
 
+from hotshoe import BackendError, InputError
 from hotshoe.plugins import Step
 from hotshoe_coreai import archive, authoring, lifetime
 from hotshoe_coreai.blocking import wait_for
@@ -23,6 +25,12 @@ from hotshoe_coreai.quiet import without_load_line
 
 _PREFIX = "hotshoe-coreai-"
 _ASSET = "partition.aimodel"
+_BAD_INDEX = re.compile(r"Index (-?\d+) is out of range \[-\d+, (\d+)\)")
+
+
+def _describe_index(index: int, size: int) -> str:
+    beyond = " (or one beyond it)" if index in (-(2**31), 2**31 - 1) else ""
+    return f"index {index}{beyond} is out of range for an axis of size {size}"
 
 
 def _packed_asset(step: Step) -> bytes:
@@ -67,7 +75,12 @@ class Function:
 
     def _run(self, inputs: Sequence[Array[Any]], outputs: Sequence[Array[Any]]) -> None:
         feed = {authoring.input_name(i): NDArray(np.atleast_1d(x)) for i, x in enumerate(inputs)}
-        results = wait_for(self._function(feed), "run a partition")
+        try:
+            results = wait_for(self._function(feed), "run a partition")
+        except BackendError as error:
+            if bad := _BAD_INDEX.search(str(error)):
+                raise InputError(_describe_index(int(bad[1]), int(bad[2]))) from None
+            raise
         for index, output in enumerate(outputs):
             result = results[authoring.output_name(index)].numpy()
             np.copyto(output, result.reshape(output.shape), casting="no")

@@ -1,7 +1,6 @@
 """Matrix products, convolutions, pooling and normalization, from the SDK's operators.
 
-Hotshoe's images are channels-last and Core AI's channels-first. The SDK's compiler folds the
-transposes of weights.
+Hotshoe's images are channels-last and Core AI's channels-first, so each side gets a transpose.
 """
 
 from __future__ import annotations
@@ -13,7 +12,8 @@ import numpy as np
 from coreai import authoring as ai
 from coreai.authoring import Value
 
-from hotshoe_coreai.tensors import Result, clamp, constant, like, pad, shape_of, unsigned
+from hotshoe_coreai.indexing import cut
+from hotshoe_coreai.tensors import Result, clamp, constant, like, pad, reshape, shape_of, unsigned
 
 _Sizes = Sequence[int]
 _Bounds = Sequence[float]
@@ -91,16 +91,14 @@ def conv_transpose(
 ) -> Value:
     # The SDK wants [input channels, output channels of a group, height, width].
     count, height, width, depth = shape_of(weight)
-    grouped = ai.reshape(weight, [groups, count // groups, height, width, depth])
+    grouped = reshape(weight, [groups, count // groups, height, width, depth])
     swapped = ai.transpose(grouped, unsigned([0, 4, 1, 2, 3]))
-    filters = ai.reshape(swapped, [groups * depth, count // groups, height, width])
+    filters = reshape(swapped, [groups * depth, count // groups, height, width])
     # Its padding is the same on both sides, so the whole image is made, and then cut to size.
     geometry = map(unsigned, (strides, [0, 0], dilations, [0, 0], groups))
     whole = _channels_last(ai.conv_transpose2d(_channels_first(x), filters, *geometry))
     whole = pad(whole, [0] * 4, [0, *extra, 0], like(x, 0))
-    starts = np.array([0, *pads[:2], 0], np.int32)
-    ends = starts + np.array(result.shape, np.int32)
-    return _plus(ai.slice_(whole, starts, ends, [1] * 4), bias)
+    return _plus(cut(whole, [0, *pads[:2], 0], [1] * 4, result.shape), bias)
 
 
 def max_pool(

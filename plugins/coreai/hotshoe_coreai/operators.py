@@ -6,14 +6,13 @@ A rule gets the result's type, then the operands and the attributes.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from coreai import authoring as ai
 from coreai.authoring import Value
 
-from hotshoe_coreai import layers
-from hotshoe_coreai.tensors import Result, clamp, like, pad, unsigned
+from hotshoe_coreai import indexing, layers
+from hotshoe_coreai.tensors import clamp, like, pad, reshape, unsigned
 
 _Rule = Callable[..., Value]
 
@@ -40,29 +39,35 @@ def _floor(x: Value) -> Value:
     return ai.where(ai.greater(nearest, x), _offset(nearest, -1), nearest)
 
 
+def _log1p(x: Value) -> Value:
+    # Near zero, 1 + x would round most of x away.
+    is_small = ai.broadcasting_greater(like(x, 0.5), ai.abs_(x))
+    near_zero = _times(ai.atanh(ai.divide(x, _offset(x, 2))), 2)
+    return ai.where(is_small, near_zero, ai.log(_offset(x, 1)))
+
+
 def _softplus(x: Value) -> Value:
-    tail = ai.log(_offset(ai.exp(_times(ai.abs_(x), -1)), 1))
-    return ai.add(clamp(x, (0, np.inf)), tail)
+    return ai.add(clamp(x, (0, np.inf)), _log1p(ai.exp(_times(ai.abs_(x), -1))))
+
+
+def _mod(a: Value, b: Value) -> Value:
+    """The SDK's remainder has the sign of `a`, and this one that of `b`."""
+    rest = ai.broadcasting_modulo(a, b)
+    differs = ai.broadcasting_xor(_is_negative(rest), _is_negative(b))
+    is_off = ai.and_(differs, ai.broadcasting_not_equal(rest, like(a, 0)))
+    return ai.where(is_off, ai.broadcasting_add(rest, b), rest)
 
 
 def _elu(x: Value, alpha: float) -> Value:
     return ai.where(_is_negative(x), _times(_offset(ai.exp(x), -1), alpha), x)
 
 
-def _slice(result: Result, x: Value, starts: Any, steps: Any, shape: Any) -> Value:
-    if not shape:
-        return x
-    # An end before the first element cannot be written, so a backward slice is taken forward.
-    lasts = np.add(starts, np.subtract(shape, 1) * steps)
-    bounds = np.minimum(starts, lasts), np.maximum(starts, lasts) + 1
-    strides = np.where(np.equal(shape, 1), 1, np.abs(steps))
-    forward = ai.slice_(x, *(numbers.astype(np.int32) for numbers in (*bounds, strides)))
-    backward: Any = [axis for axis, step in enumerate(steps) if step < 0]
-    return ai.reverse(forward, backward) if backward else forward
-
-
-def _position(x: Value, axis: int) -> Value:
-    return ai.cast(ai.argmax(x, axis), np.int64)
+def _argmax(x: Value, axis: int) -> Value:
+    # The SDK's skips a NaN, where ours gives the first one's position.
+    nans = ai.not_equal(x, x)
+    first_nan = ai.argmax(ai.cast(nans, np.float32), axis)
+    positions = (ai.cast(found, np.int64) for found in (first_nan, ai.argmax(x, axis)))
+    return ai.where(ai.any_(nans, [axis]), *positions)
 
 
 # These need only the operands and the attributes.
@@ -76,6 +81,7 @@ _PLAIN: dict[str, _Rule] = {
     "sqrt": ai.sqrt,
     "exp": ai.exp,
     "log": ai.log,
+    "log1p": _log1p,
     "sin": ai.sin,
     "cos": ai.cos,
     "atan": ai.atan,
@@ -95,6 +101,8 @@ _PLAIN: dict[str, _Rule] = {
     "sub": ai.broadcasting_sub,
     "mul": ai.broadcasting_mul,
     "div": ai.broadcasting_divide,
+    "mod": _mod,
+    "fmod": ai.broadcasting_modulo,
     "pow": ai.broadcasting_pow,
     "max": ai.broadcasting_maximum,
     "min": ai.broadcasting_minimum,
@@ -107,6 +115,7 @@ _PLAIN: dict[str, _Rule] = {
     "where": ai.broadcasting_where,
     "cast": lambda x, dtype: ai.cast(x, np.dtype(dtype).type),
     "transpose": lambda x, order: ai.transpose(x, unsigned(order)) if order else x,
+    "slice": indexing.cut,
     "concat": lambda *parts, axis: ai.concat(axis, [*parts]),
     "pad": lambda x, fill, before, after: pad(x, before, after, ai.shrink_dims(fill, [0])),
     "reduce_sum": ai.reduce_sum,
@@ -114,8 +123,8 @@ _PLAIN: dict[str, _Rule] = {
     "reduce_mean": ai.reduce_mean,
     "reduce_max": ai.reduce_max,
     "reduce_min": ai.reduce_min,
-    "argmax": _position,
-    "argmin": lambda x, axis: _position(_times(x, -1), axis),
+    "argmax": _argmax,
+    "argmin": lambda x, axis: _argmax(_times(x, -1), axis),
     "cumsum": lambda x, axis: ai.scan(x, unsigned(axis), False),
     "softmax": ai.softmax,
 }
@@ -127,9 +136,12 @@ def _ignoring_result(rule: _Rule) -> _Rule:
 
 RULES: dict[str, _Rule] = {
     **{op: _ignoring_result(rule) for op, rule in _PLAIN.items()},
-    "reshape": lambda result, x, shape: ai.reshape(x, [*result.shape]),
+    "reshape": lambda result, x, shape: reshape(x, result.shape),
     "expand": lambda result, x, shape: ai.broadcast_to(x, [*result.shape]),
-    "slice": _slice,
+    "gather": indexing.gather,
+    "gather_elements": indexing.gather_elements,
+    "gather_nd": indexing.gather_nd,
+    "scatter_nd": indexing.scatter_nd,
     "matmul": layers.matmul,
     "attention": layers.attention,
     "layer_norm": layers.layer_norm,

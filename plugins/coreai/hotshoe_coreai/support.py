@@ -2,40 +2,63 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import prod
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 if TYPE_CHECKING:
     from hotshoe.graph import Node
 
 _MOST_ELEMENTS = 2**31 - 1
+# The runtime adds in order, in float32, so the error of a sum grows with its length.
+_LONGEST_SUM = 1 << 16
 
 _FLOAT = ("float32",)
-_FLOAT_OR_BOOL = ("float32", "bool")
+_NUMBERS = (*_FLOAT, "int32", "int64")
+_STORED = (*_NUMBERS, "float16", "int8", "uint8", "bool")
 _GROUPS = {
-    "abs neg sign floor ceil round sqrt exp log sin cos atan tanh erf": _FLOAT,
-    "sigmoid softplus gelu gelu_tanh hardswish leaky_relu elu clamp": _FLOAT,
-    "add sub mul div pow max min equal less less_equal isnan": _FLOAT,
+    "abs neg sign floor ceil round sqrt exp log log1p sin cos atan tanh erf isnan": _FLOAT,
+    "sigmoid softplus gelu gelu_tanh hardswish leaky_relu elu clamp div mod fmod pow": _FLOAT,
     "reduce_sum reduce_prod reduce_mean reduce_max reduce_min argmax argmin cumsum": _FLOAT,
     "matmul attention softmax layer_norm conv conv_transpose max_pool avg_pool": _FLOAT,
-    "not and or xor where cast reshape expand transpose slice concat pad": _FLOAT_OR_BOOL,
+    "add sub mul max min equal less less_equal": _NUMBERS,
+    "not and or xor where cast reshape expand transpose slice concat pad": _STORED,
+    "gather gather_elements gather_nd scatter_nd": _STORED,
 }
 _OPERAND_TYPES = {op: types for names, types in _GROUPS.items() for op in names.split()}
 OPERATORS = frozenset(_OPERAND_TYPES)
 
-_REASONS = dict.fromkeys(
-    ("gather", "gather_elements", "gather_nd", "scatter_nd"),
-    "it does not report an index that is out of range",
-)
+
+def _cast(node: Node) -> str | None:
+    source, target = node.inputs[0].dtype, node.dtype
+    if target.name not in _STORED:
+        return f"it has no {target}"
+    if source.kind in "iu" and target.kind in "iu" and not np.can_cast(source, target):
+        return "its cast to a narrower integer saturates, and does not wrap"
+    return None
+
+
+def _sum(node: Node) -> str | None:
+    axes = node.attrs.get("axes", [node.attrs.get("axis", -1)])
+    if prod(node.inputs[0].shape[axis] for axis in axes) > _LONGEST_SUM:
+        return f"its sums of more than {_LONGEST_SUM} elements lose precision"
+    return None
+
+
+_LIMITS: dict[str, Callable[[Node], str | None]] = {
+    "cast": _cast,
+    **dict.fromkeys(("reduce_sum", "reduce_mean", "cumsum", "softmax", "layer_norm"), _sum),
+}
 
 
 def reason_to_decline(node: Node) -> str | None:
     if node.op not in OPERATORS:
-        return _REASONS.get(node.op, f"it has no {node.op}")
-    types = _OPERAND_TYPES[node.op]
-    for x in (*node.inputs, node) if node.op == "cast" else node.inputs:
-        if x.dtype.name not in types:
-            return f"its {node.op} takes {' and '.join(types)}, not {x.dtype}"
+        return f"it has no {node.op}"
+    for x in node.inputs:
+        if x.dtype.name not in _OPERAND_TYPES[node.op]:
+            return f"it has no {node.op} for {x.dtype}"
     for x in (node, *node.inputs):
         if 0 in x.shape:
             return "an operand is empty"
@@ -43,4 +66,4 @@ def reason_to_decline(node: Node) -> str | None:
             return "a tensor's size does not fit its 32-bit shapes"
     if all(x.constant for x in node.inputs):
         return "all its operands are constant"
-    return None
+    return _LIMITS[node.op](node) if node.op in _LIMITS else None

@@ -9,7 +9,7 @@ import numpy as np
 from coreai import authoring as ai
 from coreai.authoring.constant import constant
 
-__all__ = ["Result", "clamp", "constant", "like", "pad", "shape_of", "unsigned"]
+__all__ = ["Result", "clamp", "constant", "like", "pad", "reshape", "shape_of", "unsigned"]
 
 
 class Result(NamedTuple):
@@ -31,6 +31,10 @@ def like(x: Any, number: float) -> ai.Value:
 
 def unsigned(numbers: int | Sequence[int]) -> ai.Value:
     return constant(np.array(numbers, np.uint32))
+
+
+def reshape(x: ai.Value, shape: Sequence[int]) -> ai.Value:
+    return ai.reshape(x, np.array(shape, np.int32))
 
 
 def clamp(x: ai.Value, bounds: Sequence[float]) -> ai.Value:
