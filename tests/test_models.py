@@ -108,6 +108,21 @@ def test_sizes_as_data_and_a_rank_that_changes(backend):
         assert_close(module(floats(*shape)), oracle(model, {"x": floats(*shape)}))
 
 
+@pytest.mark.parametrize("index", [0, [0]], ids=["scalars", "vectors"])
+@pytest.mark.parametrize("op", ["Add", "Sub", "Mul", "Div", "Mod", "Max", "Min", "Less", "Equal"])
+def test_arithmetic_on_sizes_decides_a_shape(op, index):
+    b = Builder()
+    shape = b.Shape(b.input("x", ("rows", "columns")))
+    rows, columns = b.Gather(shape, index), b.Gather(shape, np.add(index, 1))
+    results = [getattr(b, op)(*pair) for pair in ((b.Neg(rows), columns), (rows, 2), (7, rows))]
+    results = [b.Where(r, rows, columns) if op in ("Less", "Equal") else r for r in results]
+    counts = [b.Reshape(b.Abs(result), np.zeros(0, int)) for result in results]
+    model = b.model(*(b.Range(0, count, 1) for count in counts), dtypes=["int64"] * 3)
+    module = hotshoe.load(model, "portable")
+    for sizes in ((5, 3), (6, 3), (2, 7), (9, 2)):
+        assert_close(module(floats(*sizes)), oracle(model, {"x": floats(*sizes)}))
+
+
 def test_a_long_model_is_cut_into_steps(backend):
     b = Builder()
     x = skip = b.input("x", (4, 8))

@@ -12,6 +12,7 @@ from hotshoe.graph.build import sizes
 from hotshoe.graph.constants import SMALL, Constant, run_reference
 from hotshoe.graph.node import Node, constant
 from hotshoe.graph.ops.definition import BOOL, I32, I64
+from hotshoe.graph.ops.elementwise import ELEMENTWISE
 from hotshoe.graph.sizes import is_static, pinned
 from hotshoe.signature import Array
 
@@ -68,7 +69,11 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> Array:
     if _stays_symbolic(node) and any(array.dtype == object for array in operands):
         if node.op == "cast" and node.dtype != BOOL:
             return operands[0]
-        return run_reference(node.op, operands, attrs, BOOL if node.dtype == BOOL else object)
+        if node.op in ELEMENTWISE:
+            # NumPy unwraps the result of an array without axes, which leaves it no array.
+            operands = [np.atleast_1d(array) for array in operands]
+        result = run_reference(node.op, operands, attrs, BOOL if node.dtype == BOOL else object)
+        return result.reshape(pinned(node.shape))
     operands = [_concrete(array, x) for array, x in zip(operands, node.inputs, strict=True)]
     return run_reference(node.op, operands, attrs, node.dtype)
 

@@ -18,7 +18,7 @@ BackendChoice = str | Sequence[str]
 OptionsByBackend = Mapping[str, Mapping[str, Any]]
 
 # The backends that an extra of this distribution installs.
-_EXTRAS = ("xnnpack",)
+_EXTRAS = ("xnnpack", "vulkan", "qnn", "coreai")
 
 
 class Skipped(NamedTuple):

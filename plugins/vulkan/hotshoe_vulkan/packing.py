@@ -1,4 +1,4 @@
-"""Weights in the shaders' order. These are recipes: the core computes one only if it is not cached."""
+"""Weights in the shaders' order. These are recipes, computed only if they are not cached."""
 
 from __future__ import annotations
 
