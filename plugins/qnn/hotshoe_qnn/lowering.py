@@ -10,7 +10,8 @@ from hotshoe.graph import Node
 from hotshoe.plugins import Options, Partition, Program
 from hotshoe_qnn.builder import Builder
 from hotshoe_qnn.limits import LARGEST, LARGEST_DIVISOR, LARGEST_SCORE, SMALLEST_NORMAL
-from hotshoe_qnn.support import DIRECT, REDUCTIONS
+from hotshoe_qnn.support import BINARY, DIRECT, REDUCTIONS
+from hotshoe_qnn.workarounds import broadcast, fenced
 
 # HTP saturates where other hardware gives an infinity, so a later operator can hide an overflow.
 _MAY_OVERFLOW = frozenset(
@@ -42,6 +43,13 @@ def _clamped(b: Builder, value: str, bounds: tuple[float, float]) -> str:
     return b.add("Clip", value, *map(b.number, bounds))
 
 
+def _binary(b: Builder, node: Node) -> str:
+    op, operands = BINARY[node.op], [(b[x], x.shape) for x in node.inputs]
+    if all(x.shape == node.shape or (x.constant and prod(x.shape) == 1) for x in node.inputs):
+        return b.add(op, *(value for value, _ in operands))
+    return broadcast(b, op, operands, node.shape)
+
+
 def _with_domain(op: str, low: float) -> Callable[[Builder, Node], str]:
     def lower(b: Builder, node: Node) -> str:
         x = b[node.inputs[0]]
@@ -52,11 +60,11 @@ def _with_domain(op: str, low: float) -> Callable[[Builder, Node], str]:
 
 
 def _div(b: Builder, node: Node) -> str:
-    dividend, divisor = node.inputs
+    divisor = node.inputs[1]
     if not divisor.constant:
         label = f"the size of the divisor of {_label(node)}"
         b.check(b[divisor], label, low=SMALLEST_NORMAL, high=LARGEST_DIVISOR)
-    return b.add("Div", b[dividend], b[divisor])
+    return _binary(b, node)
 
 
 def _reduction(b: Builder, node: Node) -> str:
@@ -78,15 +86,12 @@ def _pad(b: Builder, node: Node) -> str:
     x, fill = node.inputs
     assert fill.constant
     widths = b.integers([*node.attrs["before"], *node.attrs["after"]])
-    return b.add("Pad", b[x], widths, b.number(float(fill.constant.array())))
+    return fenced(b, b.add("Pad", b[x], widths, b.number(float(fill.constant.array()))))
 
 
 def _layer_norm(b: Builder, node: Node) -> str:
     x, *affine = node.inputs
-    # HTP's compiler moves a broadcasting add or mul into a norm of width 32, and then crashes or
-    # gets it wrong. A clamp in between changes no value, and stops that.
-    fenced = _clamped(b, b[x], (-LARGEST, LARGEST))
-    rows = b.reshape(fenced, (prod(x.shape[:-1]), x.shape[-1]))
+    rows = b.reshape(fenced(b, b[x]), (prod(x.shape[:-1]), x.shape[-1]))
     epsilon = float(node.attrs["epsilon"])
     if affine and all(vector.constant for vector in affine):
         result = b.add("LayerNormalization", rows, *(b[v] for v in affine), epsilon=epsilon)
@@ -157,8 +162,9 @@ def _attention(b: Builder, node: Node) -> str:
         if origin := _host_mask(b, node):
             label = f"the softmax of the mask of {_label(node)}"
             added = b.source(origin, "shifted_mask", mask.shape, mask.shape, label)
-            kept = b.source(origin, "rows_that_keep_scores", (*mask.shape[:-1], 1), mask.shape)
-            queries = b.add("Mul", queries, kept)
+            rows = (*mask.shape[:-1], 1)
+            kept = b.source(origin, "rows_that_keep_scores", rows, mask.shape)
+            queries = broadcast(b, "Mul", [(queries, q.shape), (kept, rows)], q.shape)
         else:
             # Without the shift, a row that is -10000 throughout would round its scores away.
             added = b.add("Sub", b[mask], b.add("ReduceMax", b[mask], b.integers([-1])))
@@ -170,6 +176,7 @@ def _attention(b: Builder, node: Node) -> str:
 
 _LOWERINGS: dict[str, Callable[[Builder, Node], str]] = {
     **dict.fromkeys(DIRECT, _direct),
+    **dict.fromkeys(BINARY, _binary),
     **dict.fromkeys(REDUCTIONS, _reduction),
     **dict.fromkeys(("elu", "leaky_relu"), _with_alpha),
     **dict.fromkeys(("max_pool", "avg_pool"), _pool),
@@ -178,7 +185,9 @@ _LOWERINGS: dict[str, Callable[[Builder, Node], str]] = {
     "log": _with_domain("Log", SMALLEST_NORMAL),
     "div": _div,
     "reshape": lambda b, node: b.reshape(b[node.inputs[0]], node.shape),
-    "expand": lambda b, node: b.add("Expand", b[node.inputs[0]], b.integers(node.shape or (1,))),
+    "expand": lambda b, node: broadcast(
+        b, "Expand", [(b[node.inputs[0]], node.inputs[0].shape)], node.shape
+    ),
     "transpose": lambda b, node: b.add(
         "Transpose", b[node.inputs[0]], perm=node.attrs["order"] or (0,)
     ),

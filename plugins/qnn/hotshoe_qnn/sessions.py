@@ -26,6 +26,17 @@ _ERRORS_ONLY = 3
 _lock = threading.Lock()
 
 
+def _skip_destructors_at_exit() -> None:
+    """In a forked child, HTP's library would join the parent's threads at exit, and crash.
+
+    Exit handlers run last first, so these flush C's streams and leave with the status given,
+    after Python's own clean-up and before the destructors that the child has inherited.
+    """
+    libc = ctypes.CDLL(None)
+    libc.on_exit(libc["_exit"], None)
+    libc["__cxa_atexit"](libc.fflush, None, None)
+
+
 def _listed_devices() -> list[Any]:
     name = onnxruntime_qnn.get_ep_name()
     return [each for each in onnxruntime.get_ep_devices() if each.ep_name == name]
@@ -44,6 +55,7 @@ def _htp() -> Any:
             )
     except Exception as error:
         raise BackendUnavailableError(f"QNN does not load: {error}; {device.REINSTALL}") from error
+    os.register_at_fork(after_in_child=_skip_destructors_at_exit)
     if not (listed := _listed_devices()):
         raise BackendUnavailableError("QNN finds no device on this machine")
     return max(listed, key=lambda each: each.device.type == onnxruntime.OrtHardwareDeviceType.NPU)

@@ -26,14 +26,10 @@ DIRECT = {
     # The two differ by less than 5e-4, which is within float16's rounding.
     "gelu_tanh": "Gelu",
     "hardswish": "HardSwish",
-    "add": "Add",
-    "sub": "Sub",
-    "mul": "Mul",
-    "max": "Max",
-    "min": "Min",
     "softmax": "Softmax",
     "concat": "Concat",
 }
+BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "max": "Max", "min": "Min"}
 REDUCTIONS = {
     "reduce_sum": "ReduceSum",
     "reduce_mean": "ReduceMean",
@@ -77,24 +73,31 @@ def _pool(node: Node) -> str | None:
         return "it is dilated"
     if any(p >= size for p, size in zip(node.attrs["pads"], node.attrs["window"] * 2, strict=True)):
         return "a window lies wholly in the padding"
-    if node.op == "avg_pool" and node.attrs["pads"][:2] != node.attrs["pads"][2:]:
-        return "HTP crashes or gets it wrong with uneven padding"
     return None
+
+
+def _average_pool(node: Node) -> str | None:
+    pads, sides = node.attrs["pads"], node.inputs[0].shape[1:3]
+    if pads[:2] != pads[2:]:
+        return "HTP crashes or gets it wrong with uneven padding"
+    if any(size > side for size, side in zip(node.attrs["window"], sides, strict=True)):
+        return "HTP miscounts a window that is larger than the image"
+    return _pool(node)
 
 
 _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "conv": _convolution,
     "conv_transpose": _deconvolution,
     "max_pool": _pool,
-    "avg_pool": _pool,
+    "avg_pool": _average_pool,
     "slice": lambda node: None if min(node.attrs["steps"], default=0) > 0 else "it runs backwards",
     "pad": lambda node: None if node.inputs[1].constant else "its fill value is not constant",
 }
 _UNLIMITED = (
-    *("clamp", "elu", "leaky_relu", "sqrt", "log", "div"),
+    *("clamp", "elu", "leaky_relu", "sqrt", "log"),
     *("reshape", "expand", "transpose", "layer_norm", "matmul", "attention"),
 )
-OPERATORS = frozenset((*DIRECT, *REDUCTIONS, *_LIMITS, *_UNLIMITED))
+OPERATORS = frozenset((*DIRECT, *BINARY, *REDUCTIONS, *_LIMITS, *_UNLIMITED))
 
 
 def reason_to_decline(node: Node) -> str | None:
