@@ -11,7 +11,7 @@ import pytest
 
 import hotshoe
 from support.backends import require
-from support.graphs import reference, run_operator
+from support.graphs import Weight, reference, run_operator
 from support.models import Builder, assert_close, cnn, encoder, floats, mlp, oracle, tokens
 from support.processes import python
 
@@ -102,6 +102,20 @@ def test_it_declines_what_it_would_get_wrong(op, x, attrs, dtype, reason):
     module = hotshoe.load(model, ["coreai", "portable"])
     assert_close(module(x), oracle(model, {"x": x}))
     assert any(reason in declined.reason for declined in module.explain(x).declined)
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attrs"),
+    [
+        ("gelu", [X], {}),
+        ("gelu_tanh", [X], {}),
+        ("gather", [X, np.array([-1, 0])], {"axis": 1}),
+        ("gather_nd", [X, np.array([[-1, -2]])], {}),
+    ],
+)
+def test_constants_that_the_sdk_would_fold_wrongly(op, operands, attrs):
+    result, _ = run_operator(op, [*map(Weight, operands)], attrs, "coreai")
+    assert_close([result], [reference(op, operands, attrs, result.dtype)])
 
 
 @pytest.mark.parametrize(("index", "shown"), [(200, "200"), (-201, "-201"), (2**32, "2147483647")])

@@ -95,7 +95,8 @@ def conv_transpose(
     swapped = ai.transpose(grouped, unsigned([0, 4, 1, 2, 3]))
     filters = reshape(swapped, [groups * depth, count // groups, height, width])
     # Its padding is the same on both sides, so the whole image is made, and then cut to size.
-    geometry = map(unsigned, (strides, [0, 0], dilations, [0, 0], groups))
+    none = unsigned([0, 0])
+    geometry = unsigned(strides), none, unsigned(dilations), none, unsigned(groups)
     whole = _channels_last(ai.conv_transpose2d(_channels_first(x), filters, *geometry))
     whole = pad(whole, [0] * 4, [0, *extra, 0], like(x, 0))
     return _plus(cut(whole, [0, *pads[:2], 0], [1] * 4, result.shape), bias)

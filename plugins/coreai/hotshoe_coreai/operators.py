@@ -12,7 +12,7 @@ from coreai import authoring as ai
 from coreai.authoring import Value
 
 from hotshoe_coreai import indexing, layers
-from hotshoe_coreai.tensors import clamp, like, pad, reshape, unsigned
+from hotshoe_coreai.tensors import clamp, constant, like, pad, reshape, unsigned
 
 _Rule = Callable[..., Value]
 
@@ -58,6 +58,15 @@ def _mod(a: Value, b: Value) -> Value:
     return ai.where(is_off, ai.broadcasting_add(rest, b), rest)
 
 
+def _gated(x: Value, gate: Value) -> Value:
+    return ai.mul(_times(x, 0.5), _offset(gate, 1))
+
+
+def _gelu_tanh(x: Value) -> Value:
+    cubic = ai.add(x, _times(ai.mul(ai.mul(x, x), x), 0.044715))
+    return _gated(x, ai.tanh(_times(cubic, (2 / np.pi) ** 0.5)))
+
+
 def _elu(x: Value, alpha: float) -> Value:
     return ai.where(_is_negative(x), _times(_offset(ai.exp(x), -1), alpha), x)
 
@@ -89,8 +98,9 @@ _PLAIN: dict[str, _Rule] = {
     "erf": ai.erf,
     "sigmoid": ai.sigmoid,
     "softplus": _softplus,
-    "gelu": ai.gelu,
-    "gelu_tanh": lambda x: ai.gelu(x, approximate="tanh"),
+    # The SDK's own gelu crashes its compiler whenever that finds the operand to be constant.
+    "gelu": lambda x: _gated(x, ai.erf(_times(x, 0.5**0.5))),
+    "gelu_tanh": _gelu_tanh,
     "hardswish": lambda x: ai.mul(clamp(_offset(x, 3), (0, 6)), _times(x, 1 / 6)),
     "leaky_relu": lambda x, alpha: ai.where(_is_negative(x), _times(x, alpha), x),
     "elu": _elu,
@@ -115,6 +125,7 @@ _PLAIN: dict[str, _Rule] = {
     "where": ai.broadcasting_where,
     "cast": lambda x, dtype: ai.cast(x, np.dtype(dtype).type),
     "transpose": lambda x, order: ai.transpose(x, unsigned(order)) if order else x,
+    "iota": lambda count: constant(np.arange(count, dtype=np.int64)),
     "slice": indexing.cut,
     "concat": lambda *parts, axis: ai.concat(axis, [*parts]),
     "pad": lambda x, fill, before, after: pad(x, before, after, ai.shrink_dims(fill, [0])),
@@ -137,6 +148,9 @@ def _ignoring_result(rule: _Rule) -> _Rule:
 RULES: dict[str, _Rule] = {
     **{op: _ignoring_result(rule) for op, rule in _PLAIN.items()},
     "reshape": lambda result, x, shape: reshape(x, result.shape),
+    "sizes": lambda result, values, shape: constant(
+        np.array(values, np.int64).reshape(result.shape)
+    ),
     "expand": lambda result, x, shape: ai.broadcast_to(x, [*result.shape]),
     "gather": indexing.gather,
     "gather_elements": indexing.gather_elements,

@@ -25,7 +25,7 @@ _GROUPS = {
     "matmul attention softmax layer_norm conv conv_transpose max_pool avg_pool": _FLOAT,
     "add sub mul max min equal less less_equal": _NUMBERS,
     "not and or xor where cast reshape expand transpose slice concat pad": _STORED,
-    "gather gather_elements gather_nd scatter_nd": _STORED,
+    "gather gather_elements gather_nd scatter_nd iota sizes": _STORED,
 }
 _OPERAND_TYPES = {op: types for names, types in _GROUPS.items() for op in names.split()}
 OPERATORS = frozenset(_OPERAND_TYPES)
@@ -47,8 +47,21 @@ def _sum(node: Node) -> str | None:
     return None
 
 
+def _look_up(node: Node) -> str | None:
+    pending, seen = [*node.inputs[:2]], set()
+    while pending:
+        x = pending.pop()
+        if x.op == "input":
+            return None
+        if x not in seen:
+            seen.add(x)
+            pending += x.inputs
+    return "its compiler folds a look-up in constants to zeros if an index is negative or too large"
+
+
 _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "cast": _cast,
+    **dict.fromkeys(("gather", "gather_elements", "gather_nd", "scatter_nd"), _look_up),
     **dict.fromkeys(("reduce_sum", "reduce_mean", "cumsum", "softmax", "layer_norm"), _sum),
 }
 
@@ -64,6 +77,4 @@ def reason_to_decline(node: Node) -> str | None:
             return "an operand is empty"
         if prod(x.shape) > _MOST_ELEMENTS:
             return "a tensor's size does not fit its 32-bit shapes"
-    if all(x.constant for x in node.inputs):
-        return "all its operands are constant"
     return _LIMITS[node.op](node) if node.op in _LIMITS else None
