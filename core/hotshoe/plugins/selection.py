@@ -92,7 +92,7 @@ def select(
 ) -> Selection:
     choice, options = _checked_choice(choice), _checked_options(options)
     named = [] if choice == AUTO else [choice] if isinstance(choice, str) else [*choice]
-    present = installed(cache, named)
+    present = installed(cache, named if isinstance(choice, str) else ())
     usable, skipped = [], []
     for name in dict.fromkeys([*(named or present), PORTABLE]):
         try:
