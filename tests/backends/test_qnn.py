@@ -172,6 +172,29 @@ def test_an_operand_outside_the_domain_is_an_error(op, value):
         run_on_qnn(op, operands)
 
 
+@pytest.mark.parametrize(
+    ("op", "low", "high"),
+    [
+        *((op, -65000, 65000) for op in ("tanh", "sigmoid", "gelu", "gelu_tanh", "hardswish")),
+        ("exp", -65000, 11),
+        ("sqrt", 0, 65000),
+        ("log", 2**-14, 65000),
+    ],
+)
+def test_function_is_right_for_every_float16(op, low, high):
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    x = np.resize(halves[(low <= halves) & (halves <= high)], (256, 256)).astype(np.float32)
+    tolerance, expected = PROFILES["qnn"].tolerance, reference(op, [x], {}, "float32")
+    np.testing.assert_allclose(run_on_qnn(op, [x]), expected, rtol=tolerance, atol=tolerance)
+
+
+def test_the_longest_axis_compiles():
+    from hotshoe_qnn.support import _LONGEST_AXIS
+
+    operands = [floats(2, _LONGEST_AXIS), Weight(floats(_LONGEST_AXIS, 4, seed=1))]
+    assert_near(run_on_qnn("matmul", operands), reference("matmul", operands, {}, "float32"))
+
+
 def test_zero_is_in_the_domain_of_sqrt():
     assert_near(run_on_qnn("sqrt", [np.float32([0, -0.0, 4])]), np.float32([0, 0, 2]))
 
@@ -182,6 +205,7 @@ def test_zero_is_in_the_domain_of_sqrt():
         (lambda b, x: b.Add(x, x), np.array([2**40 + 1]), "int64"),
         (lambda b, x: b.Gather(np.arange(3, dtype="float32"), x), np.array([2]), "32 bits"),
         (lambda b, x: b.Floor(x), np.float32([2.9999]), "discontinuous"),
+        (lambda b, x: b.MatMul(x, b.weight(65536, 2)), floats(2, 65536), "an axis beyond"),
         (lambda b, x: b.Erf(x), X, "part of gelu"),
         (lambda b, x: b.Sin(x), X * 1000, "large arguments"),
         (lambda b, x: b.Mul(x, 1e6), X, "a constant is outside"),

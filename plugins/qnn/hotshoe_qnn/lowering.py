@@ -20,6 +20,8 @@ _MAY_OVERFLOW = frozenset(
 # One step below the largest float16, at which some operators saturate.
 _UNSATURATED = LARGEST - 32
 _UNBOUNDED = (-inf, inf)
+# Beyond these exp is zero or overflows in float16, and far beyond them HTP's is erratic.
+_EXPONENTS = (-20.0, 12.0)
 
 
 def _label(node: Node) -> str:
@@ -181,6 +183,7 @@ _LOWERINGS: dict[str, Callable[[Builder, Node], str]] = {
     **dict.fromkeys(("elu", "leaky_relu"), _with_alpha),
     **dict.fromkeys(("max_pool", "avg_pool"), _pool),
     "clamp": lambda b, node: b.add("Clip", b[node.inputs[0]], *map(b.number, node.attrs["bounds"])),
+    "exp": lambda b, node: b.add("Exp", _clamped(b, b[node.inputs[0]], _EXPONENTS)),
     "sqrt": _with_domain("Sqrt", 0),
     "log": _with_domain("Log", SMALLEST_NORMAL),
     "div": _div,

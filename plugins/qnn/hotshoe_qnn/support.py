@@ -13,13 +13,14 @@ if TYPE_CHECKING:
     from hotshoe.graph import Node
 
 _MAX_RANK = 4
+# HTP has no room for a product over 65,536 terms, and it is slow to compile such a long axis.
+_LONGEST_AXIS = 56 * 1024
 _MAX_RANKS = dict.fromkeys(("reshape", "transpose", "slice", "concat"), 5)
 
 # By their ONNX names. These have the same attributes there.
 DIRECT = {
     "abs": "Abs",
     "neg": "Neg",
-    "exp": "Exp",
     "tanh": "Tanh",
     "sigmoid": "Sigmoid",
     "gelu": "Gelu",
@@ -94,7 +95,7 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "pad": lambda node: None if node.inputs[1].constant else "its fill value is not constant",
 }
 _UNLIMITED = (
-    *("clamp", "elu", "leaky_relu", "sqrt", "log"),
+    *("clamp", "elu", "leaky_relu", "exp", "sqrt", "log"),
     *("reshape", "expand", "transpose", "layer_norm", "matmul", "attention"),
 )
 OPERATORS = frozenset((*DIRECT, *BINARY, *REDUCTIONS, *_LIMITS, *_UNLIMITED))
@@ -110,6 +111,8 @@ def reason_to_decline(node: Node) -> str | None:
             return f"it takes float32, not {x.dtype}"
         if x.rank > (most := _MAX_RANKS.get(node.op, _MAX_RANK)):
             return f"its limit is rank {most}"
+        if max(x.shape, default=1) > _LONGEST_AXIS:
+            return f"HTP compiles an axis beyond {_LONGEST_AXIS} slowly or not at all"
         if 0 in x.shape:
             return "an operand is empty"
     if all(x.constant for x in node.inputs):
