@@ -4,7 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-SOURCES := pyproject.toml $(shell find core plugins -type f ! -path '*/__pycache__/*')
+OPTIONAL_PLUGINS := $(addprefix $(VENV)/.plugin-,vulkan qnn coreai)
+
+sources = $(shell find $(1) -type f ! -path '*/__pycache__/*')
 C_FILES := $(shell find core plugins tests -name '*.[ch]')
 
 .PHONY: demo test test-all lint format benchmark clean
@@ -12,7 +14,7 @@ C_FILES := $(shell find core plugins tests -name '*.[ch]')
 demo: $(VENV)/.hotshoe
 	$(BIN)/python examples/digits/demo.py
 
-test: $(VENV)/.hotshoe $(VENV)/.group-test
+test: $(VENV)/.hotshoe $(VENV)/.group-test $(OPTIONAL_PLUGINS)
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 $(ARGS)
 
 test-all: $(VENV)/.group-neighbours
@@ -22,7 +24,7 @@ lint: $(VENV)/.hotshoe $(VENV)/.group-test $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	PYTHONPATH=core$$(printf ':%s' plugins/*) $(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 
 format: $(VENV)/.group-lint
@@ -30,7 +32,7 @@ format: $(VENV)/.group-lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(C_FILES)
 
-benchmark: $(VENV)/.hotshoe $(VENV)/.executorch
+benchmark: $(VENV)/.hotshoe $(VENV)/.peers $(OPTIONAL_PLUGINS)
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 clean:
@@ -41,18 +43,24 @@ $(VENV)/.created:
 	$(PIP) install 'pip>=25.1'
 	touch $@
 
-$(VENV)/.hotshoe: $(VENV)/.created $(SOURCES)
-	@echo 'Building Hotshoe and its plugins, which takes a minute.'
-	$(PIP) install '.[all]'
+$(VENV)/.hotshoe: $(VENV)/.created pyproject.toml $(call sources,core plugins/xnnpack)
+	@echo 'Building Hotshoe and its XNNPACK plugin, which takes a minute.'
+	$(PIP) install '.[xnnpack]'
 	touch $@
+
+# A machine may lack a plugin's system packages or its vendor's wheel. The tests then skip it and
+# say what to install.
+.SECONDEXPANSION:
+$(VENV)/.plugin-%: $(VENV)/.hotshoe $$(call sources,plugins/$$*)
+	$(PIP) install ./plugins/$* >$@.log 2>&1 && touch $@ || echo 'Going on without $*: see $@.log'
 
 .PRECIOUS: $(VENV)/.group-%
 $(VENV)/.group-%: $(VENV)/.created pyproject.toml
 	$(PIP) install --group $*
 	touch $@
 
-# executorch declares a later torch than it needs, and OpenVINO's telemetry would phone home.
-$(VENV)/.executorch: $(VENV)/.group-benchmarks
-	$(PIP) install --no-deps executorch==1.6.0 torchao==0.18.0
+# These declare more than they need, such as a later torch, and OpenVINO's telemetry would phone home.
+$(VENV)/.peers: $(VENV)/.group-benchmarks
+	$(PIP) install --no-deps executorch==1.6.0 torchao==0.18.0 ncnn pnnx
 	$(PIP) uninstall --yes openvino-telemetry
 	touch $@

@@ -57,7 +57,7 @@ def test_operator(op, any_target):
     @settings(max_examples=round(settings().max_examples * profile.share_of_examples))
     @given(st.data())
     def agrees(data):
-        used.update(check(op, *CASES[op](Case(data.draw)), any_target))
+        used.update(check(op, *CASES[op](Case(data.draw, profile.operand_type)), any_target))
 
     agrees()
     assert (profile.name in used) == (op in profile.operators)
@@ -118,7 +118,8 @@ def test_function_is_accurate_throughout(op, target):
 def test_cast_to_float16_rounds_as_numpy_does(target):
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     exact, _ = run_operator("cast", [halves], {"dtype": np.dtype("float32")}, *target)
-    np.testing.assert_array_equal(exact, halves.astype(np.float32))
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(exact, halves.astype(np.float32))
     finite = np.sort(exact[np.isfinite(exact)])
     ties = np.concatenate([(finite[1:] + finite[:-1]) / 2, np.float32([65519, 65520, 1e9])])
     with np.errstate(over="ignore"):

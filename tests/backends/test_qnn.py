@@ -425,3 +425,16 @@ assert (module(x)[0] == before).all()
     early, *late = python(RUN + code, path).splitlines()
     assert early == "(2, 96)"
     assert ["forked after QNN was loaded" in line for line in late] == [True, True]
+
+
+def test_a_fill_other_than_zero_is_kept():
+    operands = [np.float32([1]), Weight(np.float32(-1.5))]
+    result, _ = run_operator("pad", operands, {"before": (0,), "after": (2,)}, require("qnn"))
+    assert result.tolist() == [1, -1.5, -1.5]
+
+
+def test_a_strided_and_dilated_convolution_is_declined():
+    operands = [np.ones((1, 1, 5, 1), np.float32), Weight(np.ones((1, 1, 2, 1), np.float32))]
+    attrs = {"strides": (1, 2), "dilations": (1, 2)}
+    result, backends = run_operator("conv", operands, attrs, require("qnn"))
+    assert (result.ravel().tolist(), backends) == ([2, 2], {"portable"})

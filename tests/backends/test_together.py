@@ -23,8 +23,9 @@ def test_one_model_over_three_backends():
         assert used == ["vulkan", "xnnpack", "portable"] * 2 + ["vulkan"]
 
 
-def test_all_plugins_live_in_one_process_and_keep_quiet(tmp_path):
-    names = [require(name) for name in PROFILES]
+@pytest.mark.parametrize("direction", [1, -1])
+def test_all_plugins_live_in_one_process_and_keep_quiet(tmp_path, direction):
+    names = [require(name) for name in PROFILES][::direction]
     (tmp_path / "model").write_bytes(mlp())
     code = """
         import sys, numpy as np, hotshoe

@@ -25,6 +25,8 @@ class Profile(NamedTuple):
     """Where CI must not skip it."""
     share_of_examples: float = 1
     """Less for a backend that is slow to compile."""
+    operand_type: str = "float32"
+    """What it rounds float32 operands to. Its cases are drawn from that type's values."""
     keeps_extremes: bool = False
     """Whether it promises float32's range and accuracy, and its NaN and infinities."""
     variants: tuple[dict, ...] = ({},)

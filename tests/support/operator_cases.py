@@ -21,8 +21,8 @@ MOST_ELEMENTS = 60_000
 
 
 class Case:
-    def __init__(self, draw):
-        self.draw = draw
+    def __init__(self, draw, operand_type="float32"):
+        self.draw, self.operand_type = draw, operand_type
         self.random = np.random.default_rng(draw(st.integers(0, 3)))
 
     def pick(self, *choices):
@@ -40,7 +40,8 @@ class Case:
         if dtype == "bool":
             return np.asarray(self.random.random(shape) < 0.5)
         if np.dtype(dtype).kind == "f":
-            return np.asarray(self.random.uniform(low, high, shape)).astype(dtype)
+            values = np.asarray(self.random.uniform(low, high, shape))
+            return values.astype(self.operand_type if dtype == "float32" else dtype).astype(dtype)
         return np.asarray(
             self.random.integers(max(low, 0) if dtype[0] == "u" else low, high, shape), dtype
         )
@@ -135,7 +136,8 @@ def concat(c):
 def pad(c):
     x = c.any_array(EVERY_TYPE, 1)
     before, after = (tuple(c.between(0, 2) for _ in x.shape) for _ in range(2))
-    return [x, c.maybe_weight(c.array((), x.dtype.name))], {"before": before, "after": after}
+    zero, other = Weight(np.zeros((), x.dtype)), c.maybe_weight(c.array((), x.dtype.name))
+    return [x, c.pick(zero, other)], {"before": before, "after": after}
 
 
 def gather(c):

@@ -85,10 +85,8 @@ def _slice(b: Builder, node: Node) -> str:
 
 
 def _pad(b: Builder, node: Node) -> str:
-    x, fill = node.inputs
-    assert fill.constant
     widths = b.integers([*node.attrs["before"], *node.attrs["after"]])
-    return fenced(b, b.add("Pad", b[x], widths, b.number(float(fill.constant.array()))))
+    return fenced(b, b.add("Pad", b[node.inputs[0]], widths))
 
 
 def _layer_norm(b: Builder, node: Node) -> str:

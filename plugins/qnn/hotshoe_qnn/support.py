@@ -58,7 +58,14 @@ _REFUSALS = {
 def _convolution(node: Node) -> str | None:
     if not all(x.constant for x in node.inputs[1:]):
         return "its weights are not constant"
+    if node.attrs["strides"] != (1, 1) and node.attrs["dilations"] != (1, 1):
+        return "it is both strided and dilated"
     return None
+
+
+def _pad(node: Node) -> str | None:
+    fill = node.inputs[1].constant
+    return None if fill and not fill.array().any() else "HTP fills with 0 whatever it is told"
 
 
 def _deconvolution(node: Node) -> str | None:
@@ -92,7 +99,7 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "max_pool": _pool,
     "avg_pool": _average_pool,
     "slice": lambda node: None if min(node.attrs["steps"], default=0) > 0 else "it runs backwards",
-    "pad": lambda node: None if node.inputs[1].constant else "its fill value is not constant",
+    "pad": _pad,
 }
 _UNLIMITED = (
     *("clamp", "elu", "leaky_relu", "exp", "sqrt", "log"),
