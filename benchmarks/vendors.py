@@ -62,7 +62,7 @@ def accuracy(models: Sequence[Model], backends: Sequence[str], threads: int) -> 
         "FLOPs there",
         "Error",
         "Cosine",
-        "Cold load, s",
+        "Load, s",
         "First call, s",
     ]
     print_table("Against ONNX Runtime on the CPU", headings, rows)
