@@ -78,7 +78,7 @@ def _ncnn(model: Model) -> Runner:
         package = find_spec("pnnx")
         assert package
         assert package.origin
-        command = [Path(package.origin).with_name("pnnx"), source.name, "fp16=0"]
+        command = [str(Path(package.origin).with_name("pnnx")), source.name, "fp16=0"]
         command += [f"ncnnparam={graph.name}", f"ncnnbin={weights.name}"]
         subprocess.run(command, cwd=source.parent, check=True, capture_output=True)
     net = ncnn.Net()

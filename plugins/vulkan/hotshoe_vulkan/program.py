@@ -86,7 +86,7 @@ def assemble(
     for dispatch, barrier in zip(dispatches, _barriers(dispatches), strict=True):
         words = [barrier, dispatch.kernel, *dispatch.extents]
         # A slot that the kernel does not use repeats the last operand.
-        for buffer in [*dispatch.buffers, *dispatch.buffers[-1:] * _BINDINGS][:_BINDINGS]:
+        for buffer in [*dispatch.buffers, *[dispatch.buffers[-1]] * _BINDINGS][:_BINDINGS]:
             number = weights.setdefault(buffer.weight, len(weights)) if buffer.weight else -1
             words += (number, buffer.offset, buffer.size)
         choices = [*dispatch.specializations, *[0] * _SPECIALIZATION_SLOTS][:_SPECIALIZATION_SLOTS]
