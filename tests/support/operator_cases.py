@@ -46,6 +46,11 @@ class Case:
             self.random.integers(max(low, 0) if dtype[0] == "u" else low, high, shape), dtype
         )
 
+    def layer_weights(self, shape, terms):
+        """Scaled as a trained layer's are, so that many of the sums fall within its bounds."""
+        limit = max(terms, 1) ** -0.5
+        return self.array(shape, low=-limit, high=limit)
+
     def any_array(self, types, fewest=0):
         return self.array(self.shape(fewest), self.pick(*types))
 
@@ -211,7 +216,10 @@ def matmul(c):
     attrs = {"transpose_b": c.pick(False, True)}
     right = (columns, depth) if attrs["transpose_b"] else (depth, columns)
     a = c.array((*c.broadcast_to(batch), rows, depth), dtype)
-    b = c.maybe_weight(c.array((*c.broadcast_to(batch), *right), dtype, -1, 2))
+    shape = (*c.broadcast_to(batch), *right)
+    b = c.maybe_weight(
+        c.layer_weights(shape, depth) if dtype == "float32" else c.array(shape, dtype)
+    )
     if dtype != "float32":
         return [a, b], attrs
     bias = [c.maybe_weight(c.array((columns,))) for _ in range(c.between(0, 1))]
@@ -238,7 +246,7 @@ def _convolution(c):
     )
     x, window, attrs = _window(c, groups * depth)
     weights = [
-        c.array((groups * count, *window, depth), low=-1, high=1),
+        c.layer_weights((groups * count, *window, depth), np.prod(window) * depth),
         c.array((groups * count,)),
     ]
     wrap = c.pick(Weight, Weight, Weight, np.asarray)
@@ -256,7 +264,7 @@ def conv(c):
         }
     # Large enough for a backend to pick Winograd's way.
     x = c.array((c.between(1, 2), c.between(12, 17), c.between(14, 16), 48))
-    weights = [c.array((50, 3, 3, 48), low=-1, high=1), c.array((50,))][: c.between(1, 2)]
+    weights = [c.layer_weights((50, 3, 3, 48), 9 * 48), c.array((50,))][: c.between(1, 2)]
     pads = (1, c.between(0, 1), 1, c.between(0, 1))
     return [x, *map(Weight, weights)], {
         "pads": pads,
