@@ -221,7 +221,7 @@ for batch in (2, 9):
 def test_the_validation_would_notice_a_missing_barrier(in_child):
     (printed, *_) = in_child("os.environ['FAULT'] = 'barriers'; run(load())")
     assert "validation layers say" in printed
-    assert "HAZARD" in printed
+    assert "hazard" in printed.lower()
 
 
 def test_a_forked_child_gets_an_error_not_a_hang(in_child):
