@@ -48,7 +48,9 @@ def run(models: Sequence[Model], threads: int, rounds: int) -> None:
             ]
         )
 
-        medians = take_turns({name: partial(r, feed) for name, r in runners.items()}, rounds, 0.4)
+        medians = take_turns(
+            {name: partial(r, feed) for name, r in runners.items()}, 3 * rounds, 0.15
+        )
         ratios = (medians[peer] / medians["xnnpack"] for peer in ("executorch", ORACLE))
         times.append(
             [
