@@ -67,7 +67,6 @@ class WeightRequests:
     def _original(self, index: int) -> Any:
         if self._plan.constants is None:
             raise WeightsLostError
-        self.has_stored = True
         return self._plan.constants[index].array()
 
     def _packed_name(self, backend: int, key: Any) -> object:
