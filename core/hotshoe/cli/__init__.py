@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
+import pkgutil
 import sys
 
 import typer
 
-from hotshoe.cli import backends, cache, models
+from hotshoe.cli import commands
 from hotshoe.errors import HotshoeError
 from hotshoe.report import printable
 
@@ -16,10 +18,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command("backends")(backends.show)
-app.command()(models.run)
-app.command()(models.explain)
-app.add_typer(cache.app, name="cache")
+for found in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+    app.add_typer(importlib.import_module(found.name).app)
 
 
 def main() -> None:

@@ -68,6 +68,8 @@ HsStatus hs_plan_create(HsSession *session, const HsPlanSource *source, HsPlan *
                         HsFailure *failure);
 /* `buffers` holds the inputs, then the outputs: dense, with no demands on alignment or padding. */
 HsStatus hs_plan_run(HsPlan *plan, void *const *buffers, HsFailure *failure);
+/* The same, and it notes the nanosecond at which each step starts, and at which the last ends. */
+HsStatus hs_plan_run_timed(HsPlan *plan, void *const *buffers, int64_t *times, HsFailure *failure);
 uint64_t hs_plan_retained_size(const HsPlan *plan);
 void hs_plan_destroy(HsPlan *plan);
 

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "clock.h"
 #include "hotshoe/plugin.h"
 #include "session.h"
 #include "weights.h"
@@ -86,6 +87,10 @@ static bool is_fit_for_backends(const void *buffer, int64_t size) {
 }
 
 HsStatus hs_plan_run(HsPlan *plan, void *const *buffers, HsFailure *failure) {
+  return hs_plan_run_timed(plan, buffers, NULL, failure);
+}
+
+HsStatus hs_plan_run_timed(HsPlan *plan, void *const *buffers, int64_t *times, HsFailure *failure) {
   clear(failure);
   HsSession *session = plan->session;
   uint64_t scratch_offset = (plan->arena_size + HS_ALIGNMENT - 1) / HS_ALIGNMENT * HS_ALIGNMENT;
@@ -116,9 +121,11 @@ HsStatus hs_plan_run(HsPlan *plan, void *const *buffers, HsFailure *failure) {
         .session = session,
     };
     failure->step = (int32_t)i;
+    if (times) times[i] = hs_nanoseconds();
     HS_TRY(
         step->backend->execute(step->backend->context, step->executable, &args, &failure->error));
   }
+  if (times) times[plan->step_count] = hs_nanoseconds();
 
   for (uint32_t i = plan->input_count; i < plan->buffer_count; i++) {
     const HsTensor *tensor = &plan->tensors[i];

@@ -9,7 +9,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
-#include <time.h>
+
+#include "clock.h"
 
 enum { SPIN_NANOSECONDS = 500000, PAUSES_BETWEEN_YIELDS = 256 };
 
@@ -54,24 +55,18 @@ static void lock(void) {
 
 static void unlock(void) { atomic_store_explicit(&pool.locked, false, memory_order_release); }
 
-static int64_t now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
 static void await_open_seat(void) {
-  int64_t deadline = now() + SPIN_NANOSECONDS;
+  int64_t deadline = hs_nanoseconds() + SPIN_NANOSECONDS;
   unsigned spins = 0;
   while (!atomic_load_explicit(&pool.open_seats, memory_order_relaxed)) {
-    if (!relax(&spins) || now() < deadline) continue;
+    if (!relax(&spins) || hs_nanoseconds() < deadline) continue;
     pthread_mutex_lock(&sleep_mutex);
     pool.sleepers++;
     if (!pool.open_seats) pthread_cond_wait(&wake_up, &sleep_mutex);
     pool.sleepers--;
     pthread_mutex_unlock(&sleep_mutex);
     /* Woken too late for that job, a worker stays up for the next. */
-    deadline = now() + SPIN_NANOSECONDS;
+    deadline = hs_nanoseconds() + SPIN_NANOSECONDS;
   }
 }
 

@@ -11,7 +11,10 @@ from hotshoe.plugins.discovery import backends
 from hotshoe.plugins.plugin import load_plugin
 from hotshoe.report import table
 
+app = typer.Typer()
 
+
+@app.command("backends")
 def show(
     options: Annotated[bool, typer.Option("--options", help="List their options too.")] = False,
 ) -> None:

@@ -11,7 +11,9 @@ import typer
 from hotshoe.cache.upkeep import clear_cache, known_caches, list_models
 from hotshoe.report import table
 
-app = typer.Typer(help="Look at the compile cache, or clear it.", no_args_is_help=True)
+app = typer.Typer(
+    name="cache", help="Look at the compile cache, or clear it.", no_args_is_help=True
+)
 
 CacheDir = Annotated[Path | None, typer.Option(help="In place of HOTSHOE_CACHE_DIR.")]
 
