@@ -2,22 +2,20 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import settings
 
 import hotshoe
 from hotshoe.graph import OPERATORS
+from hotshoe.testing import Weight, reference, run_operator
+from hotshoe.testing.cases import CASES, draw
+from hotshoe.testing.graphs import assert_agrees
 from support.backends import PROFILES, require
-from support.graphs import Weight, reference, run_operator
-from support.operator_cases import CASES, Case
 
 TARGETS = {
     "-".join([name, *map(str, options.values())]): (name, options)
     for name, profile in PROFILES.items()
     for options in profile.variants
 }
-# A share of the largest value: float16 keeps 11 bits, and float64 53.
-TOLERANCES = {"float16": 1e-3, "float64": 1e-12}
 
 
 @pytest.fixture(params=TARGETS)
@@ -34,15 +32,8 @@ def target(request):
 
 def check(op, operands, attrs, target):
     result, backends = run_operator(op, operands, attrs, *target)
-    expected = reference(op, operands, attrs, result.dtype)
-    assert result.shape == expected.shape
-    if result.dtype.kind == "f":
-        own = PROFILES[target[0] if target[0] in backends else "portable"].tolerance
-        scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
-        tolerance = TOLERANCES.get(result.dtype.name, own) * scale
-        np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance)
-    else:
-        np.testing.assert_array_equal(result, expected)
+    tolerance = PROFILES[target[0] if target[0] in backends else "portable"].tolerance
+    assert_agrees(result, reference(op, operands, attrs, result.dtype), tolerance)
     return backends
 
 
@@ -53,13 +44,8 @@ def test_every_operator_has_a_case():
 @pytest.mark.parametrize("op", CASES)
 def test_operator(op, any_target):
     profile, used = PROFILES[any_target[0]], set()
-
-    @settings(max_examples=round(settings().max_examples * profile.share_of_examples))
-    @given(st.data())
-    def agrees(data):
-        used.update(check(op, *CASES[op](Case(data.draw, profile.operand_type)), any_target))
-
-    agrees()
+    for number in range(round(settings().max_examples * profile.share_of_examples)):
+        used.update(check(op, *draw(op, number, profile.operand_type), any_target))
     assert (profile.name in used) == (op in profile.operators)
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import hotshoe
+from hotshoe.testing import Weight, reference, run_operator
 from support.backends import require
-from support.graphs import Weight, reference, run_operator
 from support.models import Builder, assert_close, cnn, encoder, floats, mlp, oracle, tokens
 from support.processes import python
 

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import hotshoe
+from hotshoe.testing import Weight, reference, run_operator
 from support.backends import PROFILES, require
-from support.graphs import Weight, reference, run_operator
 from support.models import Builder, cnn, encoder, floats, mlp, one_operator, oracle, tokens
 from support.processes import python
 
@@ -438,3 +438,11 @@ def test_a_strided_and_dilated_convolution_is_declined():
     attrs = {"strides": (1, 2), "dilations": (1, 2)}
     result, backends = run_operator("conv", operands, attrs, require("qnn"))
     assert (result.ravel().tolist(), backends) == ([2, 2], {"portable"})
+
+
+@pytest.mark.parametrize(("groups", "strides"), [(70, (2, 1)), (70, (1, 2)), (1, (1, 2))])
+def test_a_pointwise_convolution_with_unequal_strides_is_right(groups, strides):
+    operands = [floats(1, 4, 1, 70), Weight(floats(70, 1, 1, 70 // groups, seed=1))]
+    attrs = {"strides": strides, "groups": groups}
+    result, _ = run_operator("conv", operands, attrs, "qnn")
+    np.testing.assert_allclose(result, reference("conv", operands, attrs, np.float32), atol=0.05)

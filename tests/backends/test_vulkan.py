@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import hotshoe
+from hotshoe.testing import Weight, run_operator
 from support.backends import require
-from support.graphs import Weight, run_operator
 from support.models import (
     Builder,
     assert_close,

@@ -60,6 +60,8 @@ def _convolution(node: Node) -> str | None:
         return "its weights are not constant"
     if node.attrs["strides"] != (1, 1) and node.attrs["dilations"] != (1, 1):
         return "it is both strided and dilated"
+    if node.inputs[1].shape[1:3] == (1, 1) and len(set(node.attrs["strides"])) > 1:
+        return "HTP gets a 1x1 convolution with unequal strides wrong"
     return None
 
 

@@ -1,0 +1,121 @@
+"""Runs Hotshoe's own operators on a backend, with no reader and no passes in between."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from hotshoe.cache import Cache
+from hotshoe.graph import OPERATORS, Graph, Node, apply, constant
+from hotshoe.native import ffi, lib
+from hotshoe.planning.compiler import make_plan
+from hotshoe.plugins.plugin import Backend
+from hotshoe.plugins.selection import select
+from hotshoe.runtime.lanes import Lane
+from hotshoe.runtime.weights import WeightStore
+from hotshoe.signature import Array, TensorSpec
+from hotshoe.testing.guards import with_guards
+
+# As a share of the largest value: float16 keeps 11 bits, and float64 53.
+_TOLERANCES = {"float16": 1e-3, "float64": 1e-12}
+
+
+class Weight(NamedTuple):
+    """Marks an operand as a constant of the model."""
+
+    array: Array
+
+
+Operand = Array | Weight
+
+
+class _NoFile:
+    """Stands in for the model's source."""
+
+    group = bytes(range(16))
+    reading = contextlib.nullcontext
+
+    def __init__(self, graph: Graph) -> None:
+        self.outputs = [TensorSpec(node.name, node.dtype, node.shape) for node in graph.outputs]
+
+
+def reference(op: str, operands: Sequence[Operand], attrs: Mapping[str, Any], dtype: Any) -> Array:
+    """In float64, so that the oracle's own rounding does not count against a backend."""
+    arrays = [np.asarray(x.array if isinstance(x, Weight) else x) for x in operands]
+    wide = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in arrays]
+    with np.errstate(all="ignore"):
+        attrs = {**OPERATORS[op].attributes, **attrs}
+        return np.asarray(OPERATORS[op].reference(*wide, **attrs)).astype(dtype)
+
+
+def assert_agrees(result: Array, expected: Array, tolerance: float) -> None:
+    """`tolerance` is for float32, as a share of the largest value. Integers must be equal."""
+    if result.shape != expected.shape:
+        raise AssertionError(f"the result has shape {result.shape}, not {expected.shape}")
+    if result.dtype.kind == "f":
+        scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=1))
+        allowed = _TOLERANCES.get(result.dtype.name, tolerance) * scale
+        wide = result.astype(np.float64)
+        wrong = ~np.isclose(wide, expected, rtol=0, atol=allowed, equal_nan=True)
+    else:
+        allowed, wrong = 0, result != expected
+    if wrong.any():
+        first = tuple(np.argwhere(wrong)[0].tolist())
+        raise AssertionError(
+            f"{np.count_nonzero(wrong)} of {result.size} values are off by more than {allowed:.2g}"
+            f": at {list(first)} it gives {result[first]}, not {expected[first]}"
+        )
+
+
+def operator_graph(
+    op: str, operands: Sequence[Operand], attrs: Mapping[str, Any]
+) -> tuple[Graph, list[Array]]:
+    """A graph of one operator, and the arrays to feed it."""
+    fed = [np.array(x, order="C") for x in operands if not isinstance(x, Weight)]
+    graph = Graph([Node("input", (), {}, x.dtype, x.shape, f"x{i}") for i, x in enumerate(fed)])
+    inputs = iter(graph.inputs)
+    nodes = [constant(x.array) if isinstance(x, Weight) else next(inputs) for x in operands]
+    result = apply(op, *nodes, **attrs)
+    graph.add(result, op)
+    graph.keep([node for node in graph.nodes if 0 not in node.shape])
+    graph.outputs = [result]
+    return graph, fed
+
+
+class Runner:
+    """A graph on a session of its own. If `guarded`, each step's memory is watched."""
+
+    def __init__(
+        self, graph: Graph, backends: Sequence[Backend], threads: int = 3, guarded: bool = True
+    ) -> None:
+        self.plan = make_plan(graph, backends)
+        backends = [with_guards(backend) if guarded else backend for backend in backends]
+        self._lane = Lane(threads, os.cpu_count() or 1)
+        store = WeightStore(cast(Any, _NoFile(graph)), Cache(None), backends)
+        self._instance = self._lane.instantiate(None, self.plan, store)
+
+    def __call__(self, fed: Sequence[Array]) -> list[Array]:
+        results = [np.empty(shape, dtype) for shape, dtype in self._instance.outputs]
+        buffers = [ffi.from_buffer(x) for x in (*fed, *results)]
+        if status := lib.hs_plan_run(self._instance.handle, buffers, self._lane.failure):
+            raise self._lane.error(status, self.plan)
+        return results
+
+
+def run_operator(
+    op: str,
+    operands: Sequence[Operand],
+    attrs: Mapping[str, Any],
+    backend: str,
+    options: Mapping[str, Any] | None = None,
+    threads: int = 3,
+) -> tuple[Array, set[str]]:
+    """The result, and the backends that ran it. A write out of bounds is an AssertionError."""
+    graph, fed = operator_graph(op, operands, attrs)
+    backends = select([backend], {backend: options or {}}, Cache(None)).backends
+    runner = Runner(graph, backends, threads)
+    return runner(fed)[0], runner.plan.backends

@@ -1,0 +1,120 @@
+"""Watches every `execute` of a backend for the memory rules of hotshoe/backend.h."""
+
+from __future__ import annotations
+
+import copy
+import ctypes
+import mmap
+from functools import cache
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from hotshoe.native import ffi, interruptions, lib
+from hotshoe.plugins.plugin import Backend
+from hotshoe.signature import Array
+
+_GUARD_SIZE = 4096
+_GUARD = 0xA5
+# A NaN in every float type, so that it shows in a result that depends on it.
+_POISON = 0xFF
+
+_protect = ctypes.CDLL(None).mprotect
+_protect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+
+
+class _Fenced:
+    """Poisoned bytes between guards, with a page that cannot be read right after the second."""
+
+    def __init__(self, size: int, alignment: int, room_after: int, guard: int) -> None:
+        fence = -(-(_GUARD_SIZE + size + room_after + alignment) // mmap.PAGESIZE) * mmap.PAGESIZE
+        self._memory = np.frombuffer(mmap.mmap(-1, fence + mmap.PAGESIZE), np.uint8, fence)
+        _protect(self._memory.ctypes.data + fence, mmap.PAGESIZE, 0)
+        self._start, self._guard = (fence - room_after - size) // alignment * alignment, guard
+        self._memory[:] = guard
+        self.data: Array = self._memory[self._start : self._start + size]
+        self.data[:] = _POISON
+        self.pointer = ffi.cast("void *", self._memory.ctypes.data + self._start)
+
+    def check(self, name: str) -> None:
+        before, after = self._memory[: self._start], self._memory[self._start + self.data.size :]
+        for side, guard in (("before", before), ("after", after)):
+            if count := np.count_nonzero(guard != self._guard):
+                raise AssertionError(f"it wrote {count} bytes {side} its {name}")
+
+
+def _bytes_of(tensor: Any) -> Array:
+    size = (prod(tensor.shape[0 : tensor.rank]) * tensor.type_bits + 7) // 8
+    return np.frombuffer(ffi.buffer(tensor.data, size), np.uint8)
+
+
+class _GuardedTable:
+    """A backend's table whose `execute` works on fenced copies, at new addresses each time.
+
+    A broken rule comes out as an AssertionError. A read too far past an input ends the process.
+    """
+
+    def __init__(self, table: Any) -> None:
+        self._inner = table
+        self._scratch_sizes: dict[Any, int] = {}
+        """By the address of a step's tensors: steps may share an executable, such as NULL."""
+        fields = dict(ffi.typeof("HsBackend").fields)
+        self._slots = {
+            name: ffi.callback(
+                fields[name].type, function, error=lib.HS_INTERNAL, onerror=interruptions.keep
+            )
+            for name, function in (("init", self._init), ("execute", self._execute))
+        }
+        self.table = ffi.new("HsBackend *")
+        ffi.memmove(self.table, table, min(table.struct_size, ffi.sizeof("HsBackend")))
+        self.table.init, self.table.execute = self._slots["init"], self._slots["execute"]
+
+    def _init(self, context: Any, args: Any, executable: Any, error: Any) -> int:
+        status: int = self._inner.init(context, args, executable, error)
+        self._scratch_sizes[args.outputs] = args.scratch_size
+        return status
+
+    def _execute(self, context: Any, executable: Any, args: Any, error: Any) -> int:
+        inputs = list(args.inputs[0 : args.input_count])
+        outputs = list(args.outputs[0 : args.output_count])
+        originals = [_bytes_of(tensor) for tensor in (*inputs, *outputs)]
+        alignment = lib.HS_TENSOR_ALIGNMENT
+        read = [
+            _Fenced(x.size, alignment, lib.HS_PADDING, _POISON) for x in originals[: len(inputs)]
+        ]
+        written = [
+            _Fenced(x.size, alignment, _GUARD_SIZE, _GUARD) for x in originals[len(inputs) :]
+        ]
+        scratch = _Fenced(self._scratch_sizes[args.outputs], lib.HS_ALIGNMENT, _GUARD_SIZE, _GUARD)
+        for fenced, original in zip(read, originals, strict=False):
+            fenced.data[:] = original
+
+        tensors = ffi.new("HsTensor[]", [*inputs, *outputs])
+        for tensor, fenced in zip(tensors, (*read, *written), strict=True):
+            tensor.data = fenced.pointer
+        moved = ffi.new("HsExecuteArgs *", args[0])
+        moved.inputs, moved.outputs, moved.scratch = tensors, tensors + len(read), scratch.pointer
+        status: int = self._inner.execute(context, executable, moved, error)
+
+        scratch.check("scratch memory")
+        for index, (fenced, original) in enumerate(zip(read, originals, strict=False)):
+            fenced.check(f"input {index}")
+            if not np.array_equal(fenced.data, original):
+                raise AssertionError(f"it wrote to its input {index}")
+        for index, (fenced, original) in enumerate(
+            zip(written, originals[len(read) :], strict=True)
+        ):
+            fenced.check(f"output {index}")
+            original[:] = fenced.data
+        return status
+
+
+# A table must last as long as the process.
+_guarded_table = cache(_GuardedTable)
+
+
+def with_guards(backend: Backend) -> Backend:
+    plugin = copy.copy(backend.plugin)
+    plugin.table = _guarded_table(plugin.table).table
+    return backend._replace(plugin=plugin)
