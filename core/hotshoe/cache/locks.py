@@ -16,7 +16,8 @@ from contextlib import ExitStack, contextmanager, suppress
 _PATIENCE_SECONDS = 300
 _POLL_SECONDS = 0.005
 
-_stripes = [threading.Lock() for _ in range(256)]
+# Each kind has stripes of its own, since one who holds a plan's lock may go on to compile code.
+_stripes: dict[str, threading.Lock] = {}
 
 
 def _await_file_lock(descriptor: int) -> None:
@@ -30,12 +31,13 @@ def _await_file_lock(descriptor: int) -> None:
 
 
 @contextmanager
-def locked(folder: str | None, key: bytes) -> Iterator[None]:
+def locked(folder: str | None, kind: str, key: bytes) -> Iterator[None]:
     """The system releases a file lock when its holder dies."""
-    with _stripes[key[0]], ExitStack() as held:
+    stripe = f"{kind}-{key[0]:02x}"
+    with _stripes.setdefault(stripe, threading.Lock()), ExitStack() as held:
         if folder:
             with suppress(OSError):
-                path = os.path.join(folder, f"{key[0]:02x}.lock")
+                path = os.path.join(folder, f"{stripe}.lock")
                 descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
                 held.callback(os.close, descriptor)
                 _await_file_lock(descriptor)

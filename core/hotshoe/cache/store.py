@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from hotshoe.cache import entry, folder, locks
@@ -15,6 +17,7 @@ _WEIGHTS = "weights"
 _warned: set[str] = set()
 # By folder: the bytes that this process may still write before it looks at the total again.
 _allowances: dict[tuple[str, int], int] = {}
+_in_use: ContextVar[Cache | None] = ContextVar("cache", default=None)
 
 
 class Key(NamedTuple):
@@ -28,6 +31,20 @@ class Cache:
     def __init__(self, cache_dir: str | os.PathLike[str] | None) -> None:
         self.folder = folder.locate(cache_dir)
         self._limit = folder.size_limit()
+
+    @staticmethod
+    def current() -> Cache:
+        """That of the module which this thread is loading or planning, or else the default."""
+        return _in_use.get() or Cache(None)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Around calls into plugins, so that the code that they compile is kept here."""
+        token = _in_use.set(self)
+        try:
+            yield
+        finally:
+            _in_use.reset(token)
 
     def _warn(self, error: OSError) -> None:
         if self.folder not in _warned:
@@ -131,4 +148,4 @@ class Cache:
             if self._limit:
                 folder.make_private(self.folder)
                 usable = self.folder
-        return locks.locked(usable, key.name)
+        return locks.locked(usable, key.kind, key.name)

@@ -8,9 +8,10 @@ import sys
 
 import typer
 
-from hotshoe.cli import commands
+from hotshoe.cli import commands, progress
 from hotshoe.errors import HotshoeError
 from hotshoe.report import printable
+from hotshoe.toolchain import BuildError
 
 app = typer.Typer(
     help="One model file, any backend, chosen at run time.",
@@ -24,6 +25,9 @@ for found in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
 
 def main() -> None:
     try:
-        app(prog_name="hotshoe")
+        with progress.shown():
+            app(prog_name="hotshoe")
     except HotshoeError as error:
-        sys.exit(f"error: {printable(str(error))}")
+        # A compiler's message keeps its lines. Any other may hold a name with line breaks.
+        lines = str(error).split("\n") if isinstance(error, BuildError) else [str(error)]
+        sys.exit("error: " + "\n  ".join(map(printable, lines)))

@@ -18,7 +18,7 @@ BackendChoice = str | Sequence[str]
 OptionsByBackend = Mapping[str, Mapping[str, Any]]
 
 # The backends that an extra of this distribution installs.
-_EXTRAS = ("xnnpack", "vulkan", "qnn", "coreai")
+_EXTRAS = ("jit", "xnnpack", "vulkan", "qnn", "coreai")
 
 
 class Skipped(NamedTuple):
@@ -98,7 +98,8 @@ def select(
         try:
             if name not in present:
                 raise BackendUnavailableError(not_installed(name, present))
-            backend = load_plugin(present[name]).configure(options.get(name, {}))
+            with cache.in_use():
+                backend = load_plugin(present[name]).configure(options.get(name, {}))
         except BackendUnavailableError as error:
             if name in (choice, PORTABLE):
                 raise

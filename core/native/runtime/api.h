@@ -77,6 +77,9 @@ void hs_plan_destroy(HsPlan *plan);
 
 /* The CPU's make and features, for cache keys. */
 void hs_cpu_signature(char *text, uint32_t size);
+enum { HS_ISA_AVX2 = 1, HS_ISA_AVX512 = 2, HS_ISA_NEON = 4 };
+/* The instruction sets that the CPU has and whose registers the OS saves, as a sum of those. */
+uint32_t hs_cpu_isas(void);
 /* Maps a file for reading without keeping its descriptor. NULL on failure. */
 void *hs_map_file(int32_t descriptor, uint64_t size, int32_t populate);
 /* Takes a file's pages out of this process's memory. They come back when read. */

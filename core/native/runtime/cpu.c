@@ -5,14 +5,40 @@
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
 
+typedef struct Features {
+  unsigned basic[4], extended[4], saved_state;
+} Features;
+
+static Features read_features(void) {
+  Features f = {0};
+  unsigned unused;
+  __get_cpuid(1, &f.basic[0], &f.basic[1], &f.basic[2], &f.basic[3]);
+  __get_cpuid_count(7, 0, &f.extended[0], &f.extended[1], &f.extended[2], &f.extended[3]);
+  /* Volatile, or it could be hoisted to where it faults. */
+  if (f.basic[2] & bit_OSXSAVE)
+    __asm__ volatile("xgetbv" : "=a"(f.saved_state), "=d"(unused) : "c"(0));
+  return f;
+}
+
 void hs_cpu_signature(char *text, uint32_t size) {
-  unsigned basic[4] = {0}, extended[4] = {0}, saved_state = 0, unused;
-  __get_cpuid(1, &basic[0], &basic[1], &basic[2], &basic[3]);
-  __get_cpuid_count(7, 0, &extended[0], &extended[1], &extended[2], &extended[3]);
-  if (basic[2] & bit_OSXSAVE) __asm__("xgetbv" : "=a"(saved_state), "=d"(unused) : "c"(0));
+  Features f = read_features();
   /* basic[1] is left out: it holds the number of the core that answered. */
-  snprintf(text, size, "x86 %x %x %x %x %x %x %x", basic[0], basic[2], basic[3], extended[1],
-           extended[2], extended[3], saved_state);
+  snprintf(text, size, "x86 %x %x %x %x %x %x %x", f.basic[0], f.basic[2], f.basic[3],
+           f.extended[1], f.extended[2], f.extended[3], f.saved_state);
+}
+
+static int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+uint32_t hs_cpu_isas(void) {
+  enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
+  Features f = read_features();
+  /* MSVC's /arch flags also allow BMI, and AVX-512's CD. */
+  if (!has_all(f.saved_state, SAVES_YMM) || !has_all(f.basic[2], bit_AVX | bit_FMA | bit_F16C) ||
+      !has_all(f.extended[1], bit_AVX2 | bit_BMI | bit_BMI2))
+    return 0;
+  unsigned wide = bit_AVX512F | bit_AVX512VL | bit_AVX512BW | bit_AVX512DQ | bit_AVX512CD;
+  int has_avx512 = has_all(f.saved_state, SAVES_ZMM) && has_all(f.extended[1], wide);
+  return has_avx512 ? HS_ISA_AVX2 | HS_ISA_AVX512 : HS_ISA_AVX2;
 }
 
 #elif defined(__linux__)
@@ -24,12 +50,31 @@ void hs_cpu_signature(char *text, uint32_t size) {
            getauxval(AT_HWCAP2));
 }
 
+uint32_t hs_cpu_isas(void) {
+#ifdef __aarch64__
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMD) return HS_ISA_NEON;
+#endif
+  return 0;
+}
+
 #else
 #include <sys/utsname.h>
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
 void hs_cpu_signature(char *text, uint32_t size) {
   struct utsname system = {0};
   uname(&system);
   snprintf(text, size, "%.64s %.128s", system.machine, system.version);
+}
+
+uint32_t hs_cpu_isas(void) {
+#ifdef __APPLE__
+  int has_neon = 0;
+  size_t size = sizeof has_neon;
+  if (!sysctlbyname("hw.optional.neon", &has_neon, &size, NULL, 0) && has_neon) return HS_ISA_NEON;
+#endif
+  return 0;
 }
 #endif

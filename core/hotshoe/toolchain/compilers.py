@@ -1,0 +1,126 @@
+"""Finds a compiler, and tells one from another without running it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from hotshoe.digest import digest
+from hotshoe.errors import BackendUnavailableError, OptionError
+from hotshoe.toolchain.commands import BuildError, Command, run
+
+# For each language: the variable that names its compiler, and the names to try without it.
+_SEARCHES = {
+    "c": ("CC", ("cc", "gcc", "clang", "cl")),
+    "c++": ("CXX", ("c++", "g++", "clang++", "cl")),
+}
+# These stand in for a compiler under its name, and run the next one on PATH.
+_LAUNCHERS = ("ccache", "sccache", "distcc")
+# Compilers read these, so they change what a command builds.
+_VARIABLES = (
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "SDKROOT"),
+    *("INCLUDE", "LIB", "CL", "_CL_"),
+)
+# What `--version` says, in the order to look for it. clang-cl is a Clang that targets MSVC.
+_FAMILIES = (
+    ("-windows-msvc", "clang-cl"),
+    ("clang", "clang"),
+    ("microsoft", "msvc"),
+    ("free software foundation", "gcc"),
+    ("gcc", "gcc"),
+)
+_PATIENCE_SECONDS = 60
+
+
+class Compiler(NamedTuple):
+    command: tuple[str, ...]
+    family: str
+    """One of "gcc", "clang", "msvc" and "clang-cl"."""
+    version: str = ""
+
+
+def _on_path(name: str) -> Iterator[str]:
+    # Not shutil.which, which is slow to import and may look in the working directory.
+    folders = [""] if os.sep in name else filter(os.path.isabs, os.get_exec_path())
+    for folder in folders:
+        path = os.path.join(folder, name)
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            yield os.path.abspath(path)
+
+
+def _locate(language: str) -> tuple[str, ...]:
+    if language not in _SEARCHES:
+        raise OptionError(f"the language is {language!r}, but must be 'c' or 'c++'")
+    variable, usual_names = _SEARCHES[language]
+    setting = os.environ.get(variable, "").strip()
+    if not setting:
+        if path := next((path for name in usual_names for path in _on_path(name)), None):
+            return (path,)
+        raise BackendUnavailableError(
+            f"there is no {language.upper()} compiler on PATH (tried {', '.join(usual_names)}); "
+            f"install GCC or Clang, or set {variable}"
+        )
+    if path := next(_on_path(setting), None):
+        return (path,)
+    import shlex
+
+    with suppress(ValueError):  # A quote is left open.
+        program, *arguments = shlex.split(setting)
+        if path := next(_on_path(program), None):
+            return (path, *arguments)
+    raise BackendUnavailableError(
+        f"{variable} is {setting!r}, which is not a program; set it to a compiler, or unset it"
+    )
+
+
+def _stamp(command: tuple[str, ...]) -> bytes:
+    programs = [path for word in command if (path := next(_on_path(word), None))]
+    if os.path.basename(os.path.realpath(command[0])) in _LAUNCHERS:
+        programs += _on_path(os.path.basename(command[0]))
+    files = []
+    for path in map(os.path.realpath, programs):
+        with suppress(OSError):
+            status = os.stat(path)
+            files.append((path, status.st_size, status.st_mtime_ns))
+    # The name counts, since clang and clang-cl are one file.
+    words = (os.path.basename(command[0]), *command[1:])
+    return digest(words, files, [os.environ.get(name) for name in _VARIABLES])
+
+
+def compiler_identity(language: str) -> bytes:
+    """Changes when the compiler does."""
+    return _stamp(_locate(language))
+
+
+@cache
+def _identify(command: tuple[str, ...], _identity: bytes) -> Compiler:
+    question = Command((*command, "--version"))
+    try:
+        status, said = run(question, None, _PATIENCE_SECONDS)
+    except BuildError as error:
+        raise BackendUnavailableError(f"the compiler does not work: {error}") from None
+    family = next((family for sign, family in _FAMILIES if sign in said.lower()), None)
+    version = said.partition("\n")[0].strip()
+    # MSVC prints its banner and then fails, as it has no such option.
+    if family is None or (status and family != "msvc"):
+        raise BackendUnavailableError(
+            f"the compiler is not a working GCC, Clang or MSVC: {question} gave status {status} "
+            f"and said {version!r}; set CC or CXX to one"
+        )
+    if family == "clang-cl" and not any(map(_asks_for_cl_mode, command)):
+        family = "clang"
+    return Compiler(command, family, version)
+
+
+def _asks_for_cl_mode(word: str) -> bool:
+    name = os.path.basename(word).lower()
+    return "clang-cl" in name or name in ("cl", "cl.exe", "--driver-mode=cl")
+
+
+def find_compiler(language: str = "c") -> Compiler:
+    """The compiler that CC or CXX names, or else the first usual one on PATH."""
+    command = _locate(language)
+    return _identify(command, _stamp(command))

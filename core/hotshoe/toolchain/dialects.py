@@ -1,0 +1,171 @@
+"""How each family of compilers spells the options, and in what order it takes them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar
+
+from hotshoe.errors import OptionError
+from hotshoe.toolchain.commands import Command
+from hotshoe.toolchain.compilers import Compiler
+from hotshoe.toolchain.options import BuildOptions
+
+Spellings = Mapping[str, Sequence[str]]
+
+_AVX2 = ("-mavx2", "-mfma", "-mf16c")
+_AVX512 = (*_AVX2, "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq")
+
+
+def _spell(words: Iterable[str], exceptions: Spellings, pattern: str) -> list[str]:
+    return [each for word in words for each in exceptions.get(word, [pattern.format(word)])]
+
+
+def _for_language(cflags: Sequence[str], language: str) -> list[str]:
+    """Of the standards, only the last that is for this language."""
+    standards = [flag for flag in cflags if flag.startswith("std=")]
+    own = [flag for flag in standards if ("++" in flag) == (language == "c++")]
+    return [*own[-1:], *(flag for flag in cflags if flag not in standards)]
+
+
+class Gnu:
+    """GCC and Clang."""
+
+    object_suffix = ".o"
+    isa_flags: ClassVar[Spellings] = {
+        "avx2": _AVX2,
+        "avx512": (*_AVX512, "-mprefer-vector-width=512"),
+    }
+
+    def __init__(self, compiler: Compiler, options: BuildOptions) -> None:
+        self._compiler, self._options = compiler, options
+
+    def library_name(self, name: str) -> str:
+        return f"lib{name}.dylib" if sys.platform == "darwin" else f"lib{name}.so"
+
+    def compile(self, source: str, language: str, output: str) -> Command:
+        options = self._options
+        arguments = (
+            *self._compiler.command,
+            *self.isa_flags.get(options.isa or "", ()),
+            *(f"-{flag}" for flag in _for_language(options.cflags, language)),
+            *(f"-D{definition}" for definition in options.definitions),
+            *(f"-I{folder}" for folder in (".", *options.include_dirs)),
+            *options.passthrough,
+            *("-c", source, "-o", output),
+        )
+        return Command(arguments)
+
+    def link(self, objects: Sequence[str], output: str) -> Command:
+        options = self._options
+        # Libraries come after the objects that need them.
+        arguments = (
+            *self._compiler.command,
+            *objects,
+            *(f"-{flag}" for flag in options.ldflags),
+            *options.passthrough,
+            *(f"-L{folder}" for folder in options.library_dirs),
+            *(f"-l{library}" for library in options.libraries),
+            *("-o", output),
+        )
+        return Command(arguments)
+
+
+class Msvc:
+    """cl.exe. An empty spelling means that it needs no flag for that."""
+
+    object_suffix = ".obj"
+    isa_flags: ClassVar[Spellings] = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
+    cflags: ClassVar[Spellings] = {
+        "O0": ["/Od"],
+        "O3": ["/O2"],
+        "g": ["/Z7"],
+        "Wall": ["/W3"],
+        "Wextra": ["/W4"],
+        "Werror": ["/WX"],
+        "fPIC": [],
+        "fvisibility=hidden": [],
+        "fopenmp": ["/openmp"],
+        "fopenmp-simd": ["/openmp:experimental"],
+        "ffast-math": ["/fp:fast"],
+        "ffp-contract=fast": ["/fp:contract"],
+        "fno-math-errno": [],
+        "fno-trapping-math": [],
+        "fno-stack-protector": ["/GS-"],
+    }
+    ldflags: ClassVar[Spellings] = {
+        "shared": [],
+        "fopenmp": [],
+        "pthread": [],
+        "g": ["/DEBUG"],
+        "nostdlib": ["/NODEFAULTLIB", "/NOENTRY"],
+    }
+    libraries: ClassVar[Spellings] = {"m": [], "dl": [], "pthread": [], "vulkan": ["vulkan-1.lib"]}
+    linker_choice: Sequence[str] = ()
+
+    def __init__(self, compiler: Compiler, options: BuildOptions) -> None:
+        self._compiler, self._options = compiler, options
+
+    def library_name(self, name: str) -> str:
+        return f"{name}.dll"
+
+    def compile(self, source: str, language: str, output: str) -> Command:
+        options = self._options
+        cflags = [flag.replace("std=", "std:") for flag in _for_language(options.cflags, language)]
+        arguments = (
+            *self._compiler.command,
+            "/nologo",
+            *self.isa_flags.get(options.isa or "", ()),
+            *(["/EHsc"] if language == "c++" else []),
+            *_spell(cflags, self.cflags, "/{}"),
+            *(f"/D{definition}" for definition in options.definitions),
+            *(f"/I{folder}" for folder in (".", *options.include_dirs)),
+            *options.passthrough,
+            # Joined to its flag, a path that starts with a slash is not taken for an option.
+            *("/c", f"/Tp{source}" if language == "c++" else f"/Tc{source}", f"/Fo{output}"),
+        )
+        return Command(arguments, quotes_for_windows=True)
+
+    def link(self, objects: Sequence[str], output: str) -> Command:
+        options = self._options
+        arguments = (
+            *self._compiler.command,
+            "/nologo",
+            *self.linker_choice,
+            *(["/LD"] if "shared" in options.ldflags else []),
+            *objects,
+            *options.passthrough,
+            f"/Fe{output}",
+            "/link",  # All that follows goes to the linker.
+            *_spell(options.ldflags, self.ldflags, "/{}"),
+            *(f"/LIBPATH:{folder}" for folder in options.library_dirs),
+            *_spell(options.libraries, self.libraries, "{}.lib"),
+        )
+        return Command(arguments, quotes_for_windows=True)
+
+
+class ClangCl(Msvc):
+    """MSVC's form, with Clang's own flag where it has no other."""
+
+    cflags: ClassVar[Spellings] = {
+        **Msvc.cflags,
+        **{
+            flag: [f"/clang:-{flag}"]
+            for flag in ("fopenmp-simd", "ffp-contract=fast", "fno-math-errno", "fno-trapping-math")
+        },
+    }
+    linker_choice = ("-fuse-ld=lld",)
+
+
+_DIALECTS: Mapping[str, type[Gnu | Msvc]] = {
+    "gcc": Gnu,
+    "clang": Gnu,
+    "msvc": Msvc,
+    "clang-cl": ClangCl,
+}
+
+
+def dialect(compiler: Compiler, options: BuildOptions) -> Gnu | Msvc:
+    if compiler.family not in _DIALECTS:
+        raise OptionError(f"a compiler's family is one of {[*_DIALECTS]}, not {compiler.family!r}")
+    return _DIALECTS[compiler.family](compiler, options)

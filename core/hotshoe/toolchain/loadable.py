@@ -1,0 +1,106 @@
+"""Gives a library's bytes a path that `dlopen` takes.
+
+It is never the cache's own file, which may be evicted before it is opened, be damaged while it is
+mapped, or lie on a file system that forbids running code.
+"""
+
+from __future__ import annotations
+
+import atexit
+import fcntl
+import os
+import sys
+import threading
+from contextlib import suppress
+
+import xxhash
+
+from hotshoe.errors import BackendUnavailableError
+from hotshoe.forking import fork_waits
+from hotshoe.toolchain.builder import publish
+
+_lock = threading.Lock()
+# By file name, which has the code's digest: a path, and the file that was there.
+_given: dict[tuple[str, str], tuple[str, os.stat_result]] = {}
+_paths_used: set[str] = set()
+
+
+def _in_memory(name: str, code: bytes) -> str:
+    if sys.platform != "linux" or not hasattr(os, "memfd_create"):
+        raise OSError("this system has no memory files")
+    descriptor = os.memfd_create(name[-200:], os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    try:
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(code)
+        seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW
+        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, seals)
+        # Not "self", which would be another process to a debugger or a child.
+        path = f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}"
+        if not os.access(path, os.R_OK | os.X_OK):
+            raise PermissionError("memory files may not hold code here")
+    except OSError:
+        os.close(descriptor)
+        raise
+    # The loader knows a library by its path, and a program may close descriptors behind our back.
+    while path in _paths_used:
+        path = path.replace("/fd/", "/fd/./")
+    _paths_used.add(path)
+    return path
+
+
+def _in_folder(folder: str, name: str, code: bytes) -> str:
+    path = os.path.join(os.path.abspath(folder), name)
+    with suppress(OSError), open(path, "rb") as file:
+        if file.read() == code and os.access(path, os.X_OK):
+            return path
+    publish(path, code)
+    if os.statvfs(path).f_flag & getattr(os, "ST_NOEXEC", 0):
+        raise PermissionError(f"{folder} is mounted noexec")
+    return path
+
+
+def _in_temporary_folder(name: str, code: bytes) -> str:
+    import shutil
+    import tempfile
+
+    folder, owner = tempfile.mkdtemp(prefix="hotshoe-code-"), os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return _in_folder(folder, name, code)
+
+
+def _place(chosen_folder: str, name: str, code: bytes) -> str:
+    try:
+        if chosen_folder:
+            return _in_folder(chosen_folder, name, code)
+        with suppress(OSError):
+            return _in_memory(name, code)
+        return _in_temporary_folder(name, code)
+    except OSError as error:
+        raise BackendUnavailableError(
+            f"there is nowhere to load compiled code from ({error}); "
+            "set HOTSHOE_LIBRARY_DIR to a folder that can be written and may hold programs"
+        ) from None
+
+
+def loadable_path(name: str, code: bytes) -> str:
+    key = (
+        os.environ.get("HOTSHOE_LIBRARY_DIR", ""),
+        f"{name}-{xxhash.xxh3_128_hexdigest(code)}.so",
+    )
+    with fork_waits(), _lock:
+        with suppress(KeyError, OSError):
+            path, status = _given[key]
+            if os.path.samestat(os.stat(path), status):
+                return path
+        path = _place(*key, code)
+        _given[key] = path, os.stat(path)
+        return path
+
+
+# A child may outlive its parent, whose number is in the paths.
+os.register_at_fork(after_in_child=_given.clear)
