@@ -27,7 +27,7 @@ def hotshoe_lower(partition: Partition) -> Program:
     places = {x: index for index, x in enumerate(partition.inputs)}
     places.update((x, -1 - index) for index, x in enumerate(weights))
     words: list[Any] = [len(node.inputs), *map(places.get, node.inputs)]
-    if node.op != "cast":  # Its one attribute is the output's type.
-        for value in node.attrs.values():
+    for name, value in node.attrs.items():
+        if name != "dtype":  # The output has that.
             words += value if isinstance(value, tuple) else (value,)
     return Program(node.op.encode().ljust(_NAME_BYTES, b"\0") + pack_words(words), weights)

@@ -19,7 +19,8 @@ target_link_libraries(hotshoe PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 function(add_instruction_set name)
   add_library(kernels_${name} OBJECT
     portable/attention.c portable/cast.c portable/convolution.c portable/elementwise.c
-    portable/gemm.c portable/matmul.c portable/pooling.c portable/reduction.c)
+    portable/gemm.c portable/matmul.c portable/pooling.c portable/quantized.c
+    portable/quantized_layers.c portable/reduction.c)
   target_compile_definitions(kernels_${name} PRIVATE PORTABLE_ISA=${name})
   target_compile_options(kernels_${name} PRIVATE ${kernel_flags} ${ARGN})
   target_link_libraries(hotshoe PRIVATE kernels_${name})

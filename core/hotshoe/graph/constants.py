@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -13,6 +13,7 @@ import xxhash
 from hotshoe.digest import digest
 from hotshoe.errors import ModelError
 from hotshoe.graph.ops import OPERATORS
+from hotshoe.graph.ops.quantized import scale_blocks
 from hotshoe.signature import Array, DType
 
 SMALL = 4096
@@ -27,6 +28,33 @@ def run_reference(op: str, arrays: Sequence[Array], attrs: Mapping[str, Any], dt
         raise ModelError(f"{op} fails on the model's own constants: {error}") from None
 
 
+class QuantizedWeights(NamedTuple):
+    """The form in which a model stores float32 weights: int8 `integers`, times `scales`."""
+
+    integers: Constant
+    scales: Constant
+    """Of the same rank. Along each axis it has one value, one for each element, or each block."""
+    bits: int
+    """8, or 4 if the integers are from -8 to 7."""
+
+    def moved(self, op: str, attrs: Mapping[str, Any]) -> QuantizedWeights | None:
+        """The form after a transpose, or after a reshape that keeps each scale's first axis."""
+        integers, scales, bits = self
+        if op == "transpose":
+            shapes = [tuple(x.shape[axis] for axis in attrs["order"]) for x in (integers, scales)]
+            every = [attrs, attrs]
+        elif op == "reshape" and attrs["shape"][:1] == integers.shape[:1] != ():
+            shapes = [attrs["shape"], (scales.shape[0], *[1] * (len(attrs["shape"]) - 1))]
+            every = [{"shape": shape} for shape in shapes]
+        else:
+            return None
+        if prod(shapes[1]) != prod(scales.shape):
+            return None
+        moved = zip((integers, scales), every, shapes, strict=True)
+        integers, scales = (Constant.computed(op, [x], a, x.dtype, shape) for x, a, shape in moved)
+        return QuantizedWeights(integers, scales, bits)
+
+
 class Constant:
     """A tensor whose `key` is the same in every process and for every input shape.
 
@@ -34,14 +62,14 @@ class Constant:
     when a backend needs the data. So once a backend's packed copy is cached, nothing is computed.
     """
 
-    __slots__ = ("_array", "_attrs", "_op", "_sources", "dtype", "key", "shape")
+    __slots__ = ("_array", "_compute", "_sources", "dtype", "key", "quantized", "shape")
 
     def __init__(self, key: bytes, dtype: DType, shape: tuple[int, ...]) -> None:
         self.key, self.dtype, self.shape = key, dtype, shape
         self._array: Array | None = None
-        self._op = ""
+        self._compute: Callable[..., Array] = np.asarray
         self._sources: Sequence[Constant] = ()
-        self._attrs: Mapping[str, Any] = {}
+        self.quantized: QuantizedWeights | None = None
 
     @classmethod
     def of(cls, array: Array, origin: object = None) -> Constant:
@@ -62,10 +90,37 @@ class Constant:
         dtype: DType,
         shape: tuple[int, ...],
     ) -> Constant:
+        def compute(*arrays: Array) -> Array:
+            return run_reference(op, arrays, attrs, dtype)
+
+        result = cls.derived(compute, sources, dtype, shape, (op, attrs))
+        if sources and sources[0].quantized:
+            result.quantized = sources[0].quantized.moved(op, attrs)
+        return result
+
+    @classmethod
+    def derived(
+        cls,
+        compute: Callable[..., Array],
+        sources: Sequence[Constant],
+        dtype: DType,
+        shape: tuple[int, ...],
+        settings: object = None,
+    ) -> Constant:
+        """The function's name and `settings` stand for all else that decides its result."""
         if all(prod(sizes) <= SMALL for sizes in (shape, *(source.shape for source in sources))):
-            return cls.of(run_reference(op, [source.array() for source in sources], attrs, dtype))
-        result = cls(digest(op, [source.key for source in sources], attrs), dtype, shape)
-        result._op, result._sources, result._attrs = op, sources, attrs
+            return cls.of(compute(*[source.array() for source in sources]))
+        keys = [source.key for source in sources]
+        result = cls(digest(compute.__qualname__, settings, keys), dtype, shape)
+        result._compute, result._sources = compute, sources
+        return result
+
+    @classmethod
+    def dequantized(cls, weights: QuantizedWeights) -> Constant:
+        """Floats that are computed only for a backend that cannot use the integers."""
+        integers, scales, _ = weights
+        result = cls.derived(scale_blocks, [integers, scales], scales.dtype, integers.shape)
+        result.quantized = weights
         return result
 
     def array(self) -> Array:
@@ -77,7 +132,7 @@ class Constant:
         made: dict[Constant, Array] = {}
         for step in steps:
             arrays = [made[s] if s._array is None else s._array for s in step._sources]
-            made[step] = run_reference(step._op, arrays, step._attrs, step.dtype)
+            made[step] = step._compute(*arrays)
             uses.subtract(step._sources)
             for source in step._sources:
                 if not uses[source]:

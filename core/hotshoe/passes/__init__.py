@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hotshoe.passes import attention, cleanup, fusion, layout, recognition, simplify
+from hotshoe.passes import attention, cleanup, fusion, layout, quantization, recognition, simplify
 from hotshoe.passes.manager import Pass, PassManager, PassOrderError
 
 __all__ = ["Pass", "PassManager", "PassOrderError", "pipeline"]
@@ -32,11 +32,16 @@ _CORE = (
     # A scale cannot pass through an activation once that is fused.
     Pass("fold_batch_norm", fusion.fold_batch_norm, ("fuse_activation", "dead_code")),
     Pass("fuse_activation", fusion.fuse_activation, ("simplify",)),
-    _SIMPLIFY,
     _DEAD_CODE,
 )
+_USE_INTEGERS = Pass("quantization", quantization.use_integer_operators, ("dead_code",))
+_ROUND_IN_FLOATS = Pass("quantization", quantization.round_in_floats, ("dead_code",))
 
 
-def pipeline(added: Sequence[Pass] = ()) -> list[Pass]:
-    """The core's passes, then the plugins', then a last clean-up."""
-    return [*_CORE, *added, _FOLD_CONSTANTS, _DEAD_CODE]
+def pipeline(added: Sequence[Pass] = (), *, with_integers: bool = True) -> list[Pass]:
+    """The core's passes, then the plugins', then a last clean-up.
+
+    Without integers a quantized model is computed in floats, for backends that lack such kernels.
+    """
+    quantized = _USE_INTEGERS if with_integers else _ROUND_IN_FLOATS
+    return [*_CORE, quantized, _SIMPLIFY, _DEAD_CODE, *added, _FOLD_CONSTANTS, _DEAD_CODE]

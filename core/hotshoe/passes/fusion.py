@@ -47,6 +47,8 @@ def _absorb(layer: Node, scale: Array | None, shift: Array | None) -> Node | Non
     weight, *bias = parameters or [constant(np.ones(channels, F32))]
     if not weight.constant or not all(vector.constant for vector in bias):
         return None
+    if scale is not None and weight.constant.quantized:
+        return None  # Scaled weights would be stored as floats.
     total = bias[0] if bias else constant(np.zeros(channels, F32))
     if scale is not None:
         channel_is_last = layer.op == "layer_norm" or layer.attrs.get("transpose_b") is False

@@ -67,7 +67,7 @@ _ANY_LAYOUT = ("concat", "slice", "pad", "expand", "softmax", "argmax", "argmin"
 
 # Each gives the node's result with channels last.
 _RULES: dict[str, Callable[[Node], Node | None]] = {
-    **dict.fromkeys((*ELEMENTWISE, *_ANY_LAYOUT), _on_all_operands),
+    **dict.fromkeys((*ELEMENTWISE, *_ANY_LAYOUT, "quantize", "dequantize"), _on_all_operands),
     **{op: _reduction for op in OPERATORS if op.startswith("reduce_")},
     "gather": _gather,
     "reshape": _reshape,

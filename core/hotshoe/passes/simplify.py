@@ -82,17 +82,17 @@ def _log(node: Node) -> Node:
     return apply("log1p", rest + (count - 1))
 
 
-def _conv(node: Node) -> Node:
-    """Takes in a padding with zeros."""
+def with_padding(node: Node, zero: int = 0) -> Node:
+    """A convolution that has taken in the padding before it."""
     padded = node.inputs[0]
-    if padded.op != "pad" or scalar(padded.inputs[1]) != 0:
+    if padded.op != "pad" or scalar(padded.inputs[1]) != zero:
         return node
     before, after = padded.attrs["before"], padded.attrs["after"]
     if not same_shape((before[0], before[3], after[0], after[3]), (0, 0, 0, 0)):
         return node
     widths = zip(node.attrs["pads"], (*before[1:3], *after[1:3]), strict=True)
     attrs = {**node.attrs, "pads": tuple(own + more for own, more in widths)}
-    return apply("conv", padded.inputs[0], *node.inputs[1:], **attrs)
+    return apply(node.op, padded.inputs[0], *node.inputs[1:], **attrs)
 
 
 _RULES: dict[str, Callable[[Node], Node]] = {
@@ -105,7 +105,7 @@ _RULES: dict[str, Callable[[Node], Node]] = {
     "div": _without(1, 1),
     "gather": _gather,
     "log": _log,
-    "conv": _conv,
+    "conv": with_padding,
 }
 
 

@@ -7,7 +7,7 @@
 typedef struct InstructionSet {
   const char *name;
   bool (*is_supported)(void);
-  const Kernel *tables[10]; /* Ends in NULL. Each table ends in a kernel without a name. */
+  const Kernel *tables[12]; /* Ends in NULL. Each table ends in a kernel without a name. */
 } InstructionSet;
 
 /* The named set, or the best one for "auto". NULL if this CPU lacks it. */

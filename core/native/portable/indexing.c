@@ -126,7 +126,9 @@ static HsStatus gather_nd(const Call *call) {
 static HsStatus scatter_nd(const Call *call) {
   Slices slices = slices_of(call, 0);
   HS_TRY(check_indices(call, 0, slices.depth));
-  copy_item(call, 0, 0, hs_byte_count(&call->output));
+  /* The core, which knows this kernel, hands it one buffer for both when it updates a state. */
+  if (call->output.data != call->inputs[0].data)
+    copy_item(call, 0, 0, hs_byte_count(&call->output));
   for (int64_t row = 0; row < slices.count; row++) {
     memcpy((char *)call->output.data + slice_number(&slices, row) * slices.bytes,
            (const char *)call->inputs[2].data + row * slices.bytes, (size_t)slices.bytes);

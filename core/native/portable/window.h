@@ -25,15 +25,15 @@ static inline void next_pixel(const Call *call, Pixel *pixel) {
 }
 
 /* NULL outside the image. */
-static inline const float *input_at(const Call *call, int64_t image, int64_t y, int64_t x) {
+static inline const void *input_at(const Call *call, int64_t image, int64_t y, int64_t x) {
   const int64_t *shape = call->inputs[0].shape;
   if (y < 0 || y >= shape[1] || x < 0 || x >= shape[2]) return NULL;
-  return (const float *)call->inputs[0].data + ((image * shape[1] + y) * shape[2] + x) * shape[3];
+  int64_t offset = ((image * shape[1] + y) * shape[2] + x) * shape[3];
+  return (const char *)call->inputs[0].data + offset * item_size(call->inputs);
 }
 
 /* The input pixel under a position of the window for an output pixel, or NULL in the padding. */
-static inline const float *under_window(const Call *call, Pixel pixel, int64_t row,
-                                        int64_t column) {
+static inline const void *under_window(const Call *call, Pixel pixel, int64_t row, int64_t column) {
   const HsWord *a = call->attributes;
   return input_at(call, pixel.image,
                   pixel.y * a[STRIDE_Y].integer + row * a[DILATION_Y].integer - a[TOP].integer,

@@ -9,8 +9,8 @@ import numpy as np
 
 from hotshoe.graph import Node
 from hotshoe.plugins import Options, Partition, Program
-from hotshoe_xnnpack import winograd
-from hotshoe_xnnpack.subgraph import Kind, Shape, Subgraph
+from hotshoe_xnnpack import quantized, winograd
+from hotshoe_xnnpack.subgraph import Kind, Shape, Subgraph, flattened
 from hotshoe_xnnpack.support import BINARY, REDUCTIONS, UNARY
 
 _RECIPROCAL_ROOT = 15
@@ -89,6 +89,7 @@ _WINDOWS = {
     "conv": Kind.CONVOLUTION,
     "conv_transpose": Kind.DECONVOLUTION,
     "max_pool": Kind.MAX_POOL,
+    "quantized_max_pool": Kind.MAX_POOL,
     "avg_pool": Kind.AVERAGE_POOL,
 }
 
@@ -97,10 +98,7 @@ def _window(graph: Subgraph, node: Node) -> int:
     x, *weights = node.inputs
     # A deconvolution packs its weights before it asks the cache, so they must be there.
     inputs = [graph[x], *(graph.packed(w) if node.op == "conv" else graph[w] for w in weights)]
-    parameters = [
-        p for value in node.attrs.values() for p in (value if isinstance(value, tuple) else [value])
-    ]
-    return graph.add(_WINDOWS[node.op], node.shape, inputs, *parameters)
+    return graph.add(_WINDOWS[node.op], node.shape, inputs, *flattened(node.attrs))
 
 
 def _softmax(graph: Subgraph, node: Node) -> int:
@@ -144,12 +142,19 @@ def _pad(graph: Subgraph, node: Node) -> int:
     x, fill = node.inputs
     assert fill.constant
     widths = (*node.attrs["before"], *node.attrs["after"])
-    return graph.add(Kind.PAD, node.shape, [graph[x]], float(fill.constant.array()), *widths)
+    value, number = graph[x], float(fill.constant.array())
+    if x.dtype.kind != "f":
+        scale, zero_point = graph.settle(value)
+        number = (number - zero_point) * scale
+    return graph.add(Kind.PAD, node.shape, [value], number, *widths)
 
 
 def _concat(graph: Subgraph, node: Node) -> int:
     axis = node.attrs["axis"]
     parts = [(graph[x], x.shape[axis]) for x in node.inputs]
+    if node.dtype.kind != "f":
+        shared = graph.settle(parts[0][0])
+        parts[1:] = [(quantized.read_as(graph, x, shared), x.shape[axis]) for x in node.inputs[1:]]
     if len(parts) == 1:
         return graph.add(Kind.RESHAPE, node.shape, [parts[0][0]])
 
@@ -185,6 +190,7 @@ _LOWERINGS: dict[str, Callable[[Subgraph, Node], int]] = {
     "slice": lambda g, n: g.add(Kind.SLICE, n.shape, [g[n.inputs[0]]], *n.attrs["starts"]),
     "pad": _pad,
     "concat": _concat,
+    **quantized.LOWERINGS,
 }
 
 

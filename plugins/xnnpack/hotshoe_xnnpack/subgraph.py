@@ -1,19 +1,26 @@
 """Writes the blob that native/subgraph.c reads. In words:
 
 blob   the value count, the values, then nodes to the end
-value  its `Storage`; its index there, or the number itself for a literal; its rank; its sizes
+value  its `Storage`; its index there, or the number itself for a literal; its rank; its sizes;
+       its `Datatype`; unless that is FLOAT, either its scale and zero point, or the weight that
+       holds its scales and the length of a block
 node   its `Kind`, its output, the input count, the inputs, the parameter count, the parameters
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
+
+import numpy as np
 
 from hotshoe.graph import Node
 from hotshoe.plugins import Partition, Program, pack_words
 
 Shape = tuple[int, ...]
+Quantization = tuple[float, int]
 
 
 class Storage(IntEnum):
@@ -26,16 +33,43 @@ class Kind(IntEnum):
     CONCATENATE = 14
 
 
+class Datatype(IntEnum):
+    """By XNNPACK's numbers."""
+
+    FLOAT, INT8, UINT8 = 1, 3, 4
+    INT8_CHANNELS, INT32_CHANNELS, INT4_CHANNELS, INT8_DYNAMIC, INT4_BLOCKS = 6, 7, 8, 9, 12
+
+
+# Their result has the type of their input.
+_MOVEMENTS = (Kind.MAX_POOL, Kind.RESHAPE, Kind.TRANSPOSE, Kind.SLICE, Kind.PAD, Kind.CONCATENATE)
+_ACTIVATIONS = {np.dtype(np.int8): Datatype.INT8, np.dtype(np.uint8): Datatype.UINT8}
+_UNIT = (1.0, 0)
+
+
+@dataclass(slots=True)
+class _Integers:
+    """A type that values share. Our graph's integers have no scale until an operator gives one."""
+
+    datatype: Datatype
+    parameters: tuple[float, int] | None = None
+
+
+def flattened(attrs: Mapping[str, Any]) -> list[Any]:
+    return [p for value in attrs.values() for p in (value if isinstance(value, tuple) else [value])]
+
+
 class Subgraph:
     """A value is its number in the blob."""
 
     def __init__(self, partition: Partition) -> None:
         self._values: list[tuple[int, float, Shape]] = []
+        self._types: dict[int, _Integers] = {}
         self._nodes: list[float] = []
         self._weights: list[Node] = []
+        self._dynamic: dict[Node, int] = {}
         self._outputs = {node: index for index, node in enumerate(partition.outputs)}
         self._results = {
-            node: self._value(Storage.INPUT, index, node.shape)
+            node: self.typed(self._value(Storage.INPUT, index, node.shape), node.dtype)
             for index, node in enumerate(partition.inputs)
         }
 
@@ -43,9 +77,10 @@ class Subgraph:
         self._values.append((storage, place, shape))
         return len(self._values) - 1
 
-    def _weight(self, storage: Storage, node: Node) -> int:
+    def _weight(self, storage: Storage, node: Node, shape: Shape | None = None) -> int:
         self._weights.append(node)
-        return self._value(storage, len(self._weights) - 1, node.shape)
+        value = self._value(storage, len(self._weights) - 1, shape or node.shape)
+        return self.typed(value, node.dtype)
 
     def __getitem__(self, node: Node) -> int:
         """The value that holds a node's result."""
@@ -57,21 +92,49 @@ class Subgraph:
         if node in self._outputs:
             self._values[value] = (Storage.OUTPUT, self._outputs[node], node.shape)
 
-    def packed(self, node: Node) -> int:
+    def packed(self, node: Node, shape: Shape | None = None) -> int:
         """A constant that XNNPACK reads only to pack it, through its weights cache."""
-        return self._weight(Storage.DEFERRED, node)
+        return self._weight(Storage.DEFERRED, node, shape)
 
     def literal(self, number: float) -> int:
         return self._value(Storage.LITERAL, float(number), ())
+
+    def typed(self, value: int, dtype: Any, quantization: Quantization | None = None) -> int:
+        if dtype in _ACTIVATIONS:
+            self._types[value] = _Integers(_ACTIVATIONS[dtype], quantization)
+        return value
+
+    def settle(self, value: int, wanted: Quantization = _UNIT) -> Quantization:
+        """The quantization of a value: that which it has, or else this one from now on."""
+        shared = self._types[value]
+        shared.parameters = shared.parameters or wanted
+        return shared.parameters
+
+    def scaled(self, value: int, datatype: Datatype, scales: Node, block: int = 0) -> int:
+        """Gives a weight a scale for each channel, or for each block of a channel."""
+        self._weights.append(scales)
+        self._types[value] = _Integers(datatype, (len(self._weights) - 1, block))
+        return value
+
+    def dynamic_int8(self, node: Node, conversion: int) -> int:
+        """The rows of a float value, quantized once for all the layers that take them."""
+        if node not in self._dynamic:
+            value = self._dynamic[node] = self.add(Kind.UNARY, node.shape, [self[node]], conversion)
+            self._types[value] = _Integers(Datatype.INT8_DYNAMIC)
+        return self._dynamic[node]
 
     def add(self, kind: Kind, shape: Shape, inputs: Sequence[int], *parameters: float) -> int:
         """Adds a node, and gives its output."""
         output = self._value(Storage.INTERNAL, 0, shape)
         self._nodes += (kind, output, len(inputs), *inputs, len(parameters), *parameters)
+        if inputs[0] in self._types and kind in _MOVEMENTS:
+            self._types[output] = self._types[inputs[0]]
         return output
 
     def program(self) -> Program:
         words: list[float] = [len(self._values)]
-        for storage, place, shape in self._values:
+        for value, (storage, place, shape) in enumerate(self._values):
             words += (storage, place, len(shape), *shape)
+            own = self._types.get(value)
+            words += (own.datatype, *self.settle(value)) if own else (Datatype.FLOAT,)
         return Program(pack_words(words + self._nodes), self._weights)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _FLOAT32 = np.dtype(np.float32)
 _MAX_RANK = 6
 _MOST_ROOTS = 1 << 14
+_GROUP_STEP = 32
 
 # By XNNPACK's numbers for them.
 UNARY = {
@@ -62,11 +63,41 @@ def _pool(node: Node) -> str | None:
     return None
 
 
+def _quantized_conv(node: Node) -> str | None:
+    scales = node.inputs[2].constant
+    ratio = node.attrs["first"].scale / node.attrs["result"].scale
+    if scales and not 2**-32 < scales.array().min() * ratio <= scales.array().max() * ratio < 255:
+        return "its scales are too far apart"
+    return _convolution(node)
+
+
+def _quantized_pair(node: Node) -> str | None:
+    first, second, result = (node.attrs[name].scale for name in ("first", "second", "result"))
+    is_sum = node.op == "quantized_add"
+    factors, lowest = ((first, second), 2**-10) if is_sum else ((first * second,), 2**-16)
+    if not all(lowest < factor / result < 255 for factor in factors):
+        return "its scales are too far apart"
+    return None
+
+
+def _dynamic_matmul(node: Node) -> str | None:
+    x, weight, scales, _ = node.inputs
+    groups = scales.shape[1]
+    if groups > 1 and (weight.dtype != np.uint8 or x.shape[-1] // groups % _GROUP_STEP):
+        return f"its groups are not 4-bit weights in multiples of {_GROUP_STEP}"
+    return _convolution(node)
+
+
 _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "conv": _convolution,
     "conv_transpose": _deconvolution,
     "max_pool": _pool,
     "avg_pool": _pool,
+    "quantized_max_pool": _pool,
+    "quantized_conv": _quantized_conv,
+    "quantized_add": _quantized_pair,
+    "quantized_mul": _quantized_pair,
+    "dynamic_matmul": _dynamic_matmul,
     "sqrt": lambda node: (
         None if prod(node.shape) <= _MOST_ROOTS else "its exact square root is slow"
     ),
@@ -78,15 +109,20 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
     ),
 }
 _UNLIMITED = ("matmul", "softmax", "layer_norm", "attention", "reshape", "transpose", "concat")
-OPERATORS = frozenset((*UNARY, *BINARY, *REDUCTIONS, *_LIMITS, *_UNLIMITED))
+_CONVERSIONS = ("quantize", "dequantize")
+OPERATORS = frozenset((*UNARY, *BINARY, *REDUCTIONS, *_LIMITS, *_UNLIMITED, *_CONVERSIONS))
+
+_QUANTIZED = {op for op in OPERATORS if "quantize" in op} | {"dynamic_matmul"}
+_MOVEMENTS = ("reshape", "transpose", "concat", "slice", "pad")
 
 
 def reason_to_decline(node: Node) -> str | None:
     if node.op not in OPERATORS:
         return f"it has no {node.op}"
     has_variable = False
+    takes_integers = node.op in _QUANTIZED or (node.dtype == np.int8 and node.op in _MOVEMENTS)
     for x in (node, *node.inputs):
-        if x.dtype != _FLOAT32:
+        if x.dtype != _FLOAT32 and not takes_integers:
             return f"it computes in float32, not {x.dtype}"
         if len(x.shape) > _MAX_RANK:
             return f"its limit is rank {_MAX_RANK}"

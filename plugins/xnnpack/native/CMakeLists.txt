@@ -17,7 +17,7 @@ add_custom_command(OUTPUT ${vendor_libraries}
   VERBATIM)
 add_custom_target(vendor DEPENDS ${vendor_libraries})
 
-add_library(hotshoe_xnnpack SHARED backend.c session.c subgraph.c weights.c)
+add_library(hotshoe_xnnpack SHARED backend.c session.c subgraph.c values.c weights.c)
 add_dependencies(hotshoe_xnnpack vendor)
 target_include_directories(hotshoe_xnnpack PRIVATE "${HOTSHOE_NATIVE}/include")
 target_link_libraries(hotshoe_xnnpack PRIVATE ${vendor_libraries})

@@ -28,13 +28,18 @@ HsStatus shared_state(HsSession *session, Shared **shared, HsError *error);
 
 /* ---- weights.c: XNNPACK's weights cache, over the host's weight store ---- */
 
-enum { RECIPE_WORDS = 4 };
+enum { RECIPE_WORDS = 7, MOST_OTHER_SOURCES = 2 };
 
 typedef struct Weight {
   const void *address; /* What XNNPACK knows it by. */
   bool is_deferred;    /* Nothing is at that address until XNNPACK is about to pack it. */
-  int64_t recipe[RECIPE_WORDS];
+  double recipe[RECIPE_WORDS];
+  uint32_t other_count, others[MOST_OTHER_SOURCES]; /* What is packed with it: scales and bias. */
 } Weight;
+
+static inline void add_source(Weight *weight, uint32_t index) {
+  if (weight->other_count < MOST_OTHER_SOURCES) weight->others[weight->other_count++] = index;
+}
 
 typedef struct Weights {
   XnnWeightsCache cache; /* XNNPACK keeps a pointer to it. The rest is for `init` alone. */

@@ -1,26 +1,18 @@
-/* Reads a blob, as hotshoe_xnnpack/subgraph.py describes and writes it, into an XNNPACK subgraph.
- */
+/* Reads a blob's nodes into an XNNPACK subgraph. */
 #include <math.h>
 #include <stdlib.h>
 
-#include "plugin.h"
+#include "blob.h"
 
-enum { INTERNAL, INPUT, OUTPUT, MAPPED, DEFERRED, LITERAL };
 enum { MAX_INPUTS = 4, MAX_PARAMETERS = 16 };
 /* About what XNNPACK keeps for an operator and its result. */
 enum { BYTES_PER_NODE = 2560 };
 
-typedef struct Value {
-  uint32_t id;
-  size_t rank, shape[XNN_MAX_RANK];
-  Weight *weight;
-} Value;
-
 typedef struct Node {
   XnnSubgraph *subgraph;
-  size_t input_count;
+  size_t input_count, parameter_count;
   uint32_t inputs[MAX_INPUTS], output;
-  const Value *second, *result;
+  const Value *first, *second, *result;
   HsWord parameters[MAX_PARAMETERS];
   size_t sizes[MAX_PARAMETERS]; /* The same, for those that are integers. */
   uint64_t pointers_per_pixel;  /* Out: the size of the operator's indirection buffer. */
@@ -40,8 +32,14 @@ typedef struct Node {
 #define FILTER_GROUPS INTEGER(8), node->second->shape[3], node->second->shape[0] / INTEGER(8)
 
 /* Notes what, besides XNNPACK's own key, decides how the node's second input is packed. */
-static void set_recipe(const Node *node, int64_t kind, size_t a, size_t b, size_t c) {
-  const int64_t recipe[RECIPE_WORDS] = {kind, (int64_t)a, (int64_t)b, (int64_t)c};
+static void set_recipe(const Node *node, int kind, size_t a, size_t b, size_t c) {
+  const double recipe[RECIPE_WORDS] = {kind,
+                                       (double)a,
+                                       (double)b,
+                                       (double)c,
+                                       node->first->scale,
+                                       node->first->zero_point,
+                                       node->result->scale};
   if (node->second->weight) memcpy(node->second->weight->recipe, recipe, sizeof recipe);
 }
 
@@ -50,7 +48,9 @@ static XnnStatus unary(Node *node) {
 }
 
 static XnnStatus binary(Node *node) {
-  return xnn_define_binary(node->subgraph, (int)INTEGER(0), NULL, TWO(0));
+  const double bounds[] = {REAL(1), REAL(2)};
+  return xnn_define_binary(node->subgraph, (int)INTEGER(0),
+                           node->parameter_count > 1 ? bounds : NULL, TWO(0));
 }
 
 static XnnStatus fully_connected(Node *node) {
@@ -148,67 +148,6 @@ static const struct {
     {"define a concatenation", concatenate, 1},
 };
 
-/* Once `damaged` is set every read gives 0. */
-typedef struct Reader {
-  const HsWord *next, *end;
-  bool damaged;
-  XnnSubgraph *subgraph;
-  HsInitArgs *args;
-  Weights *weights;
-  Value *values;
-  size_t value_count;
-  float *literals;
-  HsError *error;
-} Reader;
-
-static HsWord take(Reader *reader) {
-  if (reader->next == reader->end) reader->damaged = true;
-  return reader->damaged ? (HsWord){0} : *reader->next++;
-}
-
-static size_t take_below(Reader *reader, uint64_t limit) {
-  uint64_t number = (uint64_t)take(reader).integer;
-  if (number >= limit) reader->damaged = true;
-  return reader->damaged ? 0 : (size_t)number;
-}
-
-static HsStatus damaged(const Reader *reader) {
-  return hs_fail(reader->error, HS_INVALID_ARGUMENT, "the blob is damaged");
-}
-
-static HsStatus define_value(Reader *reader, size_t number) {
-  const HsInitArgs *args = reader->args;
-  const uint32_t limits[] = {[INTERNAL] = 1,
-                             [INPUT] = args->input_count,
-                             [OUTPUT] = args->output_count,
-                             [MAPPED] = args->weight_count,
-                             [DEFERRED] = args->weight_count};
-  Value *value = &reader->values[number];
-  size_t kind = take_below(reader, LITERAL + 1);
-  uint32_t index = kind == LITERAL ? 0 : (uint32_t)take_below(reader, limits[kind]);
-  const void *data = NULL;
-  if (kind == LITERAL) {
-    reader->literals[number] = (float)take(reader).real;
-    data = &reader->literals[number];
-  }
-  value->rank = take_below(reader, XNN_MAX_RANK + 1);
-  for (size_t axis = 0; axis < value->rank; axis++)
-    value->shape[axis] = take_below(reader, SIZE_MAX);
-  if (reader->damaged) return damaged(reader);
-
-  if (kind == MAPPED || kind == DEFERRED) {
-    HS_TRY(weight_address(reader->weights, index, kind == DEFERRED, &data));
-    value->weight = &reader->weights->each[index];
-  }
-  uint32_t external = kind == INPUT    ? index
-                      : kind == OUTPUT ? args->input_count + index
-                                       : XNN_NO_VALUE;
-  uint32_t flags = kind == INPUT ? XNN_EXTERNAL_INPUT : kind == OUTPUT ? XNN_EXTERNAL_OUTPUT : 0;
-  return checked(xnn_define_tensor_value(reader->subgraph, XNN_FLOAT32, value->rank, value->shape,
-                                         data, external, flags, &value->id),
-                 "define a tensor", reader->error);
-}
-
 static HsStatus define_node(Reader *reader) {
   size_t kind = take_below(reader, HS_COUNT(kinds));
   Node node = {.subgraph = reader->subgraph, .inputs[2] = XNN_NO_VALUE};
@@ -218,14 +157,19 @@ static HsStatus define_node(Reader *reader) {
   for (size_t i = 0; i < node.input_count; i++) {
     const Value *input = &reader->values[take_below(reader, reader->value_count)];
     node.inputs[i] = input->id;
+    if (i == 0) node.first = input;
     if (i == 1) node.second = input;
+    if (i == 2 && input->weight && node.second->weight)
+      add_source(node.second->weight, (uint32_t)(input->weight - reader->weights->each));
   }
-  size_t parameter_count = take_below(reader, MAX_PARAMETERS + 1);
-  for (size_t i = 0; i < parameter_count; i++) {
+  node.parameter_count = take_below(reader, MAX_PARAMETERS + 1);
+  for (size_t i = 0; i < node.parameter_count; i++) {
     node.parameters[i] = take(reader);
     node.sizes[i] = (size_t)node.parameters[i].integer;
   }
   if (reader->damaged || node.input_count < kinds[kind].fewest_inputs) return damaged(reader);
+  bool has_groups = kinds[kind].define == convolution || kinds[kind].define == deconvolution;
+  if (has_groups && !(uint32_t)node.sizes[8]) return damaged(reader);
   HS_TRY(checked(kinds[kind].define(&node), kinds[kind].action, reader->error));
   uint64_t pointers = node.pointers_per_pixel * node.result->shape[1] * node.result->shape[2];
   reader->args->retained_size += BYTES_PER_NODE + pointers * sizeof(void *);

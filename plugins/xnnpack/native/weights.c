@@ -13,8 +13,8 @@ static int role_of(const HsTensor *weight) { return weight->rank == 1 ? BIAS : K
 
 typedef struct Request {
   HsPackKey key;
-  uint32_t sources[2];
-  int64_t recipe[RECIPE_WORDS + 3];
+  uint32_t sources[1 + MOST_OTHER_SOURCES];
+  double recipe[RECIPE_WORDS + 3];
 } Request;
 
 static size_t fail(Weights *weights, HsStatus status) {
@@ -23,25 +23,21 @@ static size_t fail(Weights *weights, HsStatus status) {
 }
 
 static bool make_request(Weights *weights, const XnnCacheKey *key, Request *request) {
-  const void *addresses[] = {key->kernel, key->bias};
-  uint32_t count = key->bias ? 2 : 1;
-  for (uint32_t i = 0; i < count; i++) {
-    uint32_t index = 0;
-    while (index < weights->args->weight_count && weights->each[index].address != addresses[i])
-      index++;
-    if (index == weights->args->weight_count) {
-      fail(weights,
-           hs_fail(weights->error, HS_INTERNAL, "XNNPACK packs a weight of its own making"));
-      return false;
-    }
-    request->sources[i] = index;
+  uint32_t index = 0, total = weights->args->weight_count;
+  while (index < total && weights->each[index].address != key->kernel) index++;
+  if (index == total) {
+    fail(weights, hs_fail(weights->error, HS_INTERNAL, "XNNPACK packs a weight of its own making"));
+    return false;
   }
+  const Weight *kernel = &weights->each[index];
+  uint32_t count = 1 + kernel->other_count;
+  request->sources[0] = index;
+  memcpy(request->sources + 1, kernel->others, sizeof kernel->others);
   const XnnFingerprint *fingerprint = xnn_get_fingerprint(key->fingerprint_id);
   request->recipe[0] = key->seed;
   request->recipe[1] = key->fingerprint_id;
   request->recipe[2] = fingerprint ? fingerprint->value : 0;
-  memcpy(request->recipe + 3, weights->each[request->sources[0]].recipe,
-         sizeof(int64_t[RECIPE_WORDS]));
+  memcpy(request->recipe + 3, kernel->recipe, sizeof kernel->recipe);
   request->key = (HsPackKey){sizeof request->key, count, sizeof request->recipe, request->sources,
                              request->recipe};
   return true;

@@ -13,7 +13,9 @@
 
 typedef int XnnStatus;
 enum { XNN_SUCCESS = 0, XNN_UNSUPPORTED_HARDWARE = 5, XNN_OUT_OF_MEMORY = 6 };
-enum { XNN_MAX_RANK = 6, XNN_FLOAT32 = 1 };
+enum { XNN_MAX_RANK = 6 };
+enum { XNN_FLOAT32 = 1, XNN_INT8 = 3, XNN_UINT8 = 4, XNN_INT8_DYNAMIC = 9 };
+enum { XNN_INT8_CHANNELS = 6, XNN_INT32_CHANNELS = 7, XNN_INT4_CHANNELS = 8, XNN_INT4_BLOCKS = 12 };
 enum { XNN_EXTERNAL_INPUT = 1, XNN_EXTERNAL_OUTPUT = 2 };
 enum { XNN_TRANSIENT_INDIRECTION = 0x20, XNN_KEEP_DIMS = 0x40, XNN_CONSISTENT_ARITHMETIC = 0x2000 };
 #define XNN_NO_VALUE UINT32_MAX
@@ -83,8 +85,18 @@ IMPORT(XnnStatus, xnn_setup_runtime_v2, XnnRuntime *, size_t count, const XnnExt
 IMPORT(XnnStatus, xnn_invoke_runtime, XnnRuntime *);
 IMPORT(XnnStatus, xnn_delete_runtime, XnnRuntime *);
 
-IMPORT(XnnStatus, xnn_define_tensor_value, XnnSubgraph *, int type, size_t rank,
-       const size_t *shape, const void *data, uint32_t external_id, uint32_t flags, uint32_t *id);
+#define VALUE(name, ...)                                                                           \
+  IMPORT(XnnStatus, xnn_define_##name, XnnSubgraph *, int type, __VA_ARGS__, uint32_t external_id, \
+         uint32_t flags, uint32_t *id)
+#define CONTENT const size_t *shape, const void *data
+
+VALUE(tensor_value, size_t rank, CONTENT);
+VALUE(quantized_tensor_value, int32_t zero_point, float scale, size_t rank, CONTENT);
+VALUE(dynamically_quantized_tensor_value, size_t rank, size_t axes_in_row, const size_t *shape);
+VALUE(channelwise_quantized_tensor_value_v2, int32_t zero_point, const float *scales, size_t rank,
+      size_t channel_axis, CONTENT);
+VALUE(blockwise_quantized_tensor_value, int32_t zero_point, const uint16_t *bfloat16_scales,
+      size_t rank, size_t channel_axis, size_t block, CONTENT);
 
 #define PADS uint32_t top, uint32_t right, uint32_t bottom, uint32_t left
 #define PAIR(name) uint32_t name##_y, uint32_t name##_x

@@ -1,0 +1,161 @@
+"""Readers write a quantized model as float operators between `dequantize` and `quantize`.
+
+One pass here turns those into integer operators. The other is for backends that have none: it
+leaves the float operators, and writes the rounding between them in floats too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from hotshoe.graph import Constant, Graph, Node, apply, build, constant
+from hotshoe.graph.constants import QuantizedWeights
+from hotshoe.graph.folding import fold, scalar
+from hotshoe.graph.ops.definition import F32, I32, UNBOUNDED
+from hotshoe.graph.ops.quantized import I8, SMALLEST_RANGE, U8, Quantization, pack_nibbles
+from hotshoe.graph.sizes import product
+from hotshoe.passes.simplify import with_padding
+
+# Beyond this many terms a sum of int8 products could overflow 32 bits.
+_DEEPEST_SUM = 1 << 15
+_LARGEST_BIAS = 1 << 30
+
+
+def _integers(x: Node) -> tuple[Node, Quantization] | None:
+    is_int8 = x.op == "dequantize" and x.inputs[0].dtype == I8
+    return (x.inputs[0], x.attrs["first"]) if is_int8 else None
+
+
+def _move_integers(node: Node) -> Node | None:
+    """An operator that only moves or picks elements can do so before they are dequantized."""
+    found = [_integers(x) for x in (node.inputs if node.op == "concat" else node.inputs[:1])]
+    operands = [pair[0] for pair in found if pair and found[0] and pair[1] == found[0][1]]
+    if not found[0] or len(operands) < len(found):
+        return None
+    quantization = found[0][1]
+    if node.op == "pad":
+        if scalar(node.inputs[1]) != 0:
+            return None
+        operands.append(constant(quantization.zero_point, I8))
+    op = "quantized_max_pool" if node.op == "max_pool" else node.op
+    return apply("dequantize", apply(op, *operands, **node.attrs), first=quantization)
+
+
+def _filters(layer: Node) -> tuple[QuantizedWeights, Constant] | None:
+    """A layer's weights with the output channels first, and its bias, if they suit integers."""
+    _, weight, *bias = layer.inputs
+    if layer.op == "matmul" and weight.constant and weight.rank == 2:
+        weight = weight if layer.attrs["transpose_b"] else fold(build.transpose(weight, (1, 0)))
+    elif layer.op == "matmul":
+        return None
+    form = weight.constant and weight.constant.quantized
+    added = bias[0].constant if bias else Constant.of(np.zeros(weight.shape[0] if form else 0, F32))
+    return (form, added) if form and added and prod(weight.shape[1:]) <= _DEEPEST_SUM else None
+
+
+def _static_layer(layer: Node, result: Quantization) -> Node | None:
+    given, filters = _integers(layer.inputs[0]), _filters(layer)
+    if not given or not filters:
+        return None
+    (x, first), ((integers, scales, _), bias) = given, filters
+    count = integers.shape[0]
+    if scales.shape[0] not in (1, count) or prod(scales.shape[1:]) != 1:
+        return None
+    per_filter = np.broadcast_to(scales.array().ravel(), count)
+    steps = np.rint(bias.array() / (per_filter.astype(np.float64) * first.scale))
+    if not (np.abs(steps) < _LARGEST_BIAS).all():
+        return None
+    weight, attrs = constant(integers), dict(layer.attrs)
+    if layer.op == "matmul":
+        x = build.reshape(x, (1, product(x.shape[:-1]), 1, x.shape[-1]))
+        weight = fold(build.unsqueeze(weight, (1, 2)))
+        del attrs["transpose_b"]
+    operands = (x, weight, constant(per_filter), constant(steps, I32))
+    fused = apply("quantized_conv", *operands, **attrs, first=first, result=result)
+    return build.reshape(with_padding(fused, first.zero_point), layer.shape)
+
+
+def _static_pair(node: Node, result: Quantization, bounds: tuple[float, float]) -> Node | None:
+    a, b = map(_integers, node.inputs)
+    if not a or not b:
+        return None
+    types = {"first": a[1], "second": b[1], "result": result}
+    return apply(f"quantized_{node.op}", a[0], b[0], **types, bounds=bounds)
+
+
+def _quantize(graph: Graph, node: Node) -> Node | None:
+    x, result, bounds = node.inputs[0], node.attrs["result"], UNBOUNDED
+    if x.op == "dequantize" and (x.inputs[0].dtype, x.attrs["first"]) == (node.dtype, result):
+        return x.inputs[0]
+    if x.op == "reshape" and graph.uses[x] == 1:
+        x = x.inputs[0]
+    if x.op == "clamp" and graph.uses[x] == 1 and x.inputs[0].op in ("add", "mul"):
+        x, bounds = x.inputs[0], x.attrs["bounds"]
+    fused = None
+    if node.dtype == I8 and graph.uses[x] == 1:
+        if x.op in ("conv", "matmul"):
+            fused = _static_layer(x, result)
+        elif x.op in ("add", "mul"):
+            fused = _static_pair(x, result, bounds)
+    return build.reshape(fused, node.shape) if fused else None
+
+
+def _dynamic_layer(node: Node) -> Node | None:
+    rows = node.inputs[0]
+    rounded = rows.inputs[0] if rows.op == "reshape" else rows
+    filters = _filters(node) if rounded.op == "round_to_int8" else None
+    if not filters or rounded.shape[-1] != rows.shape[-1]:
+        return None
+    (integers, scales, bits), bias = filters
+    count, depth = integers.shape
+    if scales.shape[0] not in (1, count):
+        return None
+    if bits == 4 and depth % 2 == 0:
+        integers = Constant.derived(pack_nibbles, [integers], U8, (count, depth // 2))
+    # A range for the whole tensor becomes one for each row, which is finer and as fast.
+    x = build.reshape(rounded.inputs[0], rows.shape)
+    operands = (
+        constant(integers),
+        fold(build.expand(constant(scales), (count, 1))),
+        constant(bias),
+    )
+    return apply("dynamic_matmul", x, *operands, bounds=node.attrs["bounds"])
+
+
+def use_integer_operators(graph: Graph) -> None:
+    movements = ("reshape", "transpose", "slice", "concat", "pad", "max_pool")
+    rules: dict[str, Callable[[Node], Node | None]] = {
+        **dict.fromkeys(movements, _move_integers),
+        "quantize": partial(_quantize, graph),
+        "matmul": _dynamic_layer,
+    }
+    if any(node.op in ("dequantize", "round_to_int8") for node in graph.nodes):
+        graph.rewrite(lambda node: rules[node.op](node) if node.op in rules else None)
+
+
+def _rounded_in_floats(node: Node) -> Node | None:
+    x = node.inputs[0] if node.inputs else node
+    if node.op == "dequantize" and x.op == "quantize":
+        (scale, zero_point), limits = x.attrs["result"], np.iinfo(x.dtype)
+        steps = apply("round", x.inputs[0] * float(np.float32(1) / np.float32(scale)))
+        bounds = (float(limits.min - zero_point), float(limits.max - zero_point))
+        steps = apply("clamp", steps, bounds=bounds)
+        after: Quantization = node.attrs["first"]
+        return apply("mul", steps + (zero_point - after.zero_point), after.scale)
+    if node.op == "round_to_int8":
+        axes = range(node.attrs["axis"], x.rank)
+        low = apply("min", build.reduce("reduce_min", x, axes), 0)
+        high = apply("max", build.reduce("reduce_max", x, axes), 0)
+        inverse = apply("div", 255, apply("max", high - low, SMALLEST_RANGE))
+        lowest = apply("round", low * inverse)
+        return apply("min", apply("round", x * inverse), lowest + 255) / inverse
+    return None
+
+
+def round_in_floats(graph: Graph) -> None:
+    if any(node.op in ("dequantize", "round_to_int8") for node in graph.nodes):
+        graph.rewrite(_rounded_in_floats)

@@ -1,0 +1,46 @@
+/* Reading a blob, as hotshoe_xnnpack/subgraph.py describes and writes it. */
+#ifndef HOTSHOE_XNNPACK_BLOB_H
+#define HOTSHOE_XNNPACK_BLOB_H
+
+#include "plugin.h"
+
+typedef struct Value {
+  uint32_t id;
+  size_t rank, shape[XNN_MAX_RANK];
+  float scale; /* This and the zero point are 0, but for a quantized activation. */
+  int32_t zero_point;
+  Weight *weight;
+} Value;
+
+/* Once `damaged` is set every read gives 0. */
+typedef struct Reader {
+  const HsWord *next, *end;
+  bool damaged;
+  XnnSubgraph *subgraph;
+  HsInitArgs *args;
+  Weights *weights;
+  Value *values;
+  size_t value_count;
+  float *literals;
+  HsError *error;
+} Reader;
+
+static inline HsWord take(Reader *reader) {
+  if (reader->next == reader->end) reader->damaged = true;
+  return reader->damaged ? (HsWord){0} : *reader->next++;
+}
+
+static inline size_t take_below(Reader *reader, uint64_t limit) {
+  uint64_t number = (uint64_t)take(reader).integer;
+  if (number >= limit) reader->damaged = true;
+  return reader->damaged ? 0 : (size_t)number;
+}
+
+static inline HsStatus damaged(const Reader *reader) {
+  return hs_fail(reader->error, HS_INVALID_ARGUMENT, "the blob is damaged");
+}
+
+/* values.c */
+HsStatus define_value(Reader *reader, size_t number);
+
+#endif
