@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from typing import Any, NamedTuple, Self
+from weakref import WeakSet
 
 import numpy as np
 
@@ -21,9 +23,11 @@ from hotshoe.report import Declined, PartitionSummary, Report
 from hotshoe.runtime import inputs
 from hotshoe.runtime.cpus import usable_cpus
 from hotshoe.runtime.lanes import Instance, Lane, Lanes
+from hotshoe.runtime.model import LoadedModel
 from hotshoe.runtime.planner import Planner
 from hotshoe.runtime.source import ModelSource, Source
-from hotshoe.signature import Array, TensorSpec, ValuesNeededError, static_shape
+from hotshoe.runtime.state import States
+from hotshoe.signature import Array, Signature, TensorSpec, static_shape
 
 _MOST_THREADS = 1024
 
@@ -31,20 +35,34 @@ _MOST_THREADS = 1024
 _ndarray, _empty, _from_buffer, _run = np.ndarray, np.empty, ffi.from_buffer, lib.hs_plan_run
 
 
+class _Family(NamedTuple):
+    """The modules for the methods of one model, and how it was loaded."""
+
+    modules: WeakSet[Module]
+    settings: dict[str, Any]
+
+
 class Module:
     """Call it with the model's inputs, from any number of threads."""
 
     inputs: Sequence[TensorSpec]
     outputs: Sequence[TensorSpec]
+    methods: Sequence[str]
+    """The names that `method` takes."""
 
-    def __init__(self, planner: Planner, lanes: Lanes, settings: dict[str, Any]) -> None:
+    def __init__(self, model: LoadedModel, name: str | None, family: _Family) -> None:
         """Use `load`."""
-        self.inputs, self.outputs = planner.source.inputs, planner.source.outputs
+        self._open = model.open(name) if name is not None else None
+        self._model: LoadedModel | None = model
+        self._name, self._family = name, family
+        signature = model.source.signatures[name] if name is not None else Signature((), ())
+        self.inputs, self.outputs, self._states, self._values = signature
+        self.methods = tuple(model.source.signatures)
+        self._is_plain = not self._states and self._values is None
         self._dtypes = [spec.dtype for spec in self.inputs]
         self._input_names = dict.fromkeys(spec.name for spec in self.inputs).keys()
         self._output_names = tuple(spec.name for spec in self.outputs)
-        self._open: tuple[Planner, Lanes] | None = (planner, lanes)
-        self._settings = settings
+        family.modules.add(self)
 
     @classmethod
     def load(
@@ -67,12 +85,13 @@ class Module:
         cache_dir: where plans and weights are cached, in place of HOTSHOE_CACHE_DIR.
         """
         cpus = usable_cpus()
-        lanes = Lanes(cpus if threads is None else _checked_threads(threads), cpus)
+        new_lanes = partial(Lanes, cpus if threads is None else _checked_threads(threads), cpus)
         with fork_waits():
             cache = Cache(cache_dir)
             selection = select(backend, options, cache)
             used = Cache(selection.cache_dir) if selection.cache_dir else cache
-            planner = Planner(ModelSource(source, used), selection, used, strict=strict)
+            new_planner = partial(Planner, selection=selection, cache=used, strict=strict)
+            model = LoadedModel(ModelSource(source, used), new_planner, new_lanes)
             note_other_cache(cache, used)
         settings = {
             "backend": selection.choice,
@@ -82,17 +101,12 @@ class Module:
             "strict": strict,
             "cache_dir": cache_dir and os.path.dirname(cache.folder),
         }
-        module = cls(planner, lanes, settings)
-        shapes = tuple(shape for spec in module.inputs if (shape := static_shape(spec)) is not None)
-        if len(shapes) == len(module.inputs):
-            lane = lanes.take()
-            with suppress(ValuesNeededError):
-                planner.prepare(lane, shapes, None)
-            lanes.give_back(lane)
-        return module
+        return cls(model, model.main_method, _Family(WeakSet(), settings))
 
     def __call__(self, /, *given: Any, **named: Any) -> Outputs:
-        planner, lanes = self._open or self._refuse_closed()
+        planner, lanes = self._open or self._refuse()
+        if not self._is_plain:
+            return self._call_with_state(planner, lanes, self._conformed(given, named))
         arrays: Sequence[Array] = given
         if len(given) == 1 and type(first := given[0]) is dict and not named:
             given, named = (), first
@@ -121,12 +135,46 @@ class Module:
             if status := _run(instance.handle, buffers, lane.failure):
                 raise lane.error(status, instance.plan)
         except MemoryError as error:
-            raise BackendError(
-                f"there is not enough memory for inputs of shapes {shapes}"
-            ) from error
+            raise _out_of_memory(shapes) from error
         finally:
             lanes.give_back(lane)
         return Outputs(self._output_names, results)
+
+    def _call_with_state(self, planner: Planner, lanes: Lanes, arrays: list[Array]) -> Outputs:
+        if self._values is not None:
+            return Outputs(self._output_names, list(map(np.array, self._values)))
+        with self._prepared(planner, lanes, arrays) as (lane, instance, states):
+            results = [_empty(*output) for output in instance.outputs[: len(self.outputs)]]
+            targets, replaced = [*results], []
+            for index, state in enumerate(self._states, len(self.inputs)):
+                if state.is_written and instance.plan.in_place.get(len(targets)) == index:
+                    targets.append(arrays[index])
+                elif state.is_written:
+                    targets.append(states.spare(state))
+                    replaced.append(state)
+            buffers = [*map(_from_buffer, arrays), *map(_from_buffer, targets)]
+            if status := _run(instance.handle, buffers, lane.failure):
+                raise lane.error(status, instance.plan)
+            for state in replaced:
+                states.take_spare(state)
+        return Outputs(self._output_names, results)
+
+    @contextmanager
+    def _prepared(
+        self, planner: Planner, lanes: Lanes, arrays: list[Array]
+    ) -> Iterator[tuple[Lane, Instance, States]]:
+        """A lane with the plan for these inputs, to which it appends the method's states."""
+        states, shapes = self._loaded().states, [x.shape for x in arrays]
+        with states.lock if self._states else nullcontext():
+            lane = lanes.take()
+            try:
+                arrays += map(states.current, self._states)
+                every_shape = tuple([x.shape for x in arrays])
+                yield lane, self._instance(planner, lane, every_shape, arrays), states
+            except MemoryError as error:
+                raise _out_of_memory(shapes) from error
+            finally:
+                lanes.give_back(lane)
 
     def _conformed(self, given: Sequence[Any], named: dict[str, Any]) -> list[Array]:
         return list(map(inputs.conform, self.inputs, inputs.in_order(self.inputs, given, named)))
@@ -141,7 +189,7 @@ class Module:
         key = planner.key(shapes, arrays) if planner.decisive else shapes
         instance = lane.instances.get(key)
         if instance is None:
-            inputs.check_shapes(self.inputs, shapes)
+            inputs.check_shapes(self.inputs, shapes[: len(self.inputs)])
             return planner.prepare(lane, shapes, arrays)
         lane.instances.move_to_end(key)
         return instance
@@ -151,18 +199,17 @@ class Module:
 
         A model whose shapes are all fixed needs no inputs here.
         """
-        planner, lanes = self._open or self._refuse_closed()
+        planner, lanes = self._open or self._refuse()
         fixed = [(static_shape(spec), spec.dtype) for spec in self.inputs]
         if not given and not named and not planner.decisive:
             given = tuple(np.zeros(shape, dtype) for shape, dtype in fixed if shape is not None)
             given = given if len(given) == len(fixed) else ()
         arrays = self._conformed(given, named)
-        lane = lanes.take()
-        try:
-            instance = self._instance(planner, lane, tuple(x.shape for x in arrays), arrays)
-        finally:
-            lanes.give_back(lane)
-        summary, selection = instance.plan.summary(), planner.selection
+        selection = planner.selection
+        if self._values is not None:
+            return Report([], [], list(selection.skipped), {}, {}, from_cache=True)
+        with self._prepared(planner, lanes, arrays) as (_, instance, _):
+            summary = instance.plan.summary()
         return Report(
             [
                 PartitionSummary(name, tuple(nodes), flops)
@@ -176,17 +223,27 @@ class Module:
         )
 
     def method(self, name: str) -> Module:
-        """An ONNX model has the one method "forward", which is the module itself."""
-        if name != "forward":
-            raise ModelError(f"the model has no method {name!r}; it has 'forward'")
-        return self
+        """Another method of the same model, as a module. An ONNX model has just "forward"."""
+        model = self._loaded()
+        return self if name == self._name else type(self)(model, name, self._family)
+
+    def reset(self) -> None:
+        """Puts the buffers that last between calls, such as a KV cache, back to their start."""
+        self._loaded().states.reset()
 
     def close(self) -> None:
-        """Frees the module's memory, once the calls that are under way have ended."""
-        self._open = None
+        """Frees the memory of all the model's methods, once the calls under way have ended."""
+        for module in list(self._family.modules):
+            module._open = module._model = None
 
-    def _refuse_closed(self) -> tuple[Planner, Lanes]:
-        raise HotshoeError("the module is closed; load the model again")
+    def _loaded(self) -> LoadedModel:
+        if self._model is None:
+            raise HotshoeError("the module is closed; load the model again")
+        return self._model
+
+    def _refuse(self) -> tuple[Planner, Lanes]:
+        listed = self._loaded().listed_methods()
+        raise ModelError(f"the model has no method 'forward'; choose one of {listed} with `method`")
 
     def __enter__(self) -> Self:
         return self
@@ -195,9 +252,9 @@ class Module:
         self.close()
 
     def __reduce__(self) -> tuple[Callable[..., Module], tuple[Any, ...]]:
-        """A pickle holds how the module was loaded: the model's path, or its bytes."""
-        source = (self._open or self._refuse_closed())[0].source
-        return _load_again, (source.origin, source.digest, self._settings)
+        """A pickle holds how the module was loaded, by path or by bytes, and none of its state."""
+        source = self._loaded().source
+        return _load_again, (source.origin, source.digest, self._family.settings, self._name)
 
     def __repr__(self) -> str:
         taken, given = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
@@ -211,8 +268,14 @@ def _checked_threads(threads: Any) -> int:
     raise OptionError(f"threads must be None or an int from 1 to {_MOST_THREADS}, not {threads!r}")
 
 
-def _load_again(source: Source, expected: bytes, settings: dict[str, Any]) -> Module:
+def _out_of_memory(shapes: list[tuple[int, ...]]) -> BackendError:
+    return BackendError(f"there is not enough memory for inputs of shapes {shapes}")
+
+
+def _load_again(
+    source: Source, expected: bytes, settings: dict[str, Any], name: str | None
+) -> Module:
     module = Module.load(source, **settings)
-    if module._open and module._open[0].source.digest != expected:
+    if module._loaded().source.digest != expected:
         raise ModelError(f"{source!r} has changed since the module was pickled; load it again")
-    return module
+    return module if name is None else module.method(name)

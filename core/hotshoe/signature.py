@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ Array = np.ndarray[Any, np.dtype[Any]]
 DType = np.dtype[Any]
 
 MAX_RANK = 8
+FORWARD = "forward"
+OWN_DATA_FILE = ""
+"""Among the files beside a model, this stands for the .ptd file with the model's own name."""
 
 
 class ValuesNeededError(Exception):
@@ -26,6 +30,27 @@ class TensorSpec(NamedTuple):
     def __str__(self) -> str:
         sizes = ["..."] if self.shape is None else ["?" if s is None else s for s in self.shape]
         return f"{self.name!r}: {self.dtype}[{', '.join(map(str, sizes))}]"
+
+
+class State(NamedTuple):
+    """A buffer that lasts between calls. Methods share those with one name."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+    is_written: bool
+    has_initial_value: bool
+    """Otherwise it starts as zeros."""
+
+
+class Signature(NamedTuple):
+    """A method's graph takes `inputs`, then the states, and gives `outputs`, then those written."""
+
+    inputs: Sequence[TensorSpec]
+    outputs: Sequence[TensorSpec]
+    states: Sequence[State] = ()
+    values: Sequence[bool | int | float | str] | None = None
+    """The outputs of a method that just gives these, and has no graph."""
 
 
 def static_shape(spec: TensorSpec) -> tuple[int, ...] | None:

@@ -93,9 +93,9 @@ def assert_close(results, expected):
 
 def optimized(model, *shapes):
     parsed = parse(memoryview(model))
-    graph = parsed.build(
-        Bindings(parsed.inputs, shapes or [s.shape for s in parsed.inputs], None), {}, b""
-    )
+    inputs = parsed.signatures["forward"].inputs
+    bindings = Bindings(inputs, shapes or [spec.shape for spec in inputs], None)
+    graph = parsed.build("forward", bindings, {}, b"")
     PassManager(pipeline()).run(graph)
     return graph
 

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
+import numpy as np
+
 from hotshoe.errors import BackendError
-from hotshoe.graph import OPERATORS, Graph, Node
+from hotshoe.graph import OPERATORS, Graph, Node, apply, constant
 from hotshoe.graph.bindings import Bindings, Shapes
+from hotshoe.graph.ops.definition import F32, I32
+from hotshoe.graph.ops.quantized import I8, Quantization
 from hotshoe.passes import PassManager, pipeline
 from hotshoe.planning.binding import Template
 from hotshoe.planning.encoding import Step, encode
 from hotshoe.planning.partitioning import assign, partitions, schedule
 from hotshoe.planning.plan import Plan, Summary
 from hotshoe.plugins import Program
+from hotshoe.plugins.discovery import PORTABLE
 from hotshoe.plugins.plugin import Backend
 from hotshoe.signature import Array, TensorSpec
 
@@ -31,7 +37,7 @@ class Compiler:
     ) -> None:
         self._inputs, self._build, self._backends = inputs, build, backends
         added = [each for b in backends for each in b.plugin.hook("hotshoe_passes")() or ()]
-        self._passes = PassManager(pipeline(added))
+        self._passes = PassManager(pipeline(added, with_integers=_has_integer_kernels(backends)))
         self._templates: list[tuple[Bindings, Template]] = []
         self._lock = threading.Lock()
 
@@ -55,6 +61,19 @@ class Compiler:
         template = Template(graph)
         self._templates = [(bindings, template), *self._templates[: _MOST_TEMPLATES - 1]]
         return bindings, template, bindings.finish()
+
+
+def _has_integer_kernels(backends: Sequence[Backend]) -> bool:
+    """Whether a quantized layer would run on a backend that was chosen, not merely fall back."""
+    shape, unit = (1, 1, 1, 1), Quantization(1.0, 0)
+    weights = constant(np.ones(shape, I8)), constant([1], F32), constant([0], I32)
+    layer = apply(
+        "quantized_conv", Node("input", (), {}, I8, shape), *weights, first=unit, result=unit
+    )
+    chosen = [backend for backend in backends if backend.name != PORTABLE]
+    return backends[0].name == PORTABLE or any(
+        backend.plugin.hook("hotshoe_decline", backend.options)(layer) is None for backend in chosen
+    )
 
 
 def make_plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
@@ -87,6 +106,27 @@ def make_plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
             for owner, nodes in runs
         ],
         declined,
+        _in_place(graph, steps, backends),
     )
     constants = [x.constant for step in steps for x in step.program.weights if x.constant]
     return Plan.assemble(encode(graph, steps, views), constants, summary)
+
+
+def _in_place(
+    graph: Graph, steps: Sequence[Step], backends: Sequence[Backend]
+) -> list[tuple[int, int]]:
+    """`portable` can scatter into an input that nothing else reads, rather than into a copy."""
+    scatters = [
+        node
+        for step in steps
+        if backends[step.backend].name == PORTABLE
+        and (node := step.partition.nodes[0]).op == "scatter_nd"
+        and node.inputs[0].op == "input"
+        and node in graph.outputs
+    ]
+    reads = Counter(x for node in graph.nodes for x in node.inputs) if scatters else Counter()
+    return [
+        (graph.outputs.index(node), graph.inputs.index(node.inputs[0]))
+        for node in scatters
+        if reads[node.inputs[0]] == 1
+    ]

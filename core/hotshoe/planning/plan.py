@@ -22,6 +22,8 @@ class Summary(NamedTuple):
     """The backend and the first node of each."""
     partitions: Sequence[tuple[str, Sequence[str], int]]
     declined: Sequence[tuple[str, str, str]]
+    in_place: Sequence[tuple[int, int]]
+    """Each output, and the input whose buffer it may be given as its own."""
 
 
 class Plan:
@@ -34,6 +36,7 @@ class Plan:
         "backends",
         "block",
         "constants",
+        "in_place",
         "output_shapes",
     )
 
@@ -44,6 +47,7 @@ class Plan:
         self._code_end, self._keys_end = block.view[:16].cast("q")
         summary = self.summary()
         self.output_shapes = [tuple(shape) for shape in summary.output_shapes]
+        self.in_place = dict(summary.in_place)
         self.backends = {backend for backend, _, _ in summary.partitions}
 
     @classmethod

@@ -9,17 +9,22 @@ from hotshoe.graph import Graph
 from hotshoe.graph.bindings import Bindings
 from hotshoe.readers.identify import refuse_other_formats
 from hotshoe.readers.onnx.model import OnnxModel
-from hotshoe.signature import TensorSpec
+from hotshoe.signature import Array, Signature
 
 
 class ParsedModel(Protocol):
-    inputs: Sequence[TensorSpec]
-    outputs: Sequence[TensorSpec]
+    signatures: Mapping[str, Signature]
     external_files: Sequence[str]
     """The files that hold its weights, relative to the model's folder."""
+    needs_data_files: bool
+    """Whether it also needs the .ptd files in that folder."""
 
-    def build(self, bindings: Bindings, external: Mapping[str, memoryview], origin: bytes) -> Graph:
+    def build(
+        self, method: str, bindings: Bindings, external: Mapping[str, memoryview], origin: bytes
+    ) -> Graph:
         """`origin` is a digest of all the model's files, and names its large weights."""
+
+    def initial_value(self, state: str, external: Mapping[str, memoryview]) -> Array: ...
 
 
 def parse(data: memoryview) -> ParsedModel:

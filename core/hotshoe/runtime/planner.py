@@ -17,7 +17,7 @@ from hotshoe.plugins.discovery import PORTABLE
 from hotshoe.plugins.selection import AUTO, Selection
 from hotshoe.report import Declined, describe_declined
 from hotshoe.runtime.lanes import Instance, Lane
-from hotshoe.runtime.source import ModelSource
+from hotshoe.runtime.source import MethodSource
 from hotshoe.runtime.weights import WeightsLostError, WeightStore
 from hotshoe.signature import Array, ValuesNeededError
 
@@ -29,7 +29,7 @@ Shapes = tuple[tuple[int, ...], ...]
 
 class Planner:
     def __init__(
-        self, source: ModelSource, selection: Selection, cache: Cache, *, strict: bool
+        self, source: MethodSource, selection: Selection, cache: Cache, *, strict: bool
     ) -> None:
         self.source, self.selection, self._cache, self._strict = source, selection, cache, strict
         self._store = WeightStore(source, cache, selection.backends)
@@ -92,9 +92,8 @@ class Planner:
         except ShapeError as error:
             if arrays is None:
                 raise
-            given = ", ".join(
-                f"{s.name!r} {shape}" for s, shape in zip(self.source.inputs, shapes, strict=True)
-            )
+            inputs = zip(self.source.signature.inputs, shapes, strict=False)
+            given = ", ".join(f"{spec.name!r} {shape}" for spec, shape in inputs)
             raise InputError(f"the inputs ({given}) do not fit the model at {error}") from None
         with self._lock:
             if not set(decisive).issubset(self.decisive):

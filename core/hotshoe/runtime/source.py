@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import xxhash
@@ -15,11 +17,12 @@ from hotshoe.cache.builds import core_build
 from hotshoe.cache.files import MappedFile
 from hotshoe.digest import digest
 from hotshoe.errors import ModelError
-from hotshoe.signature import TensorSpec
+from hotshoe.signature import OWN_DATA_FILE, Array, Signature, State, TensorSpec
 
 if TYPE_CHECKING:
     from hotshoe.graph import Graph
     from hotshoe.graph.bindings import Bindings
+    from hotshoe.native.memory import Block
     from hotshoe.readers import ParsedModel
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -52,20 +55,27 @@ class ModelSource:
         if record is None:
             record = self._describe()
             cache.write_json(key, record)
-        self.inputs, self.outputs = _specs(record["inputs"]), _specs(record["outputs"])
+        self.signatures = {name: _signature(*parts) for name, parts in record["methods"].items()}
+        names = {name: name for name in record["external"]}
+        names |= self._data_files() if record["needs_data_files"] else {}
         self._external = {
-            name: MappedFile(self._locate(name), cache) for name in record["external"]
+            role: MappedFile(self._locate(name), cache) for role, name in names.items()
         }
         self._files += self._external.values()
-        self.digest = digest(self.group, [file.digest for file in self._external.values()])
+        self.digest = digest(self.group, [(role, f.digest) for role, f in self._external.items()])
+        self.weights: WeakValueDictionary[object, Block] = WeakValueDictionary()
+        """Those that a plan of any method is using."""
 
     def _describe(self) -> dict[str, Any]:
         parsed = self._parse()
         return {
             "name": self.name,
-            "inputs": [(spec.name, spec.dtype.name, spec.shape) for spec in parsed.inputs],
-            "outputs": [(spec.name, spec.dtype.name, spec.shape) for spec in parsed.outputs],
+            "methods": {
+                name: [_records(s.inputs), _records(s.outputs), _records(s.states), s.values]
+                for name, s in parsed.signatures.items()
+            },
             "external": parsed.external_files,
+            "needs_data_files": parsed.needs_data_files,
         }
 
     def _parse(self) -> ParsedModel:
@@ -80,13 +90,27 @@ class ModelSource:
                     raise ModelError(f"cannot read {name}: {error}") from None
         return self._parsed
 
-    def _locate(self, name: str) -> str:
+    def _folders(self, wanted: str) -> list[str]:
         """External weights must be in the model's folder, or in that of the file it links to."""
         if not isinstance(self.origin, str):
             raise ModelError(
-                f"the model keeps weights in {name!r}; load it by its path, not as bytes"
+                f"the model keeps weights in {wanted}; load it by its path, not as bytes"
             )
-        folders = [os.path.dirname(self.origin), os.path.dirname(os.path.realpath(self.origin))]
+        return [os.path.dirname(self.origin), os.path.dirname(os.path.realpath(self.origin))]
+
+    def _data_files(self) -> dict[str, str]:
+        """A .pte file names its external weights, but not the .ptd files that hold them."""
+        folders, names = self._folders("a .ptd file"), set[str]()
+        for folder in folders:
+            with suppress(OSError):
+                names.update(name for name in os.listdir(folder) if name.endswith(".ptd"))
+        if not names:
+            raise ModelError(f"the model keeps weights in a .ptd file, and {folders[0]!r} has none")
+        own = os.path.splitext(os.path.basename(self.name))[0] + ".ptd"
+        return {OWN_DATA_FILE if name == own else name: name for name in sorted(names)}
+
+    def _locate(self, name: str) -> str:
+        folders = self._folders(repr(name))
         paths = [] if "\0" in name else [os.path.join(folder, name) for folder in folders]
         path = next(filter(os.path.exists, paths), None)
         if path is None:
@@ -108,13 +132,42 @@ class ModelSource:
             file.check_unchanged()
             file.release_memory()
 
-    def build(self, bindings: Bindings) -> Graph:
-        external = {name: file.data for name, file in self._external.items()}
-        return self._parse().build(bindings, external, self.digest)
+    def _external_data(self) -> dict[str, memoryview]:
+        return {name: file.data for name, file in self._external.items()}
+
+    def build(self, method: str, bindings: Bindings) -> Graph:
+        return self._parse().build(method, bindings, self._external_data(), self.digest)
+
+    def initial_value(self, state: State) -> Array:
+        with self.reading():
+            return self._parse().initial_value(state.name, self._external_data()).copy()
 
 
-def _specs(records: list[Any]) -> tuple[TensorSpec, ...]:
+class MethodSource:
+    """One method of a model, as its plans see it: its states are further inputs and outputs."""
+
+    def __init__(self, model: ModelSource, name: str) -> None:
+        self.model, self.name, self.signature = model, name, model.signatures[name]
+        self.group, self.reading, self.weights = model.group, model.reading, model.weights
+        self.digest = digest(model.digest, name)
+        self.build = partial(model.build, name)
+        inputs, outputs, states, _ = self.signature
+        self.inputs = (*inputs, *(TensorSpec(*state[:3]) for state in states))
+        self.outputs = (*outputs, *(TensorSpec(*state[:3]) for state in states if state.is_written))
+
+
+def _records(specs: Sequence[TensorSpec | State]) -> list[Any]:
+    return [(spec.name, spec.dtype.str, *spec[2:]) for spec in specs]
+
+
+def _specs(kind: Any, records: list[Any]) -> tuple[Any, ...]:
     return tuple(
-        TensorSpec(name, np.dtype(dtype), None if shape is None else tuple(shape))
-        for name, dtype, shape in records
+        kind(name, np.dtype(dtype), None if shape is None else tuple(shape), *rest)
+        for name, dtype, shape, *rest in records
+    )
+
+
+def _signature(inputs: Any, outputs: Any, states: Any, values: Any) -> Signature:
+    return Signature(
+        _specs(TensorSpec, inputs), _specs(TensorSpec, outputs), _specs(State, states), values
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from hotshoe.native import ffi, interruptions, lib
 from hotshoe.native.memory import Block
 from hotshoe.planning.plan import Plan
 from hotshoe.plugins.plugin import Backend
-from hotshoe.runtime.source import ModelSource
+from hotshoe.runtime.source import MethodSource
 
 
 class WeightsLostError(Exception):
@@ -26,9 +25,9 @@ class WeightsLostError(Exception):
 class WeightStore:
     """A module's weights, each held once and only for as long as some plan uses it."""
 
-    def __init__(self, source: ModelSource, cache: Cache, backends: Sequence[Backend]) -> None:
+    def __init__(self, source: MethodSource, cache: Cache, backends: Sequence[Backend]) -> None:
         self.source, self.backends, self._cache = source, backends, cache
-        self._blocks: weakref.WeakValueDictionary[object, Block] = weakref.WeakValueDictionary()
+        self._blocks = source.weights
 
     def _key(self, name: object) -> Key:
         return Key(self.source.group, "weights", digest(core_build(), name))

@@ -40,6 +40,7 @@ class _NoFile:
     reading = contextlib.nullcontext
 
     def __init__(self, graph: Graph) -> None:
+        self.weights: dict[object, object] = {}
         self.outputs = [TensorSpec(node.name, node.dtype, node.shape) for node in graph.outputs]
 
 

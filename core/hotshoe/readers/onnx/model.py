@@ -11,12 +11,14 @@ from hotshoe.graph.bindings import Bindings
 from hotshoe.readers.onnx import schema
 from hotshoe.readers.onnx.conversion import Conversion, is_known, standard_opset, unsupported
 from hotshoe.readers.onnx.tensors import dtype_of, external_location
-from hotshoe.signature import MAX_RANK, TensorSpec
+from hotshoe.signature import FORWARD, MAX_RANK, Array, Signature, TensorSpec
 
 NEWEST_OPSET = 29
 
 
 class OnnxModel:
+    needs_data_files = False
+
     def __init__(self, data: memoryview) -> None:
         model = schema.Model.decode(data)
         if model.graph is None or not model.graph.outputs or not model.operator_sets:
@@ -41,11 +43,11 @@ class OnnxModel:
         problems.update("sparse initializers" for g in graphs for _ in g.sparse_initializers)
         weights = {tensor.name for tensor in self._graph.initializers}
         fed = [value for value in self._graph.inputs if value.name not in weights]
-        self.inputs: Sequence[TensorSpec] = _specs(fed, problems)
-        self.outputs: Sequence[TensorSpec] = _specs(self._graph.outputs, problems)
+        inputs, outputs = _specs(fed, problems), _specs(self._graph.outputs, problems)
+        self.signatures: Mapping[str, Signature] = {FORWARD: Signature(inputs, outputs)}
         if problems:
             raise unsupported(problems)
-        if len({spec.name for spec in self.inputs}) < len(self.inputs):
+        if len({spec.name for spec in inputs}) < len(inputs):
             raise ModelError("two of its inputs have one name")
 
         tensors = [a.tensor for node in nodes for a in node.attributes if a.tensor]
@@ -66,13 +68,18 @@ class OnnxModel:
                 if function := uncalled.pop((node.domain, node.op_type, node.overload), None):
                     stack.append(function)
 
-    def build(self, bindings: Bindings, external: Mapping[str, memoryview], origin: bytes) -> Graph:
+    def build(
+        self, method: str, bindings: Bindings, external: Mapping[str, memoryview], origin: bytes
+    ) -> Graph:
         conversion = Conversion(bindings, self._functions, external, origin)
         graph = conversion.convert(self._graph, self._opset)
-        for spec, node in zip(self.outputs, graph.outputs, strict=True):
+        for spec, node in zip(self.signatures[method].outputs, graph.outputs, strict=True):
             if node.dtype != spec.dtype:
                 raise ModelError(f"output {spec} is computed as {node.dtype}")
         return graph
+
+    def initial_value(self, state: str, external: Mapping[str, memoryview]) -> Array:
+        raise KeyError(state)  # An ONNX model has no states.
 
 
 def _specs(values: Sequence[schema.ValueInfo], problems: Counter[str]) -> list[TensorSpec]:
