@@ -10,7 +10,7 @@ include_directories(include)
 set(kernel_flags -fwrapv -fno-math-errno -fno-trapping-math -ffp-contract=fast -fopenmp-simd)
 
 add_library(hotshoe SHARED
-  runtime/cpu.c runtime/host.c runtime/memory.c runtime/options.c runtime/plan.c
+  runtime/cpu.c runtime/host.c runtime/library.c runtime/memory.c runtime/options.c runtime/plan.c
   runtime/plan_format.c runtime/pool.c runtime/session.c runtime/weights.c
   portable/backend.c portable/dispatch.c portable/indexing.c portable/movement.c portable/walk.c)
 set_target_properties(hotshoe PROPERTIES SUFFIX .so)
