@@ -55,7 +55,7 @@ class Planner:
 
     def prepare(self, lane: Lane, shapes: Shapes, arrays: Sequence[Array] | None) -> Instance:
         key = self.key(shapes, arrays)
-        with fork_waits():
+        with fork_waits(), self._cache.in_use():
             if instance := self._reuse(lane, key):
                 return instance
             with self._cache.lock(self._cache_key(key)):
