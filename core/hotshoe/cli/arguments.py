@@ -24,7 +24,7 @@ Inputs = Annotated[
     ),
 ]
 Backend = Annotated[
-    str | None, typer.Option("--backend", "-b", help="A name, names with commas, or auto.")
+    str | None, typer.Option("--backend", "-b", help="A name, names with commas, auto or fastest.")
 ]
 Shapes = Annotated[
     list[str] | None, typer.Option("--shape", help="NAME=1,128 for a made-up input.")
@@ -45,9 +45,7 @@ def _typed(backend: str, key: str, text: str) -> OptionValue:
     return int(text) if spec and spec.type is int and text.removeprefix("-").isdecimal() else text
 
 
-def load(
-    model: Path, backend: str | None, settings: Sequence[str], threads: int | None, strict: bool
-) -> Module:
+def parse_options(settings: Sequence[str]) -> dict[str, dict[str, OptionValue]]:
     options: dict[str, dict[str, OptionValue]] = defaultdict(dict)
     for setting in settings:
         target, equals, text = setting.partition("=")
@@ -55,5 +53,12 @@ def load(
         if not (name and key and equals):
             raise OptionError(f"--option {setting!r} is not like BACKEND.KEY=VALUE")
         options[name][key] = _typed(name, key, text)
+    return options
+
+
+def load(
+    model: Path, backend: str | None, settings: Sequence[str], threads: int | None, strict: bool
+) -> Module:
+    options = parse_options(settings)
     choice = None if backend is None else parse_choice(backend)
     return Module.load(model, choice, options=options, threads=threads, strict=strict)

@@ -148,6 +148,12 @@ class Plugin:
         )
 
 
+def changed_defaults(info: BackendInfo) -> dict[str, OptionValue]:
+    """The defaults in force, if `set_option` may have changed any. It loads no plugin."""
+    plugin = _loaded.get(info)
+    return {key: plugin.get_default(key) for key in plugin.option_specs} if plugin else {}
+
+
 def load_plugin(info: BackendInfo) -> Plugin:
     """Imports the plugin and opens its library, once."""
     with _lock:
