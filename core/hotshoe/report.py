@@ -46,11 +46,11 @@ class Report(NamedTuple):
     def __str__(self) -> str:
         total = sum(self.flops.values()) or 1
         backends = [
-            (name, self.devices[name], _si(flops), f"{flops / total:.2%}")
+            (name, self.devices[name], si(flops), f"{flops / total:.2%}")
             for name, flops in sorted(self.flops.items(), key=lambda item: -item[1])
         ]
         partitions = [
-            (str(number), p.backend, str(len(p.nodes)), _si(p.flops), p.nodes[0])
+            (str(number), p.backend, str(len(p.nodes)), si(p.flops), p.nodes[0])
             for number, p in enumerate(self.partitions[:_MOST_PARTITIONS_PRINTED], 1)
         ]
         if hidden := len(self.partitions) - len(partitions):
@@ -82,12 +82,20 @@ def describe_declined(declined: Iterable[Declined]) -> str:
     return "; ".join(phrases)
 
 
-def _si(number: float) -> str:
+def si(number: float) -> str:
     for prefix in ("", " k", " M", " G"):
         if number < 999.5:
             return f"{number:.3g}{prefix}"
         number /= 1000
     return f"{number:.3g} T"
+
+
+def duration(seconds: float) -> str:
+    for unit in ("s", "ms"):
+        if seconds >= 0.9995:
+            return f"{seconds:.{3 if seconds < 999 else 6}g} {unit}"
+        seconds *= 1000
+    return f"{seconds:.3g} us"
 
 
 def printable(text: str) -> str:

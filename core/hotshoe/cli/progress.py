@@ -10,17 +10,22 @@ from contextlib import contextmanager
 from hotshoe.report import printable
 
 _LOGGERS = ("hotshoe.toolchain", "hotshoe.comparing")
+_PAUSE_SECONDS = 2
 _CLEAR_LINE = "\r\x1b[K"
 
 
 class _Progress(logging.Handler):
-    """On a terminal, a record that more will follow is overwritten by the next."""
+    """A record that more will follow is overwritten on a terminal, and thinned out elsewhere."""
 
     is_line_open = False
+    last_shown = 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
+        is_unfinished, is_terminal = getattr(record, "is_unfinished", False), sys.stderr.isatty()
+        if is_unfinished and not is_terminal and record.created < self.last_shown + _PAUSE_SECONDS:
+            return
         self.clear_line()
-        self.is_line_open = getattr(record, "is_unfinished", False) and sys.stderr.isatty()
+        self.is_line_open, self.last_shown = is_unfinished and is_terminal, record.created
         ending = "" if self.is_line_open else "\n"
         print(printable(record.getMessage()), end=ending, file=sys.stderr, flush=True)
 

@@ -24,6 +24,10 @@ from hotshoe.plugins.plugin import Backend
 from hotshoe.signature import Array, TensorSpec
 
 _MOST_TEMPLATES = 16
+# Those that round activations to 8 bits.
+_ROUNDING_OPERATORS = frozenset(
+    op for op in OPERATORS if op.startswith(("quantize", "round_to_int8", "dynamic_"))
+)
 
 
 class Compiler:
@@ -94,22 +98,28 @@ def make_plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
             raise BackendError(f"backend {name!r} gave no Program with constants for its weights")
         steps.append(Step(owner, partition, program))
 
+    costs = {node: OPERATORS[node.op].cost(node) for node in graph.nodes}
     summary = Summary(
         [node.shape for node in graph.outputs],
         [(backends[step.backend].name, step.partition.nodes[0].name) for step in steps],
         [
-            (
-                backends[owner].name,
-                [n.name for n in nodes],
-                sum([OPERATORS[n.op].cost(n) for n in nodes]),
-            )
+            (backends[owner].name, [n.name for n in nodes], sum([costs[n] for n in nodes]))
             for owner, nodes in runs
         ],
         declined,
         _in_place(graph, steps, backends),
+        [_work(step.partition.nodes, costs) for step in steps],
+        not _ROUNDING_OPERATORS.isdisjoint([node.op for node in graph.nodes]),
     )
     constants = [x.constant for step in steps for x in step.program.weights if x.constant]
     return Plan.assemble(encode(graph, steps, views), constants, summary)
+
+
+def _work(
+    nodes: Sequence[Node], costs: dict[Node, int]
+) -> tuple[Sequence[str], str, Sequence[int], int]:
+    costliest = max(nodes, key=costs.__getitem__)
+    return [n.name for n in nodes], costliest.op, costliest.shape, sum([costs[n] for n in nodes])
 
 
 def _in_place(

@@ -24,6 +24,9 @@ class Summary(NamedTuple):
     declined: Sequence[tuple[str, str, str]]
     in_place: Sequence[tuple[int, int]]
     """Each output, and the input whose buffer it may be given as its own."""
+    work: Sequence[tuple[Sequence[str], str, Sequence[int], int]]
+    """For each step: its nodes, the operator and the shape of the costliest, and its FLOPs."""
+    is_quantized: bool
 
 
 class Plan:

@@ -13,6 +13,7 @@ from hotshoe.plugins.discovery import PORTABLE, installed
 from hotshoe.plugins.plugin import Backend, load_plugin
 
 AUTO = "auto"
+FASTEST = "fastest"
 
 BackendChoice = str | Sequence[str]
 OptionsByBackend = Mapping[str, Mapping[str, Any]]
@@ -32,6 +33,8 @@ class Selection(NamedTuple):
     """`portable` is among them, and takes whatever reaches it."""
     skipped: tuple[Skipped, ...]
     ignored_options: dict[str, tuple[str, ...]]
+    was_measured: bool = False
+    """A race has just chosen these, and compiled their plans on the way."""
 
     @property
     def cache_dir(self) -> str:
@@ -56,13 +59,18 @@ def parse_choice(text: str) -> BackendChoice:
 def not_installed(name: str, present: Collection[str]) -> str:
     import difflib
 
+    known = [*present, *_EXTRAS, AUTO, FASTEST]
     if name in _EXTRAS:
         cure = f'run: pip install "hotshoe[{name}]" (in a clone: pip install ".[{name}]")'
-    elif similar := difflib.get_close_matches(name.lower(), [*present, *_EXTRAS, AUTO], 1, 0.75):
+    elif similar := difflib.get_close_matches(name.lower(), known, 1, 0.75):
         cure = f"did you mean {similar[0]!r}?"
     else:
         cure = f"if there is such a plugin, run: pip install hotshoe-{name}"
     return f"backend {name!r} is not installed (installed: {', '.join(present)}); {cure}"
+
+
+def emulated(backend: Backend) -> Skipped:
+    return Skipped(backend.name, f"is emulated here ({backend.device}); name it to use it")
 
 
 def _checked_choice(choice: object) -> BackendChoice:
@@ -71,9 +79,11 @@ def _checked_choice(choice: object) -> BackendChoice:
     if isinstance(choice, str) and choice:
         return choice
     names = choice if isinstance(choice, list | tuple) else ()
-    if names and all(isinstance(name, str) and name not in ("", AUTO) for name in names):
+    if names and all(isinstance(name, str) and name not in ("", AUTO, FASTEST) for name in names):
         return tuple(dict.fromkeys(names))
-    raise OptionError(f"backend must be 'auto', a name or a list of names, not {choice!r}")
+    raise OptionError(
+        f"backend must be 'auto', 'fastest', a name or a list of names, not {choice!r}"
+    )
 
 
 def _checked_options(options: object) -> OptionsByBackend:
@@ -90,7 +100,10 @@ def _checked_options(options: object) -> OptionsByBackend:
 def select(
     choice: BackendChoice | None, options: OptionsByBackend | None, cache: Cache
 ) -> Selection:
+    """For "fastest" it gives `portable` alone: no other is loaded until it has been tried."""
     choice, options = _checked_choice(choice), _checked_options(options)
+    if choice == FASTEST:
+        return select(PORTABLE, options, cache)._replace(choice=FASTEST)
     named = [] if choice == AUTO else [choice] if isinstance(choice, str) else [*choice]
     present = installed(cache, named if isinstance(choice, str) else ())
     usable, skipped = [], []
@@ -106,7 +119,7 @@ def select(
             skipped.append(Skipped(name, str(error).removeprefix(f"backend {name!r} ")))
             continue
         if choice == AUTO and backend.is_emulated:
-            skipped.append(Skipped(name, f"is emulated here ({backend.device}); name it to use it"))
+            skipped.append(emulated(backend))
         else:
             usable.append(backend)
     if choice == AUTO:

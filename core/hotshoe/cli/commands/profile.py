@@ -1,0 +1,147 @@
+"""`hotshoe profile`."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hotshoe.cache import Cache
+from hotshoe.cli import measuring
+from hotshoe.cli.arguments import (
+    Backend,
+    Inputs,
+    Model,
+    Options,
+    Shapes,
+    Strict,
+    Threads,
+    parse_options,
+)
+from hotshoe.cli.measuring import AsJson, Method
+from hotshoe.comparing import planner_maker, profiling
+from hotshoe.comparing.limits import positive
+from hotshoe.comparing.profiling import Profile, StepTime
+from hotshoe.comparing.runner import Runner
+from hotshoe.errors import HotshoeError
+from hotshoe.plugins.selection import FASTEST, parse_choice, select
+from hotshoe.report import duration, printable, si, table
+from hotshoe.runtime.planner import Planner
+
+app = typer.Typer()
+
+_LONGEST_NAME = 40
+_NODES_THAT_HIDE_LAYERS = 8
+
+
+def _figures(steps: Sequence[StepTime], total: float) -> tuple[str, ...]:
+    seconds, flops = sum(step.seconds for step in steps), sum(step.flops for step in steps)
+    rate = flops / seconds / 1e9 if seconds else 0
+    return duration(seconds), f"{seconds / total:.1%}", si(flops), f"{rate:.1f}"
+
+
+def _label(nodes: Sequence[str]) -> str:
+    first = nodes[0] if len(nodes[0]) <= _LONGEST_NAME else f"...{nodes[0][3 - _LONGEST_NAME :]}"
+    return first if len(nodes) == 1 else f"{first} and {len(nodes) - 1} more"
+
+
+def _show(measured: Profile, top: int) -> None:
+    steps, total = measured.steps, sum(step.seconds for step in measured.steps) or 1
+    slowest = sorted(range(len(steps)), key=lambda index: -steps[index].seconds)[: top or None]
+    rows = [
+        (
+            str(index + 1),
+            (step := steps[index]).backend,
+            step.operator,
+            "x".join(map(str, step.shape)),
+            *_figures([step], total),
+            _label(step.nodes),
+        )
+        for index in sorted(slowest)
+    ]
+    groups = defaultdict(list)
+    for step in steps:
+        groups[step.backend, step.operator].append(step)
+    totals = [
+        (*kind, str(len(group)), *_figures(group, total))
+        for kind, group in sorted(groups.items(), key=lambda item: -sum(s.seconds for s in item[1]))
+    ]
+    figures = ("Time", "Share", "FLOPs", "GFLOP/s")
+    rate = sum(step.flops for step in steps) / (measured.seconds or 1) / 1e9
+    notes = [
+        f"A run takes {duration(measured.seconds)}, at {rate:.1f} GFLOP/s "
+        f"(medians of {len(measured.stamps)} runs)."
+    ]
+    if len(rows) < len(steps):
+        notes.append(
+            f"The {len(rows)} slowest of {len(steps)} steps are listed; --top 0 lists all."
+        )
+    if any(len(step.nodes) >= _NODES_THAT_HIDE_LAYERS for step in steps):
+        notes.append("Some steps hold many nodes; --per-node times each by itself.")
+    sections = (
+        table(("Step", "Backend", "Operator", "Result", *figures, "Nodes"), rows),
+        table(
+            ("Backend", "Operator", "Steps", *figures), totals if len(totals) < len(steps) else []
+        ),
+        "\n".join(notes),
+    )
+    print("\n\n".join(filter(None, sections)))
+
+
+def _save_trace(measured: Profile, title: str, path: Path) -> None:
+    try:
+        path.write_text(json.dumps(profiling.trace(measured, title)), "ascii")
+    except OSError as error:
+        raise HotshoeError(f"cannot write {str(path)!r}: {error.strerror}") from None
+
+
+@app.command()
+def profile(
+    model: Model,
+    inputs: Inputs = None,
+    backend: Backend = None,
+    shape: Shapes = None,
+    option: Options = None,
+    threads: Threads = None,
+    strict: Strict = False,
+    method: Method = None,
+    seconds: Annotated[float, typer.Option(help="Of timed runs.")] = 1,
+    per_node: Annotated[
+        bool, typer.Option("--per-node", help="One node to a step, so that none are fused.")
+    ] = False,
+    top: Annotated[int, typer.Option(min=0, help="List this many steps, or all for 0.")] = 30,
+    trace: Annotated[
+        Path | None, typer.Option("--trace", "-o", help="Save a trace for ui.perfetto.dev.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the time and GFLOP/s of each step of the plan."""
+    seconds, threads = positive("--seconds", seconds), measuring.thread_count(threads)
+    cache, options = Cache(None), parse_options(option or ())
+    selection = select(None if backend is None else parse_choice(backend), options, cache)
+    cache = Cache(selection.cache_dir) if selection.cache_dir else cache
+    source = measuring.open_method(model, method, cache)
+    arrays = measuring.gather_arrays(source, inputs or (), shape or ())
+    planner = planner_maker(selection, cache, options, threads, strict)(source)
+    if per_node:
+        if selection.choice == FASTEST:
+            Runner(planner, arrays, threads)  # Its first plan settles its selection.
+        planner = Planner(source, profiling.node_by_node(planner.selection), cache, strict=strict)
+    measured = profiling.profile(Runner(planner, arrays, threads), seconds)
+
+    if trace:
+        _save_trace(measured, model.name, trace)
+    if as_json:
+        steps = [{**step._asdict(), "gflops_per_second": step.gflops} for step in measured.steps]
+        summary = {"seconds": measured.seconds, "runs": len(measured.stamps), "threads": threads}
+        print(json.dumps({**summary, "steps": steps}, indent=2))
+        return
+    _show(measured, top)
+    if trace:
+        print(f"Open {printable(str(trace))} in ui.perfetto.dev.")
+    else:
+        print("--trace FILE saves a trace that Perfetto opens.")

@@ -1,0 +1,40 @@
+"""How far a backend's results are from `portable`'s, and how far they may be."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from hotshoe.signature import Array
+
+# One flipped rounding is a whole quantization step, and later layers spread it.
+_QUANTIZED = 0.1
+_FLOAT16 = 1e-2
+_FLOAT32 = 1e-3
+
+
+def usual_tolerance(outputs: Sequence[Array], *, is_quantized: bool) -> float:
+    if is_quantized:
+        return _QUANTIZED
+    return _FLOAT16 if any(array.dtype == np.float16 for array in outputs) else _FLOAT32
+
+
+def difference(result: Array, expected: Array, *, is_quantized: bool) -> float:
+    """The largest error as a share of the largest value; for labels, the share that differ."""
+    if (result.shape, result.dtype) != (expected.shape, expected.dtype):
+        return math.inf
+    is_amount = expected.dtype.kind == "f" or (
+        is_quantized and expected.dtype.name.endswith("int8")
+    )
+    if not is_amount:
+        return float(np.count_nonzero(result != expected) / max(expected.size, 1))
+    finite = np.isfinite(expected)
+    if not np.array_equal(result[~finite], expected[~finite], equal_nan=True):
+        return math.inf
+    got, wanted = (array[finite].astype(np.float64) for array in (result, expected))
+    with np.errstate(all="ignore"):
+        error = np.abs(got - wanted).max(initial=0)
+        share = float(error / np.abs(wanted).max()) if error else 0.0
+    return math.inf if math.isnan(share) else share

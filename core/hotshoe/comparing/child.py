@@ -1,0 +1,84 @@
+"""The process in which one backend is tried, so that a crash or a hang harms no other."""
+
+from __future__ import annotations
+
+import math
+import os
+import pickle
+import resource
+import signal
+import socket
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from hotshoe.cache import Cache
+from hotshoe.comparing.messages import Job, Probe, Trial, standing
+from hotshoe.comparing.runner import Runner
+from hotshoe.errors import BackendError, HotshoeError, ModelError
+from hotshoe.plugins.selection import Selection, emulated, select
+from hotshoe.runtime.planner import Planner
+from hotshoe.runtime.source import MethodSource, ModelSource
+from hotshoe.signature import ValuesNeededError
+
+
+def _probe(job: Job, selection: Selection) -> Probe:
+    name, first = job.backends[0], selection.backends[0]
+    if first.name != name:
+        return Probe(standing(selection, name), "", 0, dict(selection.skipped)[name])
+    objection = emulated(first).reason if first.is_emulated and not job.takes_emulated else ""
+    return Probe(standing(selection, name), first.device, first.rank, objection)
+
+
+def _replies(receive: Callable[[], Any]) -> Iterator[object]:
+    job: Job = receive()
+    task, cache = job.task, Cache(job.task.cache_dir)
+    selection = select(job.backends, task.options, cache)
+    probe = _probe(job, selection)
+    yield probe
+    if probe.objection:
+        return
+
+    source = MethodSource(ModelSource(task.origin, cache), task.method)
+    if source.digest != task.digest:
+        raise ModelError(f"{source.model.name!r} has changed since it was loaded")
+    planner = Planner(source, selection, cache, strict=False)
+    runner = Runner(planner, task.arrays, task.threads, are_real=task.are_real)
+    (seconds,) = runner.time(0)
+    flops: Counter[str] = Counter()
+    for backend, _, count in runner.summary.partitions:
+        flops[backend] += count
+    names = [spec.name for spec in source.outputs]
+    yield Trial(runner.outputs, names, seconds, flops, runner.summary.is_quantized)
+
+    while True:
+        yield runner.time(receive())
+
+
+def serve(descriptor: int, lifetime: float) -> None:
+    # So that one which hangs ends even if its parent was killed.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(math.ceil(lifetime))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.set_inheritable(descriptor, False)
+    channel = socket.socket(fileno=descriptor)
+    channel.setblocking(True)
+    incoming = channel.makefile("rb")
+    with suppress(OSError):  # The parent is gone.
+        try:
+            for reply in _replies(lambda: pickle.load(incoming)):
+                channel.sendall(pickle.dumps(reply))
+        except Exception as error:
+            channel.sendall(pickle.dumps(_for_parent(error)))
+    os._exit(0)
+
+
+def _for_parent(error: Exception) -> Exception:
+    """As one of the core's types, so that unpickling it imports no plugin."""
+    if isinstance(error, ValuesNeededError):
+        return ValuesNeededError()
+    if not isinstance(error, HotshoeError):
+        return BackendError(repr(error))
+    kind = next(kind for kind in type(error).__mro__ if kind.__module__ == HotshoeError.__module__)
+    return kind(str(error))  # type: ignore[no-any-return]
