@@ -1,16 +1,13 @@
-"""Discovery, selection, reports, and plugins that are broken."""
+"""Discovery, selection, and reports. test_abi_matrix.py has the plugins that are broken."""
 
 import ast
 import ctypes
 import mmap
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import hotshoe
-import hotshoe_xnnpack
 from hotshoe import BackendError, BackendUnavailableError, UnsupportedError
 from support.models import Builder, assert_close, floats, one_operator, oracle
 from support.processes import python
@@ -137,45 +134,6 @@ def test_strict_holds_for_a_cached_plan_too():
     assert len(where(hotshoe.load(NEGATE, "xnnpack", strict=True))) == 1
 
 
-BROKEN = {
-    "another major": (["-DMAJOR=2"], "", r"has ABI 2\.0.*Hotshoe has ABI 1\.0.*upgrade Hotshoe"),
-    "an older major, unchecked": (["-DMAJOR=0", "-DSKIPS_ITS_CHECK"], "", "upgrade the plugin"),
-    "a later minor": (["-DOLDEST_MINOR=7"], "", r"needs 1\.7.*upgrade Hotshoe"),
-    "no entry": (["-DENTRY=other"], "", "does not export hotshoe_plugin_entry"),
-    "an empty slot": (["-DEMPTY_SLOT=execute"], "", "has no `execute`"),
-    "no device": (['-DFAILS_IN="probe"'], "", "cannot run here: the toy broke in probe"),
-    "no library": ([], "os.remove(hotshoe_backend().runtime)", "library does not load"),
-    "an import error": ([], "import a_vendor_sdk", "a_vendor_sdk"),
-    "a missing hook": ([], "del hotshoe_lower", "lacks the hooks hotshoe_lower"),
-    "an unknown argument": ([], "@hookimpl\ndef hotshoe_lower(moon): ...", "moon"),
-    "passes out of order": (
-        [],
-        "from hotshoe.passes import Pass\n@hookimpl\n"
-        "def hotshoe_passes(): return [Pass('mine', print, ['layout'])]",
-        "layout must run after mine",
-    ),
-}
-
-
-@pytest.mark.parametrize("fault", BROKEN)
-def test_a_broken_plugin_is_named_and_harms_no_other(install_plugin, fault):
-    flags, code, message = BROKEN[fault]
-    toy = install_plugin("-DRANK=200", *flags, python=code)
-    with pytest.raises(BackendUnavailableError, match=message):
-        hotshoe.load(NEGATE, toy)
-    for choice in ("auto", [toy, "xnnpack"]):
-        module = hotshoe.load(NEGATE, choice)
-        assert_close(module(X), [-X])
-        assert toy in dict(module.explain().skipped)
-
-
-@pytest.mark.parametrize("stage", ["init", "execute"])
-def test_a_failure_names_the_backend_and_the_node(install_plugin, stage):
-    toy = install_plugin(f'-DFAILS_IN="{stage}"')
-    with pytest.raises(BackendError, match=f"broke in {stage}.*'{toy}'.*'neg1'"):
-        hotshoe.load(mixed(), toy)(X)
-
-
 def test_a_failing_hook_is_a_backend_error(install_plugin):
     toy = install_plugin(python="@hookimpl\ndef hotshoe_lower(): return 1 / 0")
     with pytest.raises(BackendError, match="failed in hotshoe_lower: ZeroDivisionError"):
@@ -216,10 +174,3 @@ def test_backends_get_aligned_padded_tensors(install_plugin, gap):
     fence = ctypes.c_void_p(x.ctypes.data + 32 + gap)
     assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(page), 0) == 0
     assert_close(hotshoe.load(one_operator("Neg", (8,)), install_plugin())(x), [-x])
-
-
-def test_the_xnnpack_plugin_exports_one_symbol():
-    library = hotshoe_xnnpack.hotshoe_backend().runtime
-    listed = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
-    assert [line.split()[-1] for line in listed.splitlines()] == ["hotshoe_plugin_entry"]
-    assert "libhotshoe.so" not in Path(library).read_bytes().decode("latin-1")

@@ -1,4 +1,5 @@
-/* A whole backend: it gives -x times its option `gain`. Macros make faulty variants of it. */
+/* A whole backend: it gives -x times its option `gain`. Macros make variants of it, and
+ * faulty_backend.c makes worse ones. It must compile against the headers of ABI 1.0. */
 #include <stdlib.h>
 
 #include "hotshoe/plugin.h"
@@ -17,6 +18,9 @@
 #endif
 #ifndef ENTRY
 #define ENTRY hotshoe_plugin_entry
+#endif
+#ifndef LINKAGE
+#define LINKAGE HS_EXPORT
 #endif
 #ifndef FAILS_IN
 #define FAILS_IN ""
@@ -73,7 +77,7 @@ static void destroy(void *context, HsExecutable *step) {
   free(step);
 }
 
-static const HsOptionSpec specs[] = {
+static HsOptionSpec specs[] = {
     {sizeof *specs, HS_OPTION_INT, .key = "gain", .help = "A factor.", .default_number = 1,
      .minimum = 1, .maximum = 9},
     {sizeof *specs, HS_OPTION_BOOL, HS_OPTION_RUN_TIME_ONLY, .key = "chatty",
@@ -87,7 +91,7 @@ static HsOptions defaults;
 
 static HsBackend backend = {
     .struct_size = sizeof backend,
-    .abi = {MAJOR, OLDEST_MINOR, OLDEST_MINOR},
+    .abi = {MAJOR, HS_ABI_MINOR > OLDEST_MINOR ? HS_ABI_MINOR : OLDEST_MINOR, OLDEST_MINOR},
     .option_count = HS_COUNT(specs),
     .option_stride = sizeof *specs,
     .options = specs,
@@ -101,9 +105,9 @@ static HsBackend backend = {
     .destroy = destroy,
 };
 
-HS_EXPORT HsStatus ENTRY(const HsHost *given_host, HsError *error) {
-#ifdef EMPTY_SLOT
-  backend.EMPTY_SLOT = NULL;
+LINKAGE HsStatus ENTRY(const HsHost *given_host, HsError *error) {
+#ifdef BEFORE_REGISTERING
+  BEFORE_REGISTERING;
 #endif
   host = given_host;
 #ifdef SKIPS_ITS_CHECK

@@ -27,25 +27,31 @@ def hotshoe_lower(options):
 """
 
 
-def compile_c(source, output, *flags):
-    command = [os.environ.get("CC", "cc"), "-std=c11", "-Wall", "-Wextra", "-Werror"]
-    command += ["-I", _ROOT / "core/native/include", _ROOT / "tests/native" / source]
-    subprocess.run([*command, "-o", output, *flags], check=True)
+def compile_c(source, output, *flags, compiler=None):
+    """An `-I` among the flags comes before the present headers."""
+    command = [compiler or os.environ.get("CC", "cc"), "-std=c11", "-Wall", "-Wextra", "-Werror"]
+    command += [_ROOT / "tests/native" / source, "-o", output, *flags]
+    subprocess.run([*command, "-I", _ROOT / "core/native/include"], check=True)
 
 
-def install(folder, *flags, python=""):
+def declare(folder, distribution, name, module, requires=()):
+    """Writes a distribution's metadata."""
+    metadata = folder / f"{distribution.replace('-', '_')}-2.5.dist-info"
+    metadata.mkdir()
+    lines = ["Metadata-Version: 2.1", f"Name: {distribution}", "Version: 2.5"]
+    lines += [f"Requires-Dist: {requirement}" for requirement in requires]
+    (metadata / "METADATA").write_text("\n".join([*lines, ""]))
+    (metadata / "entry_points.txt").write_text(f"[hotshoe.backends]\n{name} = {module}\n")
+    importlib.invalidate_caches()
+
+
+def install(folder, *flags, python="", source="toy_backend.c", compiler=None, requires=()):
     """Gives its name, which is new each time, as a plugin is never unloaded."""
     name = f"toy{next(_numbers)}"
-    package, metadata = folder / f"hotshoe_{name}", folder / f"hotshoe_{name}-2.5.dist-info"
+    package = folder / f"hotshoe_{name}"
     package.mkdir()
-    metadata.mkdir()
-    compile_c(
-        "toy_backend.c", package / "backend.so", "-shared", "-fPIC", f'-DNAME="{name}"', *flags
-    )
+    flags = ("-shared", "-fPIC", f'-DNAME="{name}"', *flags)
+    compile_c(source, package / "backend.so", *flags, compiler=compiler)
     (package / "__init__.py").write_text(_HOOKS + python)
-    (metadata / "METADATA").write_text(
-        f"Metadata-Version: 2.1\nName: hotshoe-{name}\nVersion: 2.5\n"
-    )
-    (metadata / "entry_points.txt").write_text(f"[hotshoe.backends]\n{name} = hotshoe_{name}\n")
-    importlib.invalidate_caches()
+    declare(folder, f"hotshoe-{name}", name, package.name, requires)
     return name

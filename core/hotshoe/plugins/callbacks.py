@@ -31,6 +31,9 @@ _STATUSES: dict[type[BaseException], int] = {
 }
 
 
+_registered: list[CallbackTable] = []
+
+
 class _HostError(BaseException):
     """A host service failed, and has written its message. No plugin should catch this."""
 
@@ -168,11 +171,13 @@ class CallbackTable:
 
     def _enter(self, host: Any, error: Any) -> int:
         self._host = host
+        _registered.append(self)
         return int(host.register_backend(self._table, error))
 
     def _probe(self, options: Any, device: Any, _error: Any) -> None:
         found = self._runtime.probe(native_options.to_mapping(options))
         device.rank, device.flags = found.rank, lib.HS_DEVICE_EMULATED if found.is_emulated else 0
+        device.flags |= lib.HS_DEVICE_FLOAT16 if found.is_float16 else 0
         _set_text(device, "description", found.description)
         _set_text(device, "identity", digest(found.identity).hex())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Collection
 from contextlib import suppress
@@ -14,6 +15,7 @@ from hotshoe.digest import digest
 from hotshoe.version import __version__
 
 PORTABLE = "portable"
+RESERVED_NAMES = (PORTABLE, "auto", "fastest")
 
 _GROUP = "hotshoe.backends"
 
@@ -25,15 +27,48 @@ class BackendInfo(NamedTuple):
     """The module, or `module:object`, that has its hooks."""
 
 
-def backends() -> list[BackendInfo]:
-    """The installed backends. Whether each can run here shows only when it is used."""
+class Claim(NamedTuple):
+    """A distribution's entry point."""
+
+    info: BackendInfo
+    distribution: str
+    conflict: str = ""
+    """If it does not get its name: the cause, a semicolon and the cure."""
+
+
+def _precedence(claim: Claim) -> tuple[str, bool, str]:
+    """`hotshoe-NAME` comes first, so that no later install takes a backend's place."""
+    name, distribution = claim.info.name, claim.distribution.lower()
+    usual = re.sub(r"[-_.]+", "-", f"hotshoe-{name}".lower())
+    return name, re.sub(r"[-_.]+", "-", distribution) != usual, distribution
+
+
+def claims() -> list[Claim]:
+    """Every entry point. Of those with one name, the one that gets it is first."""
     import importlib_metadata
 
-    found = {PORTABLE: BackendInfo(PORTABLE, __version__, "hotshoe.portable")}
-    for point in importlib_metadata.entry_points(group=_GROUP):
-        version = point.dist.version if point.dist else ""
-        found.setdefault(point.name, BackendInfo(point.name, version, point.value))
-    return sorted(found.values())
+    found = [
+        Claim(BackendInfo(p.name, p.dist.version or "", p.value), p.dist.name or "")
+        for p in importlib_metadata.entry_points(group=_GROUP)
+        if p.dist
+    ]
+    settled = [Claim(BackendInfo(PORTABLE, __version__, "hotshoe.portable"), "hotshoe")]
+    owners = dict.fromkeys(RESERVED_NAMES, f"hotshoe {__version__}")
+    for info, distribution, _ in sorted(found, key=_precedence):
+        release, conflict = f"{distribution} {info.version}", ""
+        if info.name in owners:
+            conflict = (
+                f"{release} asks for the name {info.name!r}, which {owners[info.name]} has taken; "
+                f"have its author rename the backend, or run: pip uninstall {distribution}"
+            )
+        owners.setdefault(info.name, release)
+        settled.append(Claim(info, distribution, conflict))
+    return sorted(settled, key=lambda claim: claim.info.name)
+
+
+def backends() -> list[BackendInfo]:
+    """The installed backends. Whether each can run here shows only when it is used."""
+    return [claim.info for claim in claims() if not claim.conflict]
 
 
 def _environment() -> bytes:

@@ -67,4 +67,4 @@ def to_mapping(options: Any) -> Options:
 def call(function: Callable[..., int], *arguments: object) -> None:
     error = new_sized("HsError")
     if status := function(*arguments, error):
-        raise _ERRORS.get(status, OptionError)(text(error.message))
+        raise _ERRORS.get(status, OptionError)(text(error.message) or f"it gave status {status}")

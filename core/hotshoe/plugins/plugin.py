@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import threading
 from collections.abc import Callable, Mapping
-from functools import reduce
 from typing import Any, NamedTuple
 
 import pluggy
 
 from hotshoe.cache.builds import build_of
 from hotshoe.digest import digest
-from hotshoe.errors import BackendError, BackendUnavailableError, HotshoeError
+from hotshoe.errors import BackendError, BackendUnavailableError, HotshoeError, OptionError
 from hotshoe.native import cpu_signature, ffi, interruptions, lib, new_sized, text
 from hotshoe.options import OptionValue, checked_key, os_bytes
 from hotshoe.plugins import native_options
 from hotshoe.plugins.discovery import PORTABLE, BackendInfo
 from hotshoe.plugins.hooks import BackendSpec, Hooks, Options
+from hotshoe.plugins.versions import import_half
+from hotshoe.version import __version__
 
 _REQUIRED_HOOKS = ("hotshoe_backend", "hotshoe_decline", "hotshoe_lower")
+_USUAL_CURE = "upgrade or reinstall the plugin, or choose another backend"
 
 _lock = threading.RLock()
-_loaded: dict[BackendInfo, Plugin] = {}
+# Not by version: an upgrade under a running process replaces neither half.
+_loaded: dict[tuple[str, str], Plugin] = {}
 
 
 class Backend(NamedTuple):
@@ -38,22 +40,25 @@ class Backend(NamedTuple):
     device: str
     identity: bytes
     """All about the backend that its blobs and packed weights depend on."""
+    is_float16: bool
+    """It computes float32 tensors in float16."""
 
 
 class Plugin:
     def __init__(self, info: BackendInfo) -> None:
         self.name = info.name
-        module_name, _, attribute = info.entry_point.partition(":")
-        module = importlib.import_module(module_name.strip())
+        module, half, self.hooks_version = import_half(info.entry_point)
         # A manager for each plugin, so that one's faults stay its own.
         manager = pluggy.PluginManager("hotshoe")
         manager.add_hookspecs(Hooks)
-        manager.register(reduce(getattr, filter(None, attribute.strip().split(".")), module))
+        manager.register(half)
         manager.check_pending()
         self._hooks = manager.hook
         if missing := [name for name in _REQUIRED_HOOKS if not self._implements(name)]:
-            raise BackendError(f"it lacks the hooks {', '.join(missing)}")
+            raise BackendError(f"it lacks the hooks {', '.join(missing)}; {_USUAL_CURE}")
         self.spec: BackendSpec = self._hooks.hotshoe_backend()
+        if not isinstance(self.spec, BackendSpec):
+            raise BackendError(f"hotshoe_backend gave no BackendSpec; {_USUAL_CURE}")
         if self._implements("hotshoe_passes"):
             self._check_passes()
         self.table = self._register()
@@ -84,7 +89,7 @@ class Plugin:
             self._callbacks = CallbackTable(self.name, runtime)
             status = lib.hs_enter_plugin(self._callbacks.entry, name, table, error)
         if status:
-            raise BackendError(text(error.message) or f"its entry function gave status {status}")
+            raise BackendError(text(error.message))
         return table[0]
 
     def hook(self, name: str, options: Options | None = None) -> Callable[..., Any]:
@@ -94,7 +99,7 @@ class Plugin:
         """
         caller = getattr(self._hooks, name)
         if not self._implements(name):
-            return lambda: None
+            return lambda subject=None: None
         implementation = caller.get_hookimpls()[-1]
         function, wanted = implementation.function, implementation.argnames
 
@@ -103,7 +108,7 @@ class Plugin:
                 return function(*[options if key == "options" else subject for key in wanted])
             except (HotshoeError, MemoryError):
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise BackendError(f"backend {self.name!r} failed in {name}: {error!r}") from error
 
         return call
@@ -123,8 +128,13 @@ class Plugin:
     def configure(self, overrides: Mapping[str, Any]) -> Backend:
         """Checks the options, and then probes the device."""
         settled = ffi.new("HsOptions *")
-        with _lock:
-            native_options.call(lib.hs_get_defaults, self.table, settled)
+        try:
+            with _lock:
+                native_options.call(lib.hs_get_defaults, self.table, settled)
+        except OptionError as fault:  # The plugin's, not the caller's, so "auto" goes on.
+            raise BackendUnavailableError(
+                f"backend {self.name!r} does not give its options: {fault}; {_USUAL_CURE}"
+            ) from fault
         for key, value in overrides.items():
             option = native_options.to_native(key, value)
             native_options.call(lib.hs_override_option, self.table, settled, option)
@@ -145,25 +155,35 @@ class Plugin:
             bool(device.flags & lib.HS_DEVICE_EMULATED),
             text(device.description),
             digest(self._build, cpu_signature(), text(device.identity), keyed),
+            bool(device.flags & lib.HS_DEVICE_FLOAT16),
         )
 
 
 def changed_defaults(info: BackendInfo) -> dict[str, OptionValue]:
     """The defaults in force, if `set_option` may have changed any. It loads no plugin."""
-    plugin = _loaded.get(info)
+    plugin = _loaded.get((info.name, info.entry_point))
     return {key: plugin.get_default(key) for key in plugin.option_specs} if plugin else {}
+
+
+def _explained(error: BaseException) -> str:
+    """The cause, a semicolon and the cure."""
+    if isinstance(error, BackendError) and "; " in str(error):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return f"it imports {error.name!r}, which is not installed; install it, or {_USUAL_CURE}"
+    return f"{error if isinstance(error, HotshoeError) else repr(error)}; {_USUAL_CURE}"
 
 
 def load_plugin(info: BackendInfo) -> Plugin:
     """Imports the plugin and opens its library, once."""
+    key = info.name, info.entry_point
     with _lock:
-        if info not in _loaded:
+        if key not in _loaded:
             try:
-                _loaded[info] = Plugin(info)
+                _loaded[key] = Plugin(info)
             except (Exception, SystemExit) as error:
-                cause = str(error) if isinstance(error, HotshoeError) else repr(error)
                 raise BackendUnavailableError(
-                    f"backend {info.name!r} ({info.version}) does not load: {cause}. "
-                    "Reinstall it, or choose another backend"
+                    f"backend {info.name!r} {info.version} does not load in Hotshoe "
+                    f"{__version__}: {_explained(error)}"
                 ) from error
-        return _loaded[info]
+        return _loaded[key]

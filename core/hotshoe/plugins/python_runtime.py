@@ -29,6 +29,8 @@ class Device(NamedTuple):
     is_emulated: bool = False
     identity: str = ""
     """Whatever makes cached blobs or packed weights unfit when it changes, such as a version."""
+    is_float16: bool = False
+    """It computes float32 tensors in float16, so its results are held to that precision."""
 
 
 class TensorType(NamedTuple):

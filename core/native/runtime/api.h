@@ -11,17 +11,24 @@
 
 /* The core's own backend is linked in, and registers as any plugin does. */
 HsStatus hs_portable_entry(const HsHost *host, HsError *error);
-/* Calls an entry function, which must register a backend called `name`. */
+/* Calls an entry function, which must register a backend called `name`, or any if that is NULL.
+ * The name is then taken for the life of the process. */
 HsStatus hs_enter_plugin(HsPluginEntry entry, const char *name, const HsBackend **backend,
                          HsError *error);
 /* The same for the entry function of the library at an absolute path. */
 HsStatus hs_open_plugin(const char *path, const char *name, const HsBackend **backend,
                         HsError *error);
+/* NULL if no backend has registered under the name. */
+const HsBackend *hs_find_backend(const char *name);
+/* NULL if the backend lacks the extension, or its table ends before `find_extension`. */
+const void *hs_backend_extension(const HsBackend *backend, const char *name, uint32_t version);
 void hs_set_logger(void (*log)(int32_t level, const char *backend, const char *message));
 
 /* ---- Options, checked against a backend's declarations ---- */
 
 const HsOptionSpec *hs_option_spec(const HsBackend *backend, uint32_t index);
+/* Whether the declarations themselves are sound. */
+HsStatus hs_check_option_specs(const HsBackend *backend, HsError *error);
 HsStatus hs_set_default(const HsBackend *backend, const HsOption *option, HsError *error);
 HsStatus hs_get_default(const HsBackend *backend, const char *key, HsOption *option,
                         HsError *error);

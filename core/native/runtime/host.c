@@ -1,32 +1,69 @@
-/* The host's table, and the loading and registration of backends. */
-#include <dlfcn.h>
-#include <stddef.h>
+/* The host's table, and the registration of backends. A refusal's message gives the cause, a
+ * semicolon and the cure. */
+#include <stdatomic.h>
+#include <stdlib.h>
 
 #include "hotshoe/plugin.h"
+#include "library.h"
 #include "memory.h"
 #include "pool.h"
 #include "session.h"
 #include "weights.h"
 
-/* What ABI 1.0 requires of a backend's table and of an option's declaration. */
+/* What ABI 1.0 requires of a backend's table. */
 #define SMALLEST_BACKEND offsetof(HsBackend, find_extension)
-#define SMALLEST_OPTION_SPEC (offsetof(HsOptionSpec, choices) + sizeof(void *))
+
+typedef struct Registered {
+  const HsBackend *backend;
+  struct Registered *next;
+} Registered;
+
+/* What the running entry function has offered. */
+typedef struct Entering {
+  const char *name;
+  const HsBackend *backend;
+  HsStatus refusal;
+  HsError reason;
+} Entering;
 
 static const HsHost host;
 static void (*logger)(int32_t, const char *, const char *);
+static _Thread_local Entering *entering;
+/* It only grows, and has no lock that a forked child could inherit. */
+static _Atomic(Registered *) registry;
 
-/* The backend that the running entry function is expected to register. */
-static _Thread_local struct {
-  const char *name;
-  const HsBackend *backend;
-} expected;
+static const HsBackend *find_among(const Registered *first, const char *name) {
+  while (first && strcmp(first->backend->name, name) != 0) first = first->next;
+  return first ? first->backend : NULL;
+}
 
-static HsStatus check_slots(const HsBackend *backend, HsError *error) {
+const HsBackend *hs_find_backend(const char *name) { return find_among(registry, name); }
+
+static HsStatus claim_name(const HsBackend *backend, HsError *error) {
+  Registered *added = malloc(sizeof *added);
+  if (!added) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory; free some");
+  *added = (Registered){backend, registry};
+  const HsBackend *owner;
+  while (!(owner = find_among(added->next, backend->name))) {
+    if (atomic_compare_exchange_weak(&registry, &added->next, added)) return HS_OK;
+  }
+  free(added);
+  if (owner == backend) return HS_OK;
+  return hs_fail(error, HS_INVALID_ARGUMENT,
+                 "another backend in this process has the name '%s'; use only one of the two",
+                 backend->name);
+}
+
+static HsStatus check_table(const HsBackend *backend, HsError *error) {
+  if (backend->struct_size < SMALLEST_BACKEND) {
+    return hs_fail(error, HS_INVALID_ARGUMENT, "its table has %u bytes, and needs at least %zu",
+                   (unsigned)backend->struct_size, SMALLEST_BACKEND);
+  }
   const struct {
     const char *name;
     bool filled;
   } slots[] = {
-      {"name", backend->name != NULL},
+      {"name", backend->name != NULL && backend->name[0]},
       {"probe", backend->probe != NULL},
       {"set_option", backend->set_option != NULL},
       {"get_option", backend->get_option != NULL},
@@ -37,69 +74,90 @@ static HsStatus check_slots(const HsBackend *backend, HsError *error) {
   };
   for (size_t i = 0; i < HS_COUNT(slots); i++) {
     if (!slots[i].filled) {
-      return hs_fail(error, HS_INVALID_ARGUMENT, "the plugin's table has no `%s`", slots[i].name);
+      return hs_fail(error, HS_INVALID_ARGUMENT, "its table has no `%s`", slots[i].name);
     }
   }
-  return HS_OK;
+  return hs_check_option_specs(backend, error);
 }
 
-static HsStatus check_option_specs(const HsBackend *backend, HsError *error) {
-  if (backend->option_count > HS_OPTIONS_CAPACITY) {
-    return hs_fail(error, HS_OVER_LIMIT, "the plugin declares %u options; the limit is %d",
-                   (unsigned)backend->option_count, HS_OPTIONS_CAPACITY);
-  }
-  if (backend->option_count && backend->option_stride < SMALLEST_OPTION_SPEC) {
-    return hs_fail(error, HS_INVALID_ARGUMENT, "the plugin's `option_stride` is too small");
-  }
-  for (uint32_t i = 0; i < backend->option_count; i++) {
-    const HsOptionSpec *spec = hs_option_spec(backend, i);
-    if (!spec->key || !spec->help || spec->type < HS_OPTION_BOOL || spec->type > HS_OPTION_STRING) {
-      return hs_fail(error, HS_INVALID_ARGUMENT, "the plugin's option %u lacks a key, type or help",
-                     (unsigned)i);
-    }
-  }
-  return HS_OK;
-}
-
-static HsStatus register_backend(const HsBackend *backend, HsError *error) {
-  if (!expected.name || !backend) {
-    return hs_fail(error, HS_INVALID_ARGUMENT, "register a backend from the entry function");
-  }
+static HsStatus consider(const HsBackend *backend, const char *name, HsError *error) {
   HS_TRY(hs_check_versions(host.abi, backend->abi, error));
-  if (backend->struct_size < SMALLEST_BACKEND) {
-    return hs_fail(error, HS_INVALID_ARGUMENT, "the plugin's table has %u bytes; ABI 1.0 needs %zu",
-                   (unsigned)backend->struct_size, SMALLEST_BACKEND);
+  HsError fault;
+  HsStatus status = check_table(backend, &fault);
+  if (status == HS_OK && name && strcmp(backend->name, name) != 0) {
+    status =
+        hs_fail(&fault, HS_NOT_FOUND, "it registers the name '%s', not '%s'", backend->name, name);
   }
-  HS_TRY(check_slots(backend, error));
-  HS_TRY(check_option_specs(backend, error));
-  if (strcmp(backend->name, expected.name) == 0) expected.backend = backend;
-  return HS_OK;
+  if (status == HS_OK) return HS_OK;
+  return hs_fail(error, status,
+                 "%.1500s (the plugin has ABI %u.%u, and Hotshoe has ABI %u.%u); upgrade the "
+                 "plugin, or tell its author",
+                 fault.message, (unsigned)backend->abi.major, (unsigned)backend->abi.minor,
+                 (unsigned)host.abi.major, (unsigned)host.abi.minor);
+}
+
+/* A library may offer several tables, such as one for each major. The first that fits is taken. */
+static HsStatus register_backend(const HsBackend *backend, HsError *error) {
+  if (!entering || !backend) {
+    return hs_fail(error, HS_INVALID_ARGUMENT, "register a table, from the entry function");
+  }
+  HsError reason;
+  HsStatus status = consider(backend, entering->name, &reason);
+  if (status == HS_OK && !entering->backend) entering->backend = backend;
+  /* Its other backends are no reason for the entry function to give up. */
+  bool is_for_another_name = status == HS_NOT_FOUND;
+  if (status != HS_OK && !(is_for_another_name && entering->refusal)) {
+    entering->refusal = status;
+    hs_fail(&entering->reason, status, "%s", reason.message);
+  }
+  if (status == HS_OK || is_for_another_name) return HS_OK;
+  return hs_fail(error, status, "%s", reason.message);
+}
+
+static HsStatus explain_failed_entry(HsStatus status, const char *message, HsError *error) {
+  if (status == HS_VERSION_MISMATCH && strstr(message, "; ")) {
+    return hs_fail(error, status, "%s", message);
+  }
+  return hs_fail(error, status,
+                 "its entry function gave status %d to Hotshoe's ABI %u.%u%s%.1500s; %s",
+                 (int)status, (unsigned)host.abi.major, (unsigned)host.abi.minor,
+                 message[0] ? ": " : "", message,
+                 status == HS_VERSION_MISMATCH ? "upgrade the older of the two"
+                                               : "see the plugin's manual, or tell its author");
 }
 
 HsStatus hs_enter_plugin(HsPluginEntry entry, const char *name, const HsBackend **backend,
                          HsError *error) {
-  expected.name = name;
-  expected.backend = NULL;
-  HsStatus status = entry(&host, error);
-  expected.name = NULL;
-  HS_TRY(status);
-  *backend = expected.backend;
-  if (*backend) return HS_OK;
-  return hs_fail(error, HS_NOT_FOUND, "the plugin's library registered no backend named '%s'",
-                 name);
+  Entering offer = {.name = name}, *outer = entering;
+  HsError told = {.struct_size = sizeof told};
+  entering = &offer;
+  HsStatus status = entry(&host, &told);
+  entering = outer;
+  told.message[sizeof told.message - 1] = '\0';
+  if (!offer.backend && offer.refusal) {
+    return hs_fail(error, offer.refusal, "%s", offer.reason.message);
+  }
+  if (status != HS_OK) return explain_failed_entry(status, told.message, error);
+  if (!offer.backend) {
+    return hs_fail(
+        error, HS_NOT_FOUND,
+        "its entry function registers no backend; upgrade the plugin, or tell its author");
+  }
+  HS_TRY(claim_name(offer.backend, error));
+  *backend = offer.backend;
+  return HS_OK;
 }
 
 HsStatus hs_open_plugin(const char *path, const char *name, const HsBackend **backend,
                         HsError *error) {
-  if (path[0] != '/') {
-    return hs_fail(error, HS_INVALID_ARGUMENT, "the library path '%s' is not absolute", path);
-  }
-  void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!library) return hs_fail(error, HS_UNAVAILABLE, "its library does not load: %s", dlerror());
   HsPluginEntry entry;
-  *(void **)&entry = dlsym(library, "hotshoe_plugin_entry");
-  if (!entry) return hs_fail(error, HS_NOT_FOUND, "%s does not export hotshoe_plugin_entry", path);
+  HS_TRY(hs_find_entry(path, &entry, error));
   return hs_enter_plugin(entry, name, backend, error);
+}
+
+const void *hs_backend_extension(const HsBackend *backend, const char *name, uint32_t version) {
+  if (!HS_HAS_FIELD(backend, HsBackend, find_extension) || !backend->find_extension) return NULL;
+  return backend->find_extension(backend->context, name, version);
 }
 
 void hs_set_logger(void (*log)(int32_t, const char *, const char *)) { logger = log; }

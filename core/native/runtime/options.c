@@ -2,8 +2,12 @@
 #include "hotshoe/options.h"
 
 #include <inttypes.h>
+#include <stddef.h>
 
 #include "api.h"
+
+/* What ABI 1.0 requires of a declaration. */
+#define SMALLEST_SPEC (offsetof(HsOptionSpec, choices) + sizeof(void *))
 
 __attribute__((format(printf, 2, 3))) static void append(HsError *error, const char *format, ...) {
   size_t used = strlen(error->message);
@@ -67,6 +71,38 @@ static HsStatus check(const HsBackend *backend, const HsOption *option, HsError 
   return same_type ? HS_INVALID_ARGUMENT : HS_WRONG_TYPE;
 }
 
+static HsStatus check_spec(const HsBackend *backend, uint32_t index, HsError *error) {
+  const HsOptionSpec *spec = hs_option_spec(backend, index);
+  if (!spec->key || !spec->help || spec->type < HS_OPTION_BOOL || spec->type > HS_OPTION_STRING) {
+    return hs_fail(error, HS_INVALID_ARGUMENT, "its option %u lacks a key, type or help",
+                   (unsigned)index);
+  }
+  if (find_spec(backend, spec->key, error) != spec) {
+    return hs_fail(error, HS_INVALID_ARGUMENT, "it declares option '%s' twice", spec->key);
+  }
+  HsOption option;
+  HS_TRY(hs_option_make(&option, spec->key, spec->type, spec->default_number, spec->default_text,
+                        error));
+  if (is_allowed(spec, &option)) return HS_OK;
+  return hs_fail(error, HS_INVALID_ARGUMENT, "its option '%s' does not allow its own default",
+                 spec->key);
+}
+
+HsStatus hs_check_option_specs(const HsBackend *backend, HsError *error) {
+  if (backend->option_count > HS_OPTIONS_CAPACITY) {
+    return hs_fail(error, HS_OVER_LIMIT, "it declares %u options, and the limit is %d",
+                   (unsigned)backend->option_count, HS_OPTIONS_CAPACITY);
+  }
+  if (backend->option_count &&
+      (backend->option_stride < SMALLEST_SPEC || backend->option_stride % _Alignof(HsOptionSpec))) {
+    return hs_fail(error, HS_INVALID_ARGUMENT,
+                   "its `option_stride` is %u, not that of HsOptionSpec",
+                   (unsigned)backend->option_stride);
+  }
+  for (uint32_t i = 0; i < backend->option_count; i++) HS_TRY(check_spec(backend, i, error));
+  return HS_OK;
+}
+
 HsStatus hs_set_default(const HsBackend *backend, const HsOption *option, HsError *error) {
   HS_TRY(check(backend, option, error));
   return backend->set_option(backend->context, option, error);
@@ -76,10 +112,17 @@ HsStatus hs_get_default(const HsBackend *backend, const char *key, HsOption *opt
                         HsError *error) {
   const HsOptionSpec *spec = find_spec(backend, key, error);
   if (!spec) return HS_NOT_FOUND;
-  option->struct_size = sizeof *option;
+  *option = (HsOption){.struct_size = sizeof *option};
+  error->message[0] = '\0';
   HsStatus status = backend->get_option(backend->context, key, option, error);
-  if (status != HS_NOT_FOUND) return status;
-  return hs_option_make(option, key, spec->type, spec->default_number, spec->default_text, error);
+  if (status == HS_NOT_FOUND) {
+    return hs_option_make(option, key, spec->type, spec->default_number, spec->default_text, error);
+  }
+  HS_TRY(status);
+  option->text[sizeof option->text - 1] = '\0';
+  bool is_same = strncmp(option->key, key, sizeof option->key) == 0 && option->type == spec->type;
+  if (is_same && is_allowed(spec, option)) return HS_OK;
+  return hs_fail(error, HS_INTERNAL, "`get_option` gave what option '%s' cannot be", key);
 }
 
 HsStatus hs_get_defaults(const HsBackend *backend, HsOptions *options, HsError *error) {

@@ -82,4 +82,5 @@ def probe(options: Options) -> Device:
 
     kind = "HTP simulator" if _is_simulated() else "HTP"
     description = f"{kind} for {target_soc(options) or _own_soc()}, QNN {build.qnn_version}"
-    return Device(description, _RANK, _is_simulated(), f"{description} {build.__version__}")
+    identity = f"{description} {build.__version__}"
+    return Device(description, _RANK, _is_simulated(), identity, is_float16=True)

@@ -2,7 +2,8 @@
  *
  * Versions. Both sides have the same major, and each states the oldest minor that it accepts from
  * the other. A minor version only appends: fields to the end of a struct, codes and flags to a
- * list. Read a field of a later minor only if `struct_size` covers it, and ignore unknown flags.
+ * list. Read or write a field of a later minor only if `struct_size` covers it. Ignore unknown
+ * flags, and take an unknown status as a failure. What is `reserved` is zero.
  *
  * Failures. A call returns an HsStatus and, unless that is HS_OK, writes a message into the
  * caller's HsError. Nothing aborts, exits or throws across this boundary.
@@ -103,9 +104,9 @@ typedef struct HsOption {
   int64_t number; /* An int, or a bool as 0 or 1. */
   char key[HS_OPTION_KEY_SIZE];
   char text[HS_OPTION_TEXT_SIZE];
-} HsOption;
+} HsOption; /* Never grows: both sides copy it whole. */
 
-/* A set of options. It holds no pointer, so assignment copies it. */
+/* A set of options. It holds no pointer, so assignment copies it, and it never grows. */
 typedef struct HsOptions {
   uint32_t struct_size;
   uint32_t count;
@@ -139,6 +140,8 @@ typedef struct HsExecutable HsExecutable; /* The backend's. */
 
 /* A simulator or a software GPU: it runs when named, and "auto" never picks it. */
 #define HS_DEVICE_EMULATED 1
+/* It computes float32 tensors in float16, so its results are held to that precision. */
+#define HS_DEVICE_FLOAT16 2
 
 /* The host zeroes this and sets its size; `probe` fills in the rest. */
 typedef struct HsDevice {
@@ -166,6 +169,7 @@ typedef struct HsInitArgs {
   const HsOptions *options; /* Every declared option, with the value in force. */
   HsWeights *weight_store;  /* For this call and this thread alone. */
   HsSession *session;       /* Outlives the executable. */
+  const void *reserved;     /* Without it, 32-bit targets would count padding in `struct_size`. */
 } HsInitArgs;
 
 typedef struct HsExecuteArgs {
@@ -179,15 +183,16 @@ typedef struct HsExecuteArgs {
   HsSession *session;
 } HsExecuteArgs;
 
-/* The table, and all that it points to, stays valid and unchanged for the life of the process. */
+/* The table, and all that it points to, stays valid and unchanged for the life of the process.
+ * It and HsHost start with `struct_size` and `abi` in every major version. */
 typedef struct HsBackend {
   uint32_t struct_size;
   HsVersion abi;
   uint32_t option_count;
   uint32_t option_stride;
   const HsOptionSpec *options;
-  const char *name;
-  void *context; /* Passed back to each function below. */
+  const char *name; /* One backend in a process has it. */
+  void *context;    /* Passed back to each function below. */
 
   /* Says whether the backend can run here with these options. Any thread, any number of times. */
   HsStatus (*probe)(void *context, const HsOptions *options, HsDevice *device, HsError *error);
@@ -204,7 +209,8 @@ typedef struct HsBackend {
                       HsError *error);
   void (*destroy)(void *context, HsExecutable *executable);
 
-  /* Optional. The table of an extension, or NULL if the backend lacks it in that version. */
+  /* Optional: it may be NULL, or beyond `struct_size`. It gives the table of an extension, or NULL
+   * if the backend lacks it in that version. */
   const void *(*find_extension)(void *context, const char *name, uint32_t version);
 } HsBackend;
 
@@ -234,7 +240,7 @@ struct HsHost {
   uint32_t struct_size;
   HsVersion abi;
 
-  /* Only from inside the entry function. */
+  /* Only from inside the entry function, and on its thread. */
   HsStatus (*register_backend)(const HsBackend *backend, HsError *error);
   void (*log)(int32_t level, const char *backend, const char *message);
 
@@ -276,8 +282,9 @@ struct HsHost {
 };
 
 /* The type of `hotshoe_plugin_entry`, the one symbol that a plugin exports. It checks `host->abi`
- * before it does anything else, then registers its backend. The library is opened locally, by its
- * absolute path, and never closed. */
+ * before it does anything else, then registers its backend. It may be called again, and then
+ * registers the same table. The library is opened locally, by its absolute path, and never closed.
+ */
 typedef HsStatus (*HsPluginEntry)(const HsHost *host, HsError *error);
 
 #ifdef __cplusplus

@@ -2,6 +2,8 @@
 #ifndef HOTSHOE_PLUGIN_H
 #define HOTSHOE_PLUGIN_H
 
+#include <stddef.h>
+
 #include "options.h"
 
 #if defined(_WIN32)
@@ -12,6 +14,10 @@
 
 /* For HsBackend.abi: built against this header, and content with a host of `oldest_minor`. */
 #define HS_ABI(oldest_minor) {HS_ABI_MAJOR, HS_ABI_MINOR, (oldest_minor)}
+
+/* Whether the other side's struct, which may be of an earlier minor, reaches to this field. */
+#define HS_HAS_FIELD(pointer, Type, field)                                                         \
+  ((pointer)->struct_size >= offsetof(Type, field) + sizeof((pointer)->field))
 
 #define HS_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 

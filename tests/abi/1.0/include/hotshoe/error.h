@@ -1,0 +1,31 @@
+/* Reporting a failure, for hosts and backends alike. */
+#ifndef HOTSHOE_ERROR_H
+#define HOTSHOE_ERROR_H
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "backend.h"
+
+/* Returns from the calling function if `call` fails. */
+#define HS_TRY(call)                                                                               \
+  do {                                                                                             \
+    HsStatus hs_try_status = (call);                                                               \
+    if (hs_try_status != HS_OK) return hs_try_status;                                              \
+  } while (0)
+
+/* Writes the message, unless `error` is NULL, and returns `status`. */
+#if defined(__GNUC__)
+__attribute__((format(printf, 3, 4)))
+#endif
+static inline HsStatus hs_fail(HsError *error, HsStatus status, const char *format, ...) {
+  if (error) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+  }
+  return status;
+}
+
+#endif
