@@ -13,6 +13,7 @@ from hotshoe.graph.build import expand, reshape
 from hotshoe.graph.folding import fold, scalar
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import BOOL, F32, F64, I64
+from hotshoe.readers.composites.functions import arc_cosine, arc_sine, clamp
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 from hotshoe.readers.onnx.tensors import dtype_of
 
@@ -23,20 +24,6 @@ def _same_operator(op: str, call: Call) -> Node:
 
 def _variadic(op: str, call: Call) -> Node:
     return reduce(partial(apply, op), call.inputs())
-
-
-def _clamp(x: Node, low: float = -math.inf, high: float = math.inf) -> Node:
-    if x.dtype.kind == "f":
-        return apply("clamp", x, bounds=(float(low), float(high)))
-    return apply("max", x, low)
-
-
-def _arc_sine(x: Node) -> Node:
-    return apply("atan", x / apply("sqrt", apply("sub", 1, x) * (x + 1)))
-
-
-def _arc_cosine(x: Node) -> Node:
-    return apply("atan", apply("sqrt", apply("sub", 1, x) / (x + 1))) * 2
 
 
 for _name in (
@@ -73,9 +60,9 @@ CONVERTERS.update(
         "GreaterOrEqual": lambda c: apply("less_equal", c[1], c[0]),
         "Reciprocal": lambda c: apply("div", 1, c[0]),
         "Tan": lambda c: apply("sin", c[0]) / apply("cos", c[0]),
-        "Asin": lambda c: _arc_sine(c[0]),
-        "Acos": lambda c: _arc_cosine(c[0]),
-        "Relu": lambda c: _clamp(c[0], 0),
+        "Asin": lambda c: arc_sine(c[0]),
+        "Acos": lambda c: arc_cosine(c[0]),
+        "Relu": lambda c: clamp(c[0], 0),
         "LeakyRelu": lambda c: apply("leaky_relu", c[0], alpha=c.real("alpha", 0.01)),
         "PRelu": lambda c: apply("max", c[0], 0) + apply("min", c[0], 0) * c[1],
         "ThresholdedRelu": lambda c: apply(
@@ -86,7 +73,7 @@ CONVERTERS.update(
             apply("elu", c[0], alpha=c.real("alpha", 1.67326324)) * c.real("gamma", 1.05070098)
         ),
         "Celu": lambda c: apply("elu", c[0] / c.real("alpha", 1), alpha=1.0) * c.real("alpha", 1),
-        "HardSigmoid": lambda c: _clamp(c[0] * c.real("alpha", 0.2) + c.real("beta", 0.5), 0, 1),
+        "HardSigmoid": lambda c: clamp(c[0] * c.real("alpha", 0.2) + c.real("beta", 0.5), 0, 1),
         "Softsign": lambda c: c[0] / (apply("abs", c[0]) + 1),
         "Mish": lambda c: c[0] * apply("tanh", apply("softplus", c[0])),
         "Swish": lambda c: c[0] * apply("sigmoid", c[0] * c.real("alpha", 1)),
@@ -120,7 +107,7 @@ def _clip(call: Call) -> Node:
     bottom = scalar(fold(low)) if low else call.real("min", -math.inf)
     top = scalar(fold(high)) if high else call.real("max", math.inf)
     if x.dtype.kind == "f" and bottom is not None and top is not None and bottom <= top:
-        return _clamp(x, bottom, top)
+        return clamp(x, bottom, top)
     x = apply("max", x, reshape(low, ())) if low else x
     return apply("min", x, reshape(high, ())) if high else x
 

@@ -6,8 +6,9 @@ from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply
 from hotshoe.graph.build import axis_of, expand, narrow, pad, reduce, reshape
 from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import F32, F64, require
-from hotshoe.graph.sizes import Dim, product
+from hotshoe.graph.ops.definition import F32, require
+from hotshoe.graph.sizes import product
+from hotshoe.readers.composites.functions import moments, per_channel, standardized
 from hotshoe.readers.onnx.operators.call import Call, converts
 
 
@@ -16,37 +17,14 @@ def _epsilon(call: Call) -> float:
     return call.real("epsilon", 1e-5)
 
 
-def _moments(x: Node, first_axis: int, epsilon: float) -> tuple[Node, Node]:
-    """The mean and the standard deviation."""
-    axes = range(first_axis, x.rank)
-    mean = reduce("reduce_mean", x, axes)
-    centred = x - mean
-    return mean, apply("sqrt", reduce("reduce_mean", centred * centred, axes) + epsilon)
-
-
-def _standardized(x: Node, leading: tuple[Dim, ...], length: Dim, epsilon: float) -> Node:
-    rows = reshape(x, (*leading, length))
-    if rows.dtype == F64:
-        mean, deviation = _moments(rows, len(leading), epsilon)
-        return reshape((rows - mean) / deviation, x.shape)
-    return reshape(apply("layer_norm", rows, epsilon=epsilon), x.shape)
-
-
-def _per_channel(vector: Node, x: Node) -> Node:
-    require(
-        vector.shape == x.shape[1:2], "{} does not fit the channels of {}", vector.shape, x.shape
-    )
-    return reshape(cast(vector, x.dtype), (*vector.shape, *[1] * (x.rank - 2)))
-
-
 @converts("LayerNormalization")
 def _layer_norm(call: Call) -> list[Node]:
     x, gain, bias = call[0], call[1], call.optional(2)
     axis, epsilon = axis_of(call.integer("axis", -1), x.rank), _epsilon(call)
-    result = _standardized(x, x.shape[:axis], product(x.shape[axis:]), epsilon) * gain
+    result = standardized(x, x.shape[:axis], product(x.shape[axis:]), epsilon) * gain
     results = [result + bias if bias else result]
     if call.output_count > 1:
-        mean, deviation = _moments(x, axis, epsilon)
+        mean, deviation = moments(x, axis, epsilon)
         results += [cast(mean, F32), cast(apply("div", 1, deviation), F32)]
     return results
 
@@ -64,7 +42,7 @@ def _batch_norm(call: Call) -> Node:
     if call.integer("training_mode", 0) or not call.integer("spatial", 1):
         raise UnsupportedError("training_mode, or without spatial")
     x = call[0]
-    gain, bias, mean, variance = (_per_channel(call[i], x) for i in range(1, 5))
+    gain, bias, mean, variance = (per_channel(call[i], x) for i in range(1, 5))
     scale = gain / apply("sqrt", variance + _epsilon(call))
     return x * scale + (bias - mean * scale)
 
@@ -72,8 +50,8 @@ def _batch_norm(call: Call) -> Node:
 @converts("InstanceNormalization")
 def _instance_norm(call: Call) -> Node:
     x = call[0]
-    result = _standardized(x, x.shape[:2], product(x.shape[2:]), _epsilon(call))
-    return result * _per_channel(call[1], x) + _per_channel(call[2], x)
+    result = standardized(x, x.shape[:2], product(x.shape[2:]), _epsilon(call))
+    return result * per_channel(call[1], x) + per_channel(call[2], x)
 
 
 @converts("GroupNormalization")
@@ -81,13 +59,13 @@ def _group_norm(call: Call) -> Node:
     x, groups = call[0], call.integer("num_groups")
     require(groups > 0 and x.shape[1] % groups == 0, "{} groups do not fit {}", groups, x.shape)
     width = x.shape[1] // groups
-    result = _standardized(x, (x.shape[0], groups), width * product(x.shape[2:]), _epsilon(call))
+    result = standardized(x, (x.shape[0], groups), width * product(x.shape[2:]), _epsilon(call))
     gain, bias = call[1], call[2]
     if call.opset < 21:  # They had a value for each group.
         gain, bias = (
             reshape(expand(reshape(v, (groups, 1)), (width,)), (x.shape[1],)) for v in (gain, bias)
         )
-    return result * _per_channel(gain, x) + _per_channel(bias, x)
+    return result * per_channel(gain, x) + per_channel(bias, x)
 
 
 @converts("LpNormalization")

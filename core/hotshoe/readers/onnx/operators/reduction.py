@@ -12,6 +12,7 @@ from hotshoe.graph.build import axis_of, flip, reduce, reshape, squeeze
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F32, F64
 from hotshoe.graph.sizes import Dim, product
+from hotshoe.readers.composites.functions import log_softmax, softmax
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 
 _Reduction = Callable[[Node, Sequence[Dim]], Node]
@@ -68,15 +69,6 @@ def _arg_best(op: str, call: Call) -> Node:
     return result if call.integer("keepdims", 1) else squeeze(result, [axis])
 
 
-def _softmax(x: Node, axis: int) -> Node:
-    return apply("exp", _log_softmax(x, axis)) if x.dtype == F64 else apply("softmax", x, axis=axis)
-
-
-def _log_softmax(x: Node, axis: int) -> Node:
-    shifted = x - reduce("reduce_max", x, [axis])
-    return shifted - apply("log", _sum(apply("exp", shifted), [axis]))
-
-
 def _hardmax(x: Node, axis: int) -> Node:
     places = reshape(
         apply("iota", count=x.shape[axis]), (x.shape[axis], *[1] * (x.rank - axis - 1))
@@ -99,8 +91,8 @@ CONVERTERS.update(
         "GlobalMaxPool": partial(_global_pool, "reduce_max"),
         "ArgMax": partial(_arg_best, "argmax"),
         "ArgMin": partial(_arg_best, "argmin"),
-        "Softmax": partial(_like_softmax, _softmax),
-        "LogSoftmax": partial(_like_softmax, _log_softmax),
+        "Softmax": partial(_like_softmax, softmax),
+        "LogSoftmax": partial(_like_softmax, log_softmax),
         "Hardmax": partial(_like_softmax, _hardmax),
     }
 )

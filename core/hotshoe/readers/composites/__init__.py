@@ -1,0 +1,1 @@
+"""Operators that several formats have, written once in the graph's own."""

@@ -1,0 +1,97 @@
+"""Reshaping, slicing, scattering and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hotshoe.graph import Node, apply, build
+from hotshoe.graph.build import (
+    expand,
+    narrow,
+    reshape,
+    sizes,
+)
+from hotshoe.graph.ops.definition import require
+from hotshoe.graph.sizes import Dim, product
+
+
+def positions(count: Dim, axis: int, rank: int) -> Node:
+    """0 to `count` along one axis, ready to broadcast."""
+    return reshape(apply("iota", count=count), [count if i == axis else 1 for i in range(rank)])
+
+
+def cut(size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim, Dim, int]:
+    """The start, count and step of a slice as Python writes it."""
+    require(step != 0, "its step is 0")
+    start, end = (place + size if place < 0 else place for place in (start, end))
+    if step > 0:
+        start, end = min(max(start, 0), size), min(max(end, 0), size)
+    else:
+        start, end = min(max(start, 0), size - 1), min(max(end, -1), size - 1)
+    return start, max(-((start - end) // step), 0), step
+
+
+def reshape_with_free_axis(x: Node, shape: list[Dim]) -> Node:
+    """A size of -1 is whatever the others leave."""
+    if -1 in shape:
+        free = shape.index(-1)
+        rest = product(shape[:free] + shape[free + 1 :])
+        fits = rest > 0 and product(x.shape) % rest == 0
+        require(fits, "cannot reshape {} to {}", x.shape, shape)
+        shape[free] = product(x.shape) // rest
+    return reshape(x, shape)
+
+
+def tile(x: Node, counts: Sequence[Dim]) -> Node:
+    for axis, (size, repeats) in enumerate(zip(x.shape, counts, strict=True)):
+        if not isinstance(repeats, int) or repeats != 1:
+            before, after = x.shape[:axis], x.shape[axis + 1 :]
+            rows = reshape(x, (product(before), 1, size * product(after)))
+            x = reshape(expand(rows, (1, repeats, 1)), (*before, repeats * size, *after))
+    return x
+
+
+def triangle(x: Node, shift: Node, *, upper: bool) -> Node:
+    diagonal, columns = positions(x.shape[-2], 0, 2) + shift, positions(x.shape[-1], 1, 2)
+    pair = (diagonal, columns) if upper else (columns, diagonal)
+    return apply("where", apply("less_equal", *pair), x, 0)
+
+
+def scatter_elements(x: Node, indices: Node, updates: Node, axis: int) -> Node:
+    places = [
+        indices if i == axis else expand(positions(size, i, x.rank), indices.shape)
+        for i, size in enumerate(indices.shape)
+    ]
+    stacked = build.concat([build.unsqueeze(place, [-1]) for place in places], -1)
+    return apply("scatter_nd", x, stacked, updates)
+
+
+def _padded_positions(mode: str, size: Dim, before: Dim, after: Dim) -> Node:
+    require(size > 0, "cannot pad an empty axis with its own values")
+    places, last = apply("iota", count=before + size + after) - sizes([before]), sizes([size - 1])
+    if mode == "wrap":
+        return apply("mod", places, sizes([size]))
+    if mode == "edge" or size == 1:
+        return apply("min", apply("max", places, 0), last)
+    return apply("abs", apply("mod", places + last, last * 2) - last)
+
+
+def padded(x: Node, widths: dict[int, tuple[Dim, Dim]], mode: str, fill: Node | float = 0) -> Node:
+    """The mode is "constant", "reflect", "edge" or "wrap"."""
+    before: list[Dim] = [0] * x.rank
+    after = before.copy()
+    for axis, (first, last) in widths.items():
+        # A negative width crops, and may reach into the padding of the other end.
+        size = x.shape[axis] + first + last
+        start = min(-min(first, 0), x.shape[axis])
+        x = narrow(x, axis, start, max(x.shape[axis] - start + min(last, 0), 0))
+        before[axis] = min(max(first, 0), size)
+        after[axis] = size - before[axis] - x.shape[axis]
+    if mode == "constant":
+        return build.pad(x, before, after, fill)
+    for axis in widths:
+        if before[axis] or after[axis]:
+            x = build.gather(
+                x, _padded_positions(mode, x.shape[axis], before[axis], after[axis]), axis
+            )
+    return x
