@@ -201,6 +201,17 @@ def test_without_memory_files_a_temporary_one_serves(project, tmp_path):
     assert not os.listdir(temporary)
 
 
+def test_many_libraries_do_not_use_up_the_descriptors():
+    code = """
+        import resource
+        from hotshoe.toolchain.loadable import loadable_path
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        paths = [loadable_path("k", bytes([number])) for number in range(100)]
+        print([open(path, "rb").read()[0] for path in paths])
+    """
+    assert python(code) == str(list(range(100)))
+
+
 def test_a_chosen_folder_gets_real_files(project, tmp_path, monkeypatch):
     monkeypatch.setenv("HOTSHOE_LIBRARY_DIR", "libraries")
     assert Path(project.path()).parent == tmp_path / "libraries"
@@ -259,3 +270,5 @@ def test_the_command_shows_compiling_once(install_plugin, tmp_path):
     assert "compiling at-import (0/1)" in cold.stderr
     assert "compiled in-lowering in" in cold.stderr
     assert "compil" not in cold.stdout + warm.stderr
+    listed = subprocess.check_output([*command[:3], "cache", "list"], text=True)
+    assert "(compiled code)" in listed

@@ -52,6 +52,15 @@ def list_models(cache: Cache) -> list[CachedModel]:
     return models
 
 
+def list_code(cache: Cache) -> list[CachedModel]:
+    """The libraries that backends have compiled, as one item: they belong to no one model."""
+    files = [file for file in folder.own_files(cache.folder) if file.kind == "code"]
+    if not files:
+        return []
+    size, last_used = sum(f.size for f in files), max(f.last_used for f in files)
+    return [CachedModel("(compiled code)", 0, size, last_used)]
+
+
 def clear_cache(
     path: str | os.PathLike[str] | None = None, *, cache_dir: str | os.PathLike[str] | None = None
 ) -> int:

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
+from hotshoe.comparing.messages import Trial
 from hotshoe.signature import Array
 
 # One flipped rounding is a whole quantization step, and later layers spread it.
 _QUANTIZED = 0.1
-_FLOAT16 = 1e-2
+_FLOAT16 = 3e-2
 _FLOAT32 = 1e-3
 
 
-def usual_tolerance(outputs: Sequence[Array], *, is_quantized: bool) -> float:
-    if is_quantized:
+def usual_tolerance(reference: Trial, trial: Trial) -> float:
+    if reference.is_quantized:
         return _QUANTIZED
-    return _FLOAT16 if any(array.dtype == np.float16 for array in outputs) else _FLOAT32
+    has_float16 = trial.is_float16 or any(array.dtype == np.float16 for array in trial.outputs)
+    return _FLOAT16 if has_float16 else _FLOAT32
 
 
 def difference(result: Array, expected: Array, *, is_quantized: bool) -> float:

@@ -50,7 +50,8 @@ def _replies(receive: Callable[[], Any]) -> Iterator[object]:
     for backend, _, count in runner.summary.partitions:
         flops[backend] += count
     names = [spec.name for spec in source.outputs]
-    yield Trial(runner.outputs, names, seconds, flops, runner.summary.is_quantized)
+    is_float16 = any(each.is_float16 and each.name in flops for each in selection.backends)
+    yield Trial(runner.outputs, names, seconds, flops, runner.summary.is_quantized, is_float16)
 
     while True:
         yield runner.time(receive())

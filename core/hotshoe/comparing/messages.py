@@ -67,6 +67,8 @@ class Trial(NamedTuple):
     seconds: float
     flops: Mapping[str, int]
     is_quantized: bool
+    is_float16: bool
+    """Whether a device in use computes in float16."""
 
 
 def standing(selection: Selection, name: str) -> str:

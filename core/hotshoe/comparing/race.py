@@ -153,9 +153,7 @@ class _Race:
             )
         ]
         entrant.difference, name = max(differences, default=(0, ""))
-        allowed = self._limits.tolerance
-        if allowed is None:
-            allowed = usual_tolerance(reference.outputs, is_quantized=is_quantized)
+        allowed = self._limits.tolerance or usual_tolerance(reference, trial)
         if entrant.difference <= allowed:
             return ""
         return (

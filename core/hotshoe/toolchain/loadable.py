@@ -12,12 +12,17 @@ import os
 import sys
 import threading
 from contextlib import suppress
+from functools import cache
 
 import xxhash
 
+from hotshoe.cache.folder import make_private
 from hotshoe.errors import BackendUnavailableError
 from hotshoe.forking import fork_waits
 from hotshoe.toolchain.builder import publish
+
+# Each keeps a descriptor open, and a process may have only so many.
+_MOST_MEMORY_FILES = 32
 
 _lock = threading.Lock()
 # By file name, which has the code's digest: a path, and the file that was there.
@@ -59,17 +64,24 @@ def _in_folder(folder: str, name: str, code: bytes) -> str:
     return path
 
 
-def _in_temporary_folder(name: str, code: bytes) -> str:
+@cache
+def _temporary_folder(owner: int) -> str:
     import shutil
     import tempfile
 
-    folder, owner = tempfile.mkdtemp(prefix="hotshoe-code-"), os.getpid()
+    folder = tempfile.mkdtemp(prefix="hotshoe-code-")
 
     @atexit.register
     def remove() -> None:
         if os.getpid() == owner:
             shutil.rmtree(folder, ignore_errors=True)
 
+    return folder
+
+
+def _in_temporary_folder(name: str, code: bytes) -> str:
+    folder = _temporary_folder(os.getpid())
+    make_private(folder)  # A cleaner may have removed it, and left its name for anyone to take.
     return _in_folder(folder, name, code)
 
 
@@ -77,9 +89,11 @@ def _place(chosen_folder: str, name: str, code: bytes) -> str:
     try:
         if chosen_folder:
             return _in_folder(chosen_folder, name, code)
+        ways = [_in_memory, _in_temporary_folder]
+        first, second = ways if len(_paths_used) < _MOST_MEMORY_FILES else reversed(ways)
         with suppress(OSError):
-            return _in_memory(name, code)
-        return _in_temporary_folder(name, code)
+            return first(name, code)
+        return second(name, code)
     except OSError as error:
         raise BackendUnavailableError(
             f"there is nowhere to load compiled code from ({error}); "

@@ -17,7 +17,7 @@ from hotshoe.toolchain.options import BuildOptions, Path
 _LANGUAGES = {".c": "c", ".cc": "c++", ".cpp": "c++", ".cxx": "c++"}
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".inc", ".inl")
 # The name is empty where a macro gives it.
-_INCLUDE = rb'#[ \t]*include\b[ \t]*(?:["<]([^">\n\0]+))?'
+_INCLUDE = rb'#[ \t]*include[ \t]*(?:["<]([^">\n\0]+)|[ \t]\w+(?:\(|[ \t]*(?:/|\r?\n|$)))'
 
 
 class Source(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hotshoe.cache.upkeep import clear_cache, known_caches, list_models
+from hotshoe.cache.upkeep import clear_cache, known_caches, list_code, list_models
 from hotshoe.report import table
 
 app = typer.Typer(
@@ -25,8 +25,9 @@ def _mebibytes(size: int) -> str:
 @app.command("list")
 def show(cache_dir: CacheDir = None) -> None:
     """List the cached models, the most recently used first."""
-    found = {cache.folder: list_models(cache) for cache in known_caches(cache_dir)}
-    models = sorted((m for listed in found.values() for m in listed), key=lambda m: -m.last_used)
+    caches = known_caches(cache_dir)
+    models = sorted((m for cache in caches for m in list_models(cache)), key=lambda m: -m.last_used)
+    models += (code for cache in caches for code in list_code(cache))
     rows = [
         (
             m.name,
@@ -38,8 +39,9 @@ def show(cache_dir: CacheDir = None) -> None:
     ]
     if rows:
         print(table(("Model", "Plans", "Size", "Last used"), rows) + "\n")
-    for folder, listed in found.items():
-        print(f"{_mebibytes(sum(model.size for model in listed))} in {folder}")
+    for cache in caches:
+        size = sum(item.size for item in (*list_models(cache), *list_code(cache)))
+        print(f"{_mebibytes(size)} in {cache.folder}")
 
 
 @app.command()
