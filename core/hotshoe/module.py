@@ -14,6 +14,7 @@ import numpy as np
 
 from hotshoe.cache import Cache
 from hotshoe.cache.upkeep import note_other_cache
+from hotshoe.comparing import planner_maker
 from hotshoe.errors import BackendError, HotshoeError, ModelError, OptionError
 from hotshoe.forking import fork_waits
 from hotshoe.native import ffi, lib
@@ -77,21 +78,22 @@ class Module:
     ) -> Self:
         """Loads a model from a path or from bytes.
 
-        backend: a name; a list of names in order of preference; or "auto", which is the default
-            unless HOTSHOE_BACKEND is set. What they decline runs on "portable".
+        backend: a name; a list of names in order of preference; "fastest", which measures them;
+            or "auto", the default unless HOTSHOE_BACKEND is set. What they decline runs on
+            "portable".
         options: for each backend's name, its options.
         threads: how many threads one call may use. By default, the CPUs that the process has.
         strict: raise rather than run anything outside the named backends.
         cache_dir: where plans and weights are cached, in place of HOTSHOE_CACHE_DIR.
         """
         cpus = usable_cpus()
-        new_lanes = partial(Lanes, cpus if threads is None else _checked_threads(threads), cpus)
+        count = cpus if threads is None else _checked_threads(threads)
         with fork_waits():
             cache = Cache(cache_dir)
             selection = select(backend, options, cache)
             used = Cache(selection.cache_dir) if selection.cache_dir else cache
-            new_planner = partial(Planner, selection=selection, cache=used, strict=strict)
-            model = LoadedModel(ModelSource(source, used), new_planner, new_lanes)
+            new_planner = planner_maker(selection, used, options, count, strict)
+            model = LoadedModel(ModelSource(source, used), new_planner, partial(Lanes, count, cpus))
             note_other_cache(cache, used)
         settings = {
             "backend": selection.choice,
@@ -205,11 +207,11 @@ class Module:
             given = tuple(np.zeros(shape, dtype) for shape, dtype in fixed if shape is not None)
             given = given if len(given) == len(fixed) else ()
         arrays = self._conformed(given, named)
-        selection = planner.selection
         if self._values is not None:
-            return Report([], [], list(selection.skipped), {}, {}, from_cache=True)
+            return Report([], [], list(planner.selection.skipped), {}, {}, from_cache=True)
         with self._prepared(planner, lanes, arrays) as (_, instance, _):
-            summary = instance.plan.summary()
+            summary, selection = instance.plan.summary(), planner.selection
+        was_compiled = instance.plan.constants is not None or instance.weights.has_stored
         return Report(
             [
                 PartitionSummary(name, tuple(nodes), flops)
@@ -219,7 +221,7 @@ class Module:
             list(selection.skipped),
             dict(selection.ignored_options),
             {backend.name: backend.device for backend in selection.backends},
-            from_cache=instance.plan.constants is None and not instance.weights.has_stored,
+            from_cache=not (was_compiled or selection.was_measured),
         )
 
     def method(self, name: str) -> Module:
