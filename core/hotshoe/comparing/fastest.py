@@ -37,7 +37,7 @@ class Verdict(NamedTuple):
     """Empty if nothing could be measured, and then "auto" chooses."""
     losers: Sequence[tuple[str, str]]
     standings: Mapping[str, str]
-    """Of the backends that survived their probe, which are safe to probe here."""
+    """Of the backends that neither crashed nor hung, and so are safe to probe here."""
     strangers: Mapping[str, str]
     """For the others, a digest of what can be known without loading them."""
     budget_that_ran_out: float | None

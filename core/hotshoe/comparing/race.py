@@ -33,6 +33,7 @@ class Entrant:
     backends: tuple[str, ...]
     """In order of preference. `portable` takes what they decline."""
     probe: Probe | None = None
+    """None also once it has crashed or hung."""
     flops: Mapping[str, int] = field(default_factory=dict)
     difference: float | None = None
     first_run: float = 0
@@ -129,10 +130,11 @@ class _Race:
         is_reference = entrant is self.entrants[0]
         try:
             yield
-        except ChildLateError:
-            entrant.fault, entrant.was_late = f"{lateness}, its share of the time budget", True
         except ChildLostError as error:
-            entrant.fault = str(error)
+            entrant.was_late, entrant.probe = isinstance(error, ChildLateError), None
+            entrant.fault = (
+                f"{lateness}, its share of the budget" if entrant.was_late else str(error)
+            )
         except (HotshoeError, ValuesNeededError) as error:
             if is_reference and isinstance(error, InputError | ValuesNeededError):
                 raise (error if self._task.are_real else ValuesNeededError()) from None
