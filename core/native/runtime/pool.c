@@ -1,6 +1,10 @@
 /* Work is posted on a board as a job with seats, and any free worker takes a seat. A caller never
  * waits for a worker that has not come, so when the cores are busy a loop just runs on its caller.
- * Workers spin briefly between jobs, since a model posts one every few microseconds, then sleep. */
+ * Workers spin briefly between jobs, since a model posts one every few microseconds, then sleep.
+ *
+ * Each seat of a loop starts with a run of neighbouring indices, and a worker goes back to the seat
+ * that it had last, so from loop to loop it finds its part of a tensor in its own cache. Whoever
+ * runs out takes the far half of what another has left. */
 #include "pool.h"
 
 #include <pthread.h>
@@ -12,17 +16,22 @@
 
 #include "clock.h"
 
-enum { SPIN_NANOSECONDS = 500000, PAUSES_BETWEEN_YIELDS = 256 };
+enum { SPIN_NANOSECONDS = 500000, PAUSES_BETWEEN_YIELDS = 256, MOST_SEATS = 255 };
+
+typedef struct Share {
+  _Alignas(HS_ALIGNMENT) _Atomic uint64_t indices; /* From the low half up to the high half. */
+  bool is_taken;
+} Share;
 
 typedef struct Job {
-  struct Job *next;
+  _Alignas(HS_ALIGNMENT) struct Job *next;
   int32_t seats, seated;
   void *argument;
   void (*lent)(void *); /* Set for a lent thread, whose job is on the heap; else it is a loop. */
   HsTask task;
-  int64_t count;
+  int64_t first_index;
+  Share *shares; /* The caller's, then one for each seat. */
   atomic_int working;
-  _Alignas(HS_ALIGNMENT) _Atomic int64_t next_index;
 } Job;
 
 static struct {
@@ -70,26 +79,58 @@ static void await_open_seat(void) {
   }
 }
 
-static void run_loop(Job *job, int32_t worker) {
-  int64_t index;
-  while ((index = atomic_fetch_add_explicit(&job->next_index, 1, memory_order_relaxed)) <
-         job->count) {
-    job->task(job->argument, index, worker);
+static uint64_t span(uint64_t first, uint64_t end) { return first | end << 32; }
+
+static bool replace(Share *share, uint64_t *seen, uint64_t wanted) {
+  return atomic_compare_exchange_weak_explicit(&share->indices, seen, wanted, memory_order_relaxed,
+                                               memory_order_relaxed);
+}
+
+static bool take_over(const Job *job, int32_t seat) {
+  for (int32_t step = 1; step <= job->seats; step++) {
+    Share *other = &job->shares[(seat + step) % (job->seats + 1)];
+    uint64_t seen = atomic_load_explicit(&other->indices, memory_order_relaxed);
+    for (uint64_t first, end; (first = (uint32_t)seen) < (end = seen >> 32);) {
+      uint64_t middle = (first + end) / 2;
+      if (!replace(other, &seen, span(first, middle))) continue;
+      atomic_store_explicit(&job->shares[seat].indices, span(middle, end), memory_order_relaxed);
+      return true;
+    }
   }
+  return false;
+}
+
+static void run_loop(const Job *job, int32_t seat) {
+  Share *own = &job->shares[seat];
+  HsTask task = job->task;
+  void *argument = job->argument;
+  int64_t first_index = job->first_index;
+  do {
+    uint64_t seen = atomic_load_explicit(&own->indices, memory_order_relaxed);
+    while ((uint32_t)seen < seen >> 32) {
+      if (replace(own, &seen, seen + 1)) task(argument, first_index + (uint32_t)seen++, seat);
+    }
+  } while (take_over(job, seat));
+}
+
+static int32_t free_seat(Job *job, int32_t wanted) {
+  int32_t seat = wanted <= job->seats ? wanted : 1;
+  while (job->shares[seat].is_taken) seat = seat % job->seats + 1;
+  job->shares[seat].is_taken = true;
+  return seat;
 }
 
 static void *work(void *unused) {
   (void)unused;
-  for (;;) {
+  for (int32_t seat = 1;;) {
     await_open_seat();
     lock();
     Job *job = pool.board;
-    int32_t seat = 0;
     if (job) {
-      seat = ++job->seated;
+      if (!job->lent) seat = free_seat(job, seat);
       job->working++;
       pool.open_seats--;
-      if (seat == job->seats) pool.board = job->next;
+      if (++job->seated == job->seats) pool.board = job->next;
     }
     unlock();
     if (!job) continue;
@@ -155,14 +196,33 @@ static void withdraw(Job *job) {
   unlock();
 }
 
-void hs_pool_parallel_for(int32_t threads, int64_t count, HsTask task, void *argument) {
-  int32_t seats = (count < threads ? (int32_t)count : threads) - 1;
-  Job job = {.seats = seats, .argument = argument, .task = task, .count = count};
-  bool posted = seats > 0 && post(&job);
-  run_loop(&job, 0);
+static void share_out(Job *job, uint64_t count) {
+  Share shares[MOST_SEATS + 1];
+  uint64_t parts = (uint64_t)job->seats + 1;
+  for (uint64_t i = 0; i < parts; i++) {
+    atomic_init(&shares[i].indices, span(count * i / parts, count * (i + 1) / parts));
+    shares[i].is_taken = false;
+  }
+  job->shares = shares;
+  bool posted = post(job);
+  run_loop(job, 0);
   if (!posted) return;
-  withdraw(&job);
-  for (unsigned spins = 0; job.working;) relax(&spins);
+  withdraw(job);
+  for (unsigned spins = 0; job->working;) relax(&spins);
+}
+
+static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+void hs_pool_parallel_for(int32_t threads, int64_t count, HsTask task, void *argument) {
+  int64_t done = 0;
+  while (threads > 1 && count - done > 1) {
+    int64_t part = smaller(count - done, INT32_MAX);
+    int32_t seats = (int32_t)smaller(smaller(part, threads) - 1, MOST_SEATS);
+    Job job = {.seats = seats, .argument = argument, .task = task, .first_index = done};
+    share_out(&job, (uint64_t)part);
+    done += part;
+  }
+  for (; done < count; done++) task(argument, done, 0);
 }
 
 HsStatus hs_pool_lend(void (*lent)(void *), void *argument) {
