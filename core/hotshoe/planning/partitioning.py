@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from heapq import heappop, heappush
 
+from hotshoe.errors import BackendError, HotshoeError
 from hotshoe.graph import Graph, Node
 from hotshoe.plugins import Partition
 from hotshoe.plugins.plugin import Backend
 
 Declines = list[tuple[str, str, str]]
+_Pieces = Sequence[tuple[int, Sequence[Node]]]
 
 
 def assign(graph: Graph, backends: Sequence[Backend]) -> tuple[list[int], Declines]:
@@ -61,20 +63,53 @@ def schedule(
     return runs
 
 
-def partitions(
-    graph: Graph, runs: Sequence[tuple[int, list[Node]]], backends: Sequence[Backend]
-) -> Iterator[tuple[int, Partition]]:
-    """The runs, cut to the size that each backend asks for, with what each takes and gives."""
-    pieces = []
-    for owner, run in runs:
-        most = backends[owner].plugin.spec.max_nodes or len(run)
-        pieces += [(owner, run[start : start + most]) for start in range(0, len(run), most)]
+def _bounded(graph: Graph, pieces: _Pieces) -> list[tuple[int, Partition]]:
+    """The pieces whose results are needed, with what each takes and gives."""
     inputs = []
     for _, nodes in pieces:
         inside = set(nodes)
         outside = [x for node in nodes for x in node.inputs if not x.constant and x not in inside]
         inputs.append(list(dict.fromkeys(outside)))
     needed = set(graph.outputs).union(*inputs)
-    for (owner, nodes), own_inputs in zip(pieces, inputs, strict=True):
-        if outputs := [node for node in nodes if node in needed]:
-            yield owner, Partition(nodes, own_inputs, outputs)
+    return [
+        (owner, Partition(nodes, own_inputs, outputs))
+        for (owner, nodes), own_inputs in zip(pieces, inputs, strict=True)
+        if (outputs := [node for node in nodes if node in needed])
+    ]
+
+
+def _groups(backend: Backend, partition: Partition) -> Sequence[Sequence[Node]]:
+    group = backend.plugin.spec.group
+    if group is None:
+        return [partition.nodes]
+    try:
+        groups = group(partition, backend.options)
+    except (HotshoeError, MemoryError):
+        raise
+    except Exception as error:
+        raise BackendError(f"backend {backend.name!r} failed to group nodes: {error!r}") from error
+    waiting, is_sound = set(partition.nodes), True
+    for node in (node for nodes in groups for node in nodes):
+        is_sound = is_sound and node in waiting and waiting.isdisjoint(node.inputs)
+        waiting.discard(node)
+    if waiting or not is_sound:
+        raise BackendError(
+            f"the groups of backend {backend.name!r} must list each node once, after its operands"
+        )
+    return groups
+
+
+def partitions(
+    graph: Graph, runs: Sequence[tuple[int, list[Node]]], backends: Sequence[Backend]
+) -> list[tuple[int, Partition]]:
+    """The runs, cut as each backend asks."""
+    pieces = []
+    for owner, run in runs:
+        most = backends[owner].plugin.spec.max_nodes or len(run)
+        pieces += [(owner, run[start : start + most]) for start in range(0, len(run), most)]
+    whole = _bounded(graph, pieces)
+    if not any(backend.plugin.spec.group for backend in backends):
+        return whole
+    return _bounded(
+        graph, [(owner, nodes) for owner, part in whole for nodes in _groups(backends[owner], part)]
+    )

@@ -1,6 +1,7 @@
 """What a plugin's Python half uses. docs/architecture.md says how the parts fit."""
 
 from hotshoe.plugins.arena import Arena
+from hotshoe.plugins.extensions import fill_extension
 from hotshoe.plugins.hooks import (
     BackendSpec,
     Options,
@@ -23,6 +24,7 @@ __all__ = [
     "Program",
     "PythonRuntime",
     "Step",
+    "fill_extension",
     "find_library",
     "hookimpl",
     "pack_words",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import pluggy
@@ -28,6 +28,11 @@ class BackendSpec(NamedTuple):
     """The most nodes in a partition. With 1 the core plans all the memory between nodes."""
     cache_dir_option: str = ""
     """The key of a string option that, when set, is the module's `cache_dir`."""
+    group: Callable[[Partition, Options], Sequence[Sequence[Node]]] | None = None
+    """Cuts a partition into the steps that the backend fuses, in the order that they are to run.
+
+    The core plans the memory between them. Each reaches `hotshoe_lower` as the very object given.
+    """
 
 
 class Partition(NamedTuple):
