@@ -1,0 +1,212 @@
+"""Cuts a run of nodes into groups, each of which runs as one step.
+
+A layer takes in the elementwise nodes after it. Other steps take in the transposes and slices
+before them, and read through strides instead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from math import prod
+from typing import Any
+
+from hotshoe.graph import Node
+from hotshoe.plugins import Partition
+from hotshoe_jit import layers, lowering
+from hotshoe_jit.blob import Group
+from hotshoe_jit.chains import MOST_NODES, UNBOUNDED, Chain, Epilogue, chain_of
+from hotshoe_jit.strides import MOVES, View, dense, reshaped
+from hotshoe_jit.support import FUNCTIONS
+
+_CHANNELS_LAST = (0, 2, 3, 1)
+_LONGEST_TRACE = 8
+
+
+class Fusion:
+    def __init__(self, run: Partition, *, winograd: bool) -> None:
+        self.chains: dict[bytes, None] = {}
+        """Those that are worth compiling."""
+        self._nodes, self._winograd = run.nodes, winograd
+        self._position = {node: index for index, node in enumerate(run.nodes)}
+        self._users: dict[Node, list[Node | None]] = {node: [] for node in run.nodes}
+        """None stands for whatever is outside the run."""
+        for node in run.nodes:
+            for x in node.inputs:
+                if x in self._users:
+                    self._users[x].append(node)
+        for node in run.outputs:
+            self._users[node].append(None)
+        self._free = set(run.nodes)
+        self._groups: dict[int, Group] = {}
+        self._siblings: dict[Node, tuple[Group, list[Epilogue]]] = {}
+        self._clusters: dict[Node | None, list[Node]] = {}
+
+    def groups(self) -> list[Group]:
+        for node in reversed(self._nodes):
+            if node.op in FUNCTIONS:
+                self._join_cluster(node)
+        for node in self._nodes:
+            if node.op in ("conv", "matmul") and node in self._free:
+                self._group_layer(node)
+        for node in self._nodes:
+            if node.op == "attention":
+                self._group_attention(node)
+        for node in reversed(self._nodes):
+            if node in self._free:
+                self._group_other(node)
+        return [self._groups[position] for position in sorted(self._groups)]
+
+    def _add(self, nodes: Collection[Node], write: Callable[..., None], *arguments: Any) -> None:
+        """The group runs where its last node would, by when all its inputs are there."""
+        group = Group(sorted(nodes, key=self._position.__getitem__), write, *arguments)
+        self._free.difference_update(group)
+        self._groups[self._position[group[-1]]] = group
+
+    def _only_user(self, node: Node) -> Node | None:
+        users = self._users.get(node, ())
+        return users[0] if len(users) == 1 and users[0] in self._free else None
+
+    def _cluster_after(self, node: Node) -> list[Node] | None:
+        """The elementwise nodes of its shape that all its users are among, if there are such."""
+        first, *others = [self._clusters.get(user) for user in self._users[node]] or [None]
+        fits = first and first[-1].shape == node.shape and all(c is first for c in others)
+        return first if fits else None
+
+    def _join_cluster(self, node: Node) -> None:
+        cluster = self._cluster_after(node)
+        if cluster is None or len(cluster) == MOST_NODES:
+            cluster = []
+        cluster.insert(0, node)
+        self._clusters[node] = cluster
+
+    def _chain(self, nodes: Sequence[Node]) -> Chain:
+        chain = chain_of(nodes)
+        if len(nodes) > 1:
+            self.chains[chain.key] = None
+        return chain
+
+    def _epilogue(self, layer: Node) -> Epilogue:
+        bounds, cluster = layer.attrs["bounds"], self._cluster_after(layer)
+        alone = Epilogue(None, bounds, None, (), [layer])
+        if not cluster or cluster[0] not in self._free:
+            return alone
+        # Registers take a residual and then a clamp. A chain does the rest.
+        last, residual, rest = layer, None, list(cluster)
+        user = self._only_user(last)
+        if user and user.op == "add" and bounds == UNBOUNDED:
+            other = user.inputs[user.inputs[0] is last]
+            if other.shape == layer.shape and other not in cluster:
+                last, residual = user, other
+                rest.remove(last)
+        user = self._only_user(last)
+        if user and user in rest and user.op == "clamp" and bounds == UNBOUNDED:
+            last, bounds = user, user.attrs["bounds"]
+            rest.remove(last)
+        matrix = (prod(layer.shape[:-1]), layer.shape[-1])
+        views = []
+        for x in chain_of(rest).strips if rest else ():
+            view = reshaped(dense(x).broadcast(layer.shape), matrix)
+            if view is None:
+                return alone
+            views.append(view._replace(source=None) if x is last else view)
+        chain = self._chain(rest) if rest else None
+        self._free.difference_update(cluster)
+        return Epilogue(residual, bounds, chain, views, [layer, *cluster])
+
+    def _next_layer(self, layer: Epilogue, is_wanted: Callable[[Node], bool]) -> Epilogue | None:
+        user = self._only_user(layer.nodes[-1])
+        if user and is_wanted(user) and user.inputs[0] is layer.nodes[-1]:
+            return self._epilogue(user)
+        return None
+
+    def _group_layer(self, node: Node) -> None:
+        layer, x = self._epilogue(node), node.inputs[0]
+        is_pointwise = layers.is_pointwise(node)
+        if layers.is_depthwise(node):
+            self._group_separable(None, layer)
+        elif is_pointwise and (depthwise := self._next_layer(layer, layers.is_depthwise)):
+            self._group_separable(layer, depthwise)
+        elif node.op == "matmul" and not is_pointwise:
+            self._add(layer.nodes, layers.write_matmul, layer)
+        elif self._winograd and not is_pointwise and (side := layers.winograd_side(node)) > 1:
+            self._add(layer.nodes, layers.write_winograd, layer, side)
+        elif (
+            node.op == "conv"
+            and x.op == "transpose"
+            and x.attrs["order"] == _CHANNELS_LAST
+            and self._only_user(x) is node
+        ):
+            self._add([x, *layer.nodes], layers.write_dense, [layer], x.inputs[0])
+        elif is_pointwise and self._needs_only(layer, x):
+            self._group_sibling(layer, x)
+        else:
+            self._add(layer.nodes, layers.write_dense, [layer])
+
+    def _group_separable(self, expand: Epilogue | None, depthwise: Epilogue) -> None:
+        parts = (expand, depthwise, self._next_layer(depthwise, layers.is_pointwise))
+        self._add([n for part in parts if part for n in part.nodes], layers.write_separable, *parts)
+
+    @staticmethod
+    def _needs_only(layer: Epilogue, x: Node) -> bool:
+        inputs = [y for node in layer.nodes for y in node.inputs]
+        return all(y is x or y.constant or y in layer.nodes for y in inputs)
+
+    def _group_sibling(self, layer: Epilogue, x: Node) -> None:
+        """Layers that need nothing but one input run together, where the first of them would."""
+        if x not in self._siblings:
+            parts: list[Epilogue] = []
+            self._siblings[x] = Group((), layers.write_dense, parts), parts
+            self._groups[self._position[layer.nodes[0]]] = self._siblings[x][0]
+        group, parts = self._siblings[x]
+        group += layer.nodes
+        parts.append(layer)
+        self._free.difference_update(layer.nodes)
+
+    def _trace(self, node: Node, barred: Collection[Node], depth: int) -> tuple[View, list[Node]]:
+        """A node as a view, and the nodes that the view stands in for."""
+        if depth and node.op in MOVES and node in self._free and node not in barred:
+            inner, path = self._trace(node.inputs[0], barred, depth - 1)
+            if view := MOVES[node.op](inner, node):
+                return view, [*path, node]
+        return dense(node), []
+
+    def _views(
+        self, operands: Sequence[Node], users: Collection[Node], *, needs_rows: bool
+    ) -> tuple[list[View], set[Node]]:
+        """Views of the operands, through the moves that nothing but `users` needs."""
+        barred: set[Node] = set()
+        while True:
+            traces = [self._trace(x, barred, _LONGEST_TRACE) for x in operands]
+            moves = {node for _, path in traces for node in path}
+            unfit = {path[-1] for view, path in traces if needs_rows and path and view.step != 1}
+            unfit.update(moves.intersection([view.source for view, _ in traces]))
+            for node in moves:
+                if not all(user in moves or user in users for user in self._users[node]):
+                    unfit.add(node)
+            if not unfit:
+                return [view for view, _ in traces], moves
+            barred |= unfit
+
+    def _group_attention(self, node: Node) -> None:
+        views, moves = self._views(node.inputs, [node], needs_rows=True)
+        output, user = dense(node), self._only_user(node)
+        if user and user.op == "transpose" and user.attrs["order"][-1] == node.rank - 1:
+            strides = dict(zip(user.attrs["order"], dense(user).strides, strict=True))
+            output = View(user, 0, node.shape, [strides[axis] for axis in range(node.rank)])
+            moves.add(user)
+        self._add([*moves, node], lowering.write_attention, node, views, output)
+
+    def _group_other(self, node: Node) -> None:
+        if node.op in lowering.ALONE:
+            self._add([node], lowering.ALONE[node.op], node)
+        elif node.op in FUNCTIONS:
+            cluster = self._clusters[node]
+            chain = self._chain(cluster)
+            views, moves = self._views(chain.strips, cluster, needs_rows=True)
+            self._add([*moves, *cluster], lowering.write_map, node, chain, views)
+        elif node.op == "concat":
+            views, moves = self._views(node.inputs, [node], needs_rows=False)
+            self._add([*moves, node], lowering.write_concat, node, views)
+        else:
+            (view,), moves = self._views(node.inputs, [node], needs_rows=False)
+            self._add([*moves, node], lowering.write_copy, dense(node), MOVES[node.op](view, node))

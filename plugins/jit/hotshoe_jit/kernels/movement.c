@@ -1,0 +1,68 @@
+/* Copies and transposes, and the table of all the kernels. */
+#include "internal.h"
+
+void copy(float *target, int64_t target_stride, const float *source, int64_t stride, int64_t rows,
+          int64_t columns, const float *factors) {
+  for (int64_t r = 0; r < rows; r++, target += target_stride, source += stride) {
+    if (factors) {
+      float factor = factors[r];
+      for (int64_t i = 0; i < columns; i += LANES) {
+        store_within(target + i, load(source + i) * factor, columns - i);
+      }
+    } else {
+      for (int64_t i = 0; i < columns; i += LANES) {
+        store_within(target + i, load(source + i), columns - i);
+      }
+    }
+  }
+}
+
+/* Each round of zips moves one bit of the row's number into the column's. */
+INLINE void transpose_square(Vector *square) {
+  UNROLL for (int width = 1; width < LANES; width *= 2) {
+    Vector next[LANES + 1];
+    UNROLL for (int i = 0; i < LANES / 2; i++) {
+      next[2 * i] = zip_low(square[i], square[i + LANES / 2]);
+      next[2 * i + 1] = zip_high(square[i], square[i + LANES / 2]);
+    }
+    UNROLL for (int i = 0; i < LANES; i++) square[i] = next[i];
+  }
+}
+
+void transpose(float *target, int64_t target_stride, const float *source, int64_t stride,
+               int64_t rows, int64_t columns) {
+  for (int64_t r = 0; r < rows; r += LANES) {
+    int64_t height = smaller(rows - r, LANES);
+    for (int64_t c = 0; c < columns; c += LANES) {
+      Vector square[LANES];
+      const float *from = source + r * stride + c;
+      float *to = target + c * target_stride + r;
+      UNROLL for (int i = 0; i < LANES; i++) {
+        square[i] = i < height ? load(from + i * stride) : splat(0);
+      }
+      transpose_square(square);
+      UNROLL for (int i = 0; i < LANES; i++) {
+        if (c + i < columns) store_within(to + i * target_stride, square[i], height);
+      }
+    }
+  }
+}
+
+__attribute__((visibility("default"))) const Kernels hotshoe_jit_kernels = {
+    .lanes = LANES,
+    .panel_vectors = PANEL_VECTORS,
+    .tile_rows = TILE_ROWS,
+    .multiply = multiply,
+    .dot_rows = dot_rows,
+    .depthwise = depthwise,
+    .to_points = to_points,
+    .from_points = from_points,
+    .pool = pool,
+    .reduce = reduce,
+    .soften = soften,
+    .softmax = softmax,
+    .layer_norm = layer_norm,
+    .copy = copy,
+    .transpose = transpose,
+    .interpret = interpret,
+};

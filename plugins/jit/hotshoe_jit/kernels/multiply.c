@@ -1,0 +1,153 @@
+/* The matrix product that every dense layer comes down to. A tile of sums stays in registers while
+ * the panel streams past; `a` is read where it lies, a float at a time, and is never packed. */
+#include "internal.h"
+
+enum { LINE_BYTES = 64, LINE_FLOATS = 16 };
+
+/* A tile's part of the product. Its share of the prefetching is a few bytes for each step. */
+typedef struct Tile {
+  int64_t row;
+  uintptr_t ahead, ahead_step;
+} Tile;
+
+typedef Vector Sums[NARROW_TILE_ROWS][PANEL_VECTORS];
+
+INLINE void add_rows(Sums sums, const float *source, int64_t stride, const int rows,
+                     const int vectors) {
+  UNROLL for (int r = 0; r < rows; r++, source += stride) {
+    UNROLL for (int v = 0; v < vectors; v++) sums[r][v] += load(source + v * LANES);
+  }
+}
+
+INLINE void fetch_rows(const float *source, int64_t stride, const int rows, const int vectors) {
+  UNROLL for (int r = 0; r < rows; r++, source += stride) {
+    UNROLL for (int i = 0; i < vectors * LANES; i += LINE_FLOATS) __builtin_prefetch(source + i);
+  }
+}
+
+INLINE void finish_tile(const Product *p, Sums sums, int64_t row, const int rows,
+                        const int vectors) {
+  const Finish *finish = &p->finish;
+  int64_t stride = p->c_stride, last = p->columns - (vectors - 1) * LANES;
+  float *c = p->c + row * stride;
+  if (p->accumulates) add_rows(sums, c, stride, rows, vectors);
+  if (finish->residual) {
+    const float *residual = finish->residual + row * finish->residual_stride;
+    add_rows(sums, residual, finish->residual_stride, rows, vectors);
+  }
+  if (clamps(finish)) {
+    Vector low = splat(finish->low), high = splat(finish->high);
+    UNROLL for (int r = 0; r < rows; r++) {
+      UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = clamped(sums[r][v], low, high);
+    }
+  }
+  UNROLL for (int r = 0; r < rows; r++) {
+    UNROLL for (int v = 0; v < vectors - 1; v++) store(c + r * stride + v * LANES, sums[r][v]);
+  }
+  c += (vectors - 1) * LANES;
+  if (last == LANES) {
+    UNROLL for (int r = 0; r < rows; r++) store(c + r * stride, sums[r][vectors - 1]);
+  } else {
+    UNROLL for (int r = 0; r < rows; r++) store_first(c + r * stride, sums[r][vectors - 1], last);
+  }
+}
+
+INLINE void multiply_tile(const Product *p, Tile *tile, const int rows, const int vectors) {
+  int64_t row = tile->row;
+  const float *a[NARROW_TILE_ROWS], *b = p->b;
+  if (p->row_offsets) {
+    UNROLL for (int r = 0; r < rows; r++) a[r] = p->a + p->row_offsets[row + r];
+  } else {
+    UNROLL for (int r = 0; r < rows; r++) a[r] = p->a + (row + r) * p->a_stride;
+  }
+  Sums sums;
+  UNROLL for (int v = 0; v < vectors; v++) {
+    Vector bias = p->finish.bias ? load(p->finish.bias + v * LANES) : splat(0);
+    UNROLL for (int r = 0; r < rows; r++) sums[r][v] = bias;
+  }
+  fetch_rows(p->c + row * p->c_stride, p->c_stride, rows, vectors);
+  if (p->finish.residual) {
+    int64_t stride = p->finish.residual_stride;
+    fetch_rows(p->finish.residual + row * stride, stride, rows, vectors);
+  }
+  uintptr_t ahead = tile->ahead, ahead_step = tile->ahead_step;
+  int64_t b_stride = p->b_stride, run = 0;
+  do {
+    int64_t k = p->run_offsets[run], end = k + p->depth;
+    do {
+      Vector weights[PANEL_VECTORS];
+      UNROLL for (int v = 0; v < vectors; v++) weights[v] = load(b + v * LANES);
+      UNROLL for (int r = 0; r < rows; r++) {
+        Vector x = splat(a[r][k]);
+        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = fused(x, weights[v], sums[r][v]);
+      }
+      b += b_stride;
+      __builtin_prefetch((const void *)ahead, 0, 2);
+      if (vectors * LANES > 2 * LINE_FLOATS) {
+        __builtin_prefetch((const void *)(ahead + LINE_BYTES), 0, 2);
+      }
+      ahead += ahead_step;
+    } while (++k != end);
+  } while (++run != p->runs);
+  tile->ahead = ahead;
+  tile->row = row + rows;
+  finish_tile(p, sums, row, rows, vectors);
+}
+
+typedef void TileFunction(const Product *, Tile *, int64_t count);
+
+#define DEFINE_TILE(rows, vectors)                                                                 \
+  static void tiles_##rows##x##vectors(const Product *p, Tile *tile, int64_t count) {              \
+    for (int64_t i = 0; i < count; i++) multiply_tile(p, tile, rows, vectors);                     \
+  }
+#define NAME_TILE(rows, vectors) [vectors - 1][rows - 1] = tiles_##rows##x##vectors,
+#define WIDE(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v)
+#define NARROW(X, v) WIDE(X, v) X(7, v) X(8, v)
+#if PANEL_VECTORS == 4
+#define EACH_TILE(X) NARROW(X, 1) NARROW(X, 2) NARROW(X, 3) WIDE(X, 4)
+#else
+#define EACH_TILE(X) NARROW(X, 1) WIDE(X, 2)
+#endif
+
+EACH_TILE(DEFINE_TILE)
+static TileFunction *const tiles[PANEL_VECTORS][NARROW_TILE_ROWS] = {EACH_TILE(NAME_TILE)};
+
+void multiply(const Product *p) {
+  int64_t vectors = (p->columns + LANES - 1) / LANES;
+  int64_t count = vectors == PANEL_VECTORS ? (p->rows + TILE_ROWS - 1) / TILE_ROWS
+                                           : (p->rows + NARROW_TILE_ROWS - 1) / NARROW_TILE_ROWS;
+  Tile tile = {0, (uintptr_t)p->b, 0};
+  if (p->ahead_count) {
+    int64_t steps = count * p->runs * p->depth;
+    int64_t most = vectors * LANES > 2 * LINE_FLOATS ? 2 * LINE_BYTES : LINE_BYTES;
+    tile.ahead = (uintptr_t)p->ahead;
+    tile.ahead_step = (uintptr_t)smaller((p->ahead_count * 4 + steps - 1) / steps, most);
+  }
+  /* Tiles of even height, since a low one cannot keep the multipliers busy. */
+  int64_t rows = p->rows / count, taller = p->rows % count;
+  if (taller) tiles[vectors - 1][rows](p, &tile, taller);
+  tiles[vectors - 1][rows - 1](p, &tile, count - taller);
+}
+
+INLINE void dot(float *target, const float *x, const float *rows, int64_t stride, int64_t depth,
+                const int count) {
+  Vector sums[4];
+  UNROLL for (int r = 0; r < count; r++) sums[r] = splat(0);
+  int64_t k = 0;
+  for (; k + LANES <= depth; k += LANES) {
+    UNROLL for (int r = 0; r < count; r++) {
+      sums[r] = fused(load(x + k), load(rows + r * stride + k), sums[r]);
+    }
+  }
+  UNROLL for (int r = 0; r < count; r++) {
+    if (k < depth) sums[r] += first_of(load(x + k) * load(rows + r * stride + k), depth - k, 0);
+    target[r] = sum_of(sums[r]);
+  }
+}
+
+void dot_rows(float *target, const float *x, const float *rows, int64_t stride, int64_t count,
+              int64_t depth) {
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4) dot(target + i, x, rows + i * stride, stride, depth, 4);
+  for (; i < count; i++) dot(target + i, x, rows + i * stride, stride, depth, 1);
+}

@@ -1,0 +1,38 @@
+/* vector.h for NEON on AArch64. */
+#include <arm_neon.h>
+
+typedef float32x4_t Vector;
+typedef uint32x4_t Mask;
+#define LANES 4
+#define REGISTERS 32
+
+INLINE Vector load(const float *source) { return vld1q_f32(source); }
+INLINE void store(float *target, Vector x) { vst1q_f32(target, x); }
+INLINE void store_first(float *target, Vector x, int64_t count) {
+  if (count > 0) vst1q_lane_f32(target, x, 0);
+  if (count > 1) vst1q_lane_f32(target + 1, x, 1);
+  if (count > 2) vst1q_lane_f32(target + 2, x, 2);
+  if (count > 3) vst1q_lane_f32(target + 3, x, 3);
+}
+INLINE Vector splat(float x) { return vdupq_n_f32(x); }
+INLINE Vector fused(Vector a, Vector b, Vector c) { return vfmaq_f32(c, a, b); }
+INLINE Vector at_least(Vector x, Vector bound) { return vmaxq_f32(x, bound); }
+INLINE Vector at_most(Vector x, Vector bound) { return vminq_f32(x, bound); }
+INLINE Mask less(Vector a, Vector b) { return vcltq_f32(a, b); }
+INLINE Mask is_nan(Vector x) { return vmvnq_u32(vceqq_f32(x, x)); }
+INLINE Vector choose(Mask mask, Vector a, Vector b) { return vbslq_f32(mask, a, b); }
+INLINE Vector magnitude(Vector x) { return vabsq_f32(x); }
+INLINE Vector with_sign(Vector x, Vector sign) { return vbslq_f32(vdupq_n_u32(1u << 31), sign, x); }
+INLINE Vector root(Vector x) { return vsqrtq_f32(x); }
+INLINE Vector nearest(Vector x) { return vrndnq_f32(x); }
+INLINE Vector below(Vector x) { return vrndmq_f32(x); }
+INLINE Vector above(Vector x) { return vrndpq_f32(x); }
+INLINE Vector scaled(Vector x, Vector exponent) {
+  /* After this addition the biased exponent is in the lowest bits. */
+  uint32x4_t biased = vreinterpretq_u32_f32(exponent + (0x1p23f + 127));
+  return x * vreinterpretq_f32_u32(vshlq_n_u32(biased, 23));
+}
+INLINE float sum_of(Vector x) { return vaddvq_f32(x); }
+INLINE float largest_of(Vector x) { return vmaxvq_f32(x); }
+INLINE Vector zip_low(Vector a, Vector b) { return vzip1q_f32(a, b); }
+INLINE Vector zip_high(Vector a, Vector b) { return vzip2q_f32(a, b); }

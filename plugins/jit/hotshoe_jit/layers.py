@@ -1,0 +1,125 @@
+"""Lowers convolutions and matrix products. A layer comes as the `Epilogue` that starts with it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from hotshoe.graph import Node
+from hotshoe_jit.blob import Blob, Kind
+from hotshoe_jit.chains import Epilogue
+from hotshoe_jit.strides import dense
+
+# With fewer channels, Winograd's transforms cost more than they save.
+_FEWEST_CHANNELS = 16
+# Reading a weight from memory takes about as long as multiplying it by this many rows.
+_ROWS_PER_READ = 16
+
+
+def is_pointwise(node: Node) -> bool:
+    """Whether it multiplies each row or pixel by one constant matrix."""
+    if node.op == "matmul":
+        weight = node.inputs[1]
+        return bool(weight.constant) and prod(weight.shape[:-2]) == 1
+    return (
+        node.op == "conv"
+        and node.inputs[1].shape[1:3] == node.attrs["strides"] == (1, 1)
+        and node.attrs["groups"] == 1
+        and not any(node.attrs["pads"])
+    )
+
+
+def is_depthwise(node: Node) -> bool:
+    return (
+        node.op == "conv" and 1 < node.attrs["groups"] == node.shape[3] == node.inputs[0].shape[3]
+    )
+
+
+def winograd_side(node: Node) -> int:
+    """The side of the patches that suit a convolution best, or 1 for the direct way.
+
+    The batch has no say, so that an image's result and the packed weights do not depend on it.
+    """
+    count, *window, depth = node.inputs[1].shape
+    attrs = node.attrs
+    if (window, attrs["strides"], attrs["dilations"]) != ([3, 3], (1, 1), (1, 1)):
+        return 1
+    if attrs["groups"] > 1 or max(attrs["pads"]) > 2 or min(count, depth) < _FEWEST_CHANNELS:
+        return 1
+
+    def cost(side: int) -> float:
+        patches: int = -(-node.shape[1] // side) * -(-node.shape[2] // side)
+        transforms: float = 1 if side == 1 else 1 + _FEWEST_CHANNELS * (1 / depth + 1 / count)
+        return (side + 2) ** 2 * max(patches * transforms, _ROWS_PER_READ)
+
+    return min((1, 2, 4), key=cost)
+
+
+def _finish(blob: Blob, layer: Epilogue) -> None:
+    _, _, *bias = layer.nodes[0].inputs
+    blob.operands(bias[0] if bias else None, layer.residual)
+    blob.add(*map(float, layer.bounds))
+    blob.formula(layer.chain, layer.views)
+    blob.operands(layer.nodes[-1])
+
+
+def _layer(blob: Blob, layer: Epilogue) -> None:
+    node = layer.nodes[0]
+    weight, columns = node.inputs[1], node.shape[-1]
+    is_transposed = node.attrs.get("transpose_b", True)
+    blob.add(prod(weight.shape) // columns, columns, weight.shape[-1], is_transposed)
+    blob.add(blob.weight(weight))
+    _finish(blob, layer)
+
+
+def write_dense(blob: Blob, layers: Sequence[Epilogue], planes: Node | None = None) -> None:
+    """The layers share their input. `planes` is that input with its channels first."""
+    node = layers[0].nodes[0]
+    x, weight = node.inputs[:2]
+    has_window = bool(planes) or not is_pointwise(node)
+    blob.add(Kind.DENSE)
+    blob.operands(planes or x)
+    blob.add(prod(node.shape[:-1]), x.shape[-1], node.attrs.get("groups", 1), len(layers))
+    blob.add(bool(planes), has_window)
+    if has_window:
+        blob.window(node, weight.shape[1:3], x.shape[3])
+    for layer in layers:
+        _layer(blob, layer)
+
+
+def write_winograd(blob: Blob, layer: Epilogue, side: int) -> None:
+    node = layer.nodes[0]
+    x, weight = node.inputs[:2]
+    blob.add(Kind.WINOGRAD)
+    blob.operands(x)
+    blob.window(node, (3, 3), x.shape[3])
+    blob.add(side // 2, node.shape[3], blob.weight(weight))
+    _finish(blob, layer)
+
+
+def write_separable(
+    blob: Blob, expand: Epilogue | None, depthwise: Epilogue, project: Epilogue | None
+) -> None:
+    node = depthwise.nodes[0]
+    blob.add(Kind.SEPARABLE)
+    blob.operands((expand or depthwise).nodes[0].inputs[0])
+    blob.window(node, node.inputs[1].shape[1:3], node.shape[3])
+    blob.add(bool(expand))
+    if expand:
+        _layer(blob, expand)
+    blob.add(blob.weight(node.inputs[1]))
+    _finish(blob, depthwise)
+    blob.add(bool(project))
+    if project:
+        _layer(blob, project)
+
+
+def write_matmul(blob: Blob, layer: Epilogue) -> None:
+    node = layer.nodes[0]
+    batch = node.shape[:-2]
+    blob.add(Kind.MATMUL)
+    blob.axes(batch)
+    for x in node.inputs[:2]:
+        blob.view(dense(x).broadcast((*batch, *x.shape[-2:])))
+    blob.add(node.attrs["transpose_b"], node.shape[-2], node.inputs[0].shape[-1], node.shape[-1])
+    _finish(blob, layer)

@@ -1,0 +1,123 @@
+"""Lowers all but the layers with weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+
+from hotshoe.graph import Node
+from hotshoe_jit.blob import Blob, Kind
+from hotshoe_jit.chains import Chain
+from hotshoe_jit.strides import View, dense, merged
+from hotshoe_jit.support import POOLS, REDUCTIONS
+
+
+def _with_axes(view: View, shape: Sequence[int], strides: Sequence[int]) -> View:
+    return View(view.source, view.offset, shape, strides)
+
+
+def _begin_grid(blob: Blob, kind: Kind, views: Sequence[View]) -> list[View]:
+    """Writes the first view as the target, and gives the others as rows of columns too."""
+    missing = max(2 - len(views[0].shape), 0)
+    views = [_with_axes(v, [*[1] * missing, *v.shape], [*[1] * missing, *v.strides]) for v in views]
+    blob.add(kind)
+    blob.axes(views[0].shape[:-2])
+    blob.add(*views[0].shape[-2:])
+    blob.view(views[0])
+    return list(views[1:])
+
+
+def write_map(blob: Blob, node: Node, chain: Chain, strips: Sequence[View]) -> None:
+    views = merged([dense(node), *(view.broadcast(node.shape) for view in strips)])
+    if any(view.step not in (0, 1) for view in views):
+        views = [_with_axes(view, [*view.shape, 1], [*view.strides, 1]) for view in views]
+    blob.formula(chain, _begin_grid(blob, Kind.MAP, views))
+
+
+def write_copy(blob: Blob, target: View, source: View) -> None:
+    views = merged([target, source])
+    strides = list(views[1].strides)
+    if 1 in strides[:-1]:
+        # The source's dense axis becomes the rows, which makes each matrix a plain transpose.
+        order = list(range(len(strides)))
+        order.insert(-1, order.pop(strides.index(1)))
+        views = [
+            _with_axes(v, [v.shape[a] for a in order], [v.strides[a] for a in order]) for v in views
+        ]
+    blob.view(*_begin_grid(blob, Kind.COPY, views))
+
+
+def _part(node: Node, starts: Sequence[int], shape: Sequence[int]) -> View:
+    strides = dense(node).strides
+    return View(node, sum([a * b for a, b in zip(starts, strides, strict=True)]), shape, strides)
+
+
+def write_concat(blob: Blob, node: Node, parts: Sequence[View]) -> None:
+    axis, starts = node.attrs["axis"], [0] * node.rank
+    for part in parts:
+        if 0 not in part.shape:
+            write_copy(blob, _part(node, starts, part.shape), part)
+        starts[axis] += part.shape[axis]
+
+
+def _pad(blob: Blob, node: Node) -> None:
+    x, fill = node.inputs
+    write_copy(blob, dense(node), dense(fill).broadcast(node.shape))
+    write_copy(blob, _part(node, node.attrs["before"], x.shape), dense(x))
+
+
+def write_attention(blob: Blob, node: Node, operands: Sequence[View], output: View) -> None:
+    q, k, v, *masks = operands
+    (*heads, queries, width), (keys, depth) = node.shape, k.shape[-2:]
+    mask = masks[0] if masks else View(None, 0, (), ())
+    blob.add(Kind.ATTENTION)
+    blob.axes(heads)
+    for view in (q, k, v, mask.broadcast((*heads, queries, keys)), output):
+        blob.view(view)
+    blob.add(queries, keys, depth, width, float(node.attrs["scale"]))
+
+
+def _pool(blob: Blob, node: Node) -> None:
+    blob.add(Kind.POOL)
+    blob.operands(node.inputs[0], node)
+    blob.window(node, node.attrs["window"], node.shape[3])
+    blob.add(POOLS[node.op])
+
+
+def _lines(blob: Blob, kind: Kind, node: Node, first: int, last: int) -> int:
+    """Gives the number of elements along the axes from `first` to `last`."""
+    shape = node.inputs[0].shape
+    count: int = prod(shape[first : last + 1])
+    blob.add(kind)
+    blob.operands(node.inputs[0], node)
+    blob.add(prod(shape[:first]), count, prod(shape[last + 1 :]))
+    return count
+
+
+def _reduce(blob: Blob, node: Node) -> None:
+    count = _lines(blob, Kind.REDUCE, node, node.attrs["axes"][0], node.attrs["axes"][-1])
+    blob.add(REDUCTIONS[node.op], 1 / count if node.op == "reduce_mean" else 1.0)
+
+
+def _softmax(blob: Blob, node: Node) -> None:
+    _lines(blob, Kind.SOFTMAX, node, node.rank - 1, node.rank - 1)
+
+
+def _layer_norm(blob: Blob, node: Node) -> None:
+    _lines(blob, Kind.LAYER_NORM, node, node.rank - 1, node.rank - 1)
+    blob.operands(*(node.inputs[1:] or (None, None)))
+    blob.add(float(node.attrs["epsilon"]))
+
+
+ALONE: dict[str, Callable[[Blob, Node], None]] = {
+    **dict.fromkeys(POOLS, _pool),
+    **dict.fromkeys(REDUCTIONS, _reduce),
+    "softmax": _softmax,
+    "layer_norm": _layer_norm,
+    "pad": _pad,
+    # Only one that gives the model's output gets here. The core makes the others views.
+    "reshape": lambda blob, node: write_copy(
+        blob, dense(node), dense(node)._replace(source=node.inputs[0])
+    ),
+}
+"""The operators that fuse with no other."""

@@ -1,0 +1,91 @@
+"""Tensors as strided views of the ones that are in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from hotshoe.graph import Node
+
+Ints = Sequence[int]
+
+
+class View(NamedTuple):
+    source: Node | None
+    """None stands for the tensor being written, or for an operand that is left out."""
+    offset: int
+    shape: Ints
+    strides: Ints
+
+    def broadcast(self, shape: Ints) -> View:
+        strides = [0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True)]
+        return View(self.source, self.offset, shape, [0] * (len(shape) - len(strides)) + strides)
+
+    @property
+    def step(self) -> int:
+        """The stride of the last axis, which is 1 if it does not matter."""
+        return self.strides[-1] if self.shape and self.shape[-1] > 1 else 1
+
+
+def dense_strides(shape: Ints) -> list[int]:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return strides
+
+
+def dense(node: Node) -> View:
+    return View(node, 0, node.shape, dense_strides(node.shape))
+
+
+def merged(views: Sequence[View]) -> list[View]:
+    """Views of one shape, with as few axes as all of them allow."""
+    sizes: list[int] = []
+    columns: list[Ints] = []
+    for size, *strides in zip(views[0].shape, *(view.strides for view in views), strict=True):
+        if size == 1:
+            continue
+        if sizes and columns[-1] == [stride * size for stride in strides]:
+            size *= sizes.pop()
+            columns.pop()
+        sizes.append(size)
+        columns.append(strides)
+    return [View(v.source, v.offset, sizes, [c[i] for c in columns]) for i, v in enumerate(views)]
+
+
+def reshaped(view: View, shape: Ints) -> View | None:
+    """None if no strides give that shape."""
+    (whole,) = merged([view])
+    runs = list(zip(whole.shape, whole.strides, strict=True))
+    strides, left, stride = [], 1, 1
+    for size in reversed(shape):
+        if left == 1 and size > 1:
+            left, stride = runs.pop()
+        if left % size:
+            return None
+        strides.append(stride)
+        left, stride = left // size, stride * size
+    return View(view.source, view.offset, shape, strides[::-1])
+
+
+def _transposed(view: View, node: Node) -> View:
+    return View(
+        view.source, view.offset, node.shape, [view.strides[a] for a in node.attrs["order"]]
+    )
+
+
+def _sliced(view: View, node: Node) -> View:
+    starts, steps = node.attrs["starts"], node.attrs["steps"]
+    offset = view.offset + sum([a * b for a, b in zip(starts, view.strides, strict=True)])
+    # The step of an axis with one element may be anything.
+    every = zip(node.shape, steps, view.strides, strict=True)
+    return View(view.source, offset, node.shape, [b * (a if n > 1 else 1) for n, a, b in every])
+
+
+MOVES: dict[str, Callable[[View, Node], View | None]] = {
+    "reshape": lambda view, node: reshaped(view, node.shape),
+    "expand": lambda view, node: view.broadcast(node.shape),
+    "transpose": _transposed,
+    "slice": _sliced,
+}
+"""For each operator that only moves elements: its result, from a view of its operand."""

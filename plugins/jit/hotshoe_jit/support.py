@@ -1,0 +1,46 @@
+"""Which nodes jit takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from hotshoe.graph import Node
+
+_FLOAT32 = np.dtype(np.float32)
+
+# Each elementwise operator's number of arguments, in the order of EACH_FUNCTION in kernels.h.
+FUNCTIONS = {
+    **dict.fromkeys(("abs", "neg", "floor", "ceil", "round", "sqrt", "exp", "tanh", "erf"), 1),
+    **dict.fromkeys(("sigmoid", "gelu", "gelu_tanh", "hardswish"), 1),
+    **dict.fromkeys(("leaky_relu", "elu"), 2),
+    "clamp": 3,
+    **dict.fromkeys(("add", "sub", "mul", "div", "max", "min"), 2),
+}
+# By their numbers in kernels.h.
+REDUCTIONS = {"reduce_sum": 0, "reduce_mean": 0, "reduce_max": 1, "reduce_min": 2}
+POOLS = {"avg_pool": 0, "max_pool": 1}
+VIEWS = ("reshape", "transpose", "slice", "expand")
+
+_LIMITS: dict[str, Callable[[Node], str | None]] = {
+    "conv": lambda node: None if node.inputs[1].constant else "its weights are not constant",
+    "softmax": lambda node: (
+        None if node.attrs["axis"] == node.rank - 1 else "it is not along the last axis"
+    ),
+}
+_OTHERS = ("matmul", "attention", "layer_norm", "concat", "pad")
+OPERATORS = frozenset((*FUNCTIONS, *REDUCTIONS, *POOLS, *VIEWS, *_LIMITS, *_OTHERS))
+
+
+def reason_to_decline(node: Node) -> str | None:
+    if node.op not in OPERATORS:
+        return f"it has no {node.op}"
+    for x in (node, *node.inputs):
+        if x.dtype != _FLOAT32:
+            return f"it computes in float32, not {x.dtype}"
+        if 0 in x.shape and node.op != "concat":
+            return "an operand is empty"
+    return _LIMITS[node.op](node) if node.op in _LIMITS else None

@@ -1,0 +1,159 @@
+/* Convolutions, and products with constant weights: a task is a block of rows times a panel.
+ *
+ * Several layers may read the same input, as queries, keys and values do. A convolution reads its
+ * windows in place. Only if the image is padded, or has its channels first, does a worker copy the
+ * band of pixels under its block. */
+#include "layer.h"
+
+/* Enough to fetch the next panel behind, and few enough to stay in the cache. */
+enum { MOST_ROWS = 128 };
+
+typedef struct Dense {
+  Operand input;
+  int64_t rows, blocks, panel_count;
+  const Panel **panels;
+  int64_t stride; /* Of the input's rows or pixels. */
+  bool has_window, is_planar, copies;
+  Window window;
+  int64_t padded_height, padded_width, reach; /* `reach` is the pixels that a window spans. */
+  int64_t runs, *run_offsets;
+  int64_t offsets_room, band_room;
+} Dense;
+
+/* Where an output pixel's window starts, counted in the pixels of the padded images. */
+static int64_t window_start(const Dense *d, int64_t row) {
+  const Window *w = &d->window;
+  int64_t line = row / w->output_width, x = row % w->output_width;
+  int64_t y = line / w->output_height * d->padded_height + line % w->output_height * w->strides[0];
+  return y * d->padded_width + x * w->strides[1];
+}
+
+static Range band_under(const Dense *d, Range rows) {
+  int64_t first = window_start(d, rows.first);
+  return (Range){first, window_start(d, rows.first + rows.count - 1) + d->reach - first};
+}
+
+static void interleave(const Kernels *kernels, float *target, const float *planes, int64_t plane,
+                       int64_t channels, int64_t count) {
+  if (channels == 3) { /* Colours, for which a compiler finds better shuffles. */
+    for (int64_t x = 0; x < count; x++) {
+      for (int64_t c = 0; c < 3; c++) target[x * 3 + c] = planes[c * plane + x];
+    }
+  } else {
+    kernels->transpose(target, channels, planes, plane, channels, count);
+  }
+}
+
+static void copy_band(const Dense *d, const Worker *worker, Range band, float *target) {
+  const Window *w = &d->window;
+  const float *input = address(worker, d->input);
+  int64_t channels = w->channels, plane = w->height * w->width;
+  size_t pixel_size = (size_t)channels * sizeof *target;
+  for (int64_t at = band.first, end = at + band.count; at < end;) {
+    int64_t line = at / d->padded_width, x = at % d->padded_width - w->pads[1];
+    int64_t image = line / d->padded_height, y = line % d->padded_height - w->pads[0];
+    int64_t count = smaller(end - at, d->padded_width - w->pads[1] - x);
+    bool is_padding = y < 0 || y >= w->height || x >= w->width;
+    if (!is_padding) count = smaller(count, x < 0 ? -x : w->width - x);
+    const float *pixels = input + image * plane * channels;
+    if (is_padding || x < 0) {
+      memset(target, 0, (size_t)count * pixel_size);
+    } else if (d->is_planar) {
+      interleave(worker->kernels, target, pixels + y * w->width + x, plane, channels, count);
+    } else {
+      memcpy(target, pixels + (y * w->width + x) * channels, (size_t)count * pixel_size);
+    }
+    at += count;
+    target += count * channels;
+  }
+}
+
+static Rows window_rows(const Dense *d, const Worker *worker, int64_t block, Range rows) {
+  const Window *w = &d->window;
+  int64_t *offsets = (int64_t *)(worker->scratch + d->offsets_room);
+  float *band = worker->scratch + d->band_room;
+  if (!holds(worker, block)) {
+    Range pixels = d->copies ? band_under(d, rows) : (Range){0, 0};
+    copy_band(d, worker, pixels, band);
+    for (int64_t i = 0; i < rows.count;) {
+      int64_t row = rows.first + i, start = window_start(d, row) - pixels.first;
+      int64_t end = smaller(rows.count, i + w->output_width - row % w->output_width);
+      for (; i < end; i++, start += w->strides[1]) offsets[i] = start * w->channels;
+    }
+  }
+  return (Rows){d->copies ? band : address(worker, d->input), 0, offsets, d->runs, d->run_offsets};
+}
+
+static void run_dense(const void *plan, const Worker *worker, int64_t index) {
+  const Dense *d = plan;
+  int64_t block = index / d->panel_count, number = index % d->panel_count;
+  const Panel *panel = d->panels[number];
+  const Panel *next = number + 1 < d->panel_count ? d->panels[number + 1]
+                      : block + 1 < d->blocks     ? d->panels[0]
+                                                  : NULL;
+  const Layer *layer = panel->layer;
+  Range rows = part_of(d->rows, d->blocks, block);
+  Rows left = d->has_window
+                  ? window_rows(d, worker, block, rows)
+                  : plain_rows(address(worker, d->input) + rows.first * d->stride, d->stride);
+  float *output = address(worker, layer->output) + rows.first * layer->columns;
+  Block result = {rows, panel->columns, output + panel->columns.first, layer->columns};
+  multiply_panel(worker, panel, left, &result, next);
+}
+
+/* The pixels of a window's row are one run, unless they lie apart. */
+static void plan_windows(Setup *setup, Dense *d, int64_t groups) {
+  const Window *w = &d->window;
+  int64_t down = (w->size[0] - 1) * w->dilations[0], across = (w->size[1] - 1) * w->dilations[1];
+  int64_t height = (w->output_height - 1) * w->strides[0] + down + 1;
+  int64_t width = (w->output_width - 1) * w->strides[1] + across + 1;
+  d->copies = d->is_planar || w->pads[0] || w->pads[1] || height > w->height || width > w->width;
+  d->padded_height = d->copies ? height : w->height;
+  d->padded_width = d->copies ? width : w->width;
+  d->reach = down * d->padded_width + across + 1;
+  int64_t each = groups == 1 && w->dilations[1] == 1 ? 1 : w->size[1];
+  d->runs = w->size[0] * each;
+  d->run_offsets = keep(setup, d->runs, sizeof *d->run_offsets);
+  for (int64_t i = 0; i < d->runs; i++) {
+    int64_t pixel = i / each * w->dilations[0] * d->padded_width + i % each * w->dilations[1];
+    d->run_offsets[i] = pixel * w->channels;
+  }
+  int64_t longest = 0;
+  for (int64_t block = 0; d->copies && block < d->blocks; block++) {
+    longest = larger(longest, band_under(d, part_of(d->rows, d->blocks, block)).count);
+  }
+  d->offsets_room = reserve(setup, divide_up(d->rows, d->blocks), sizeof(int64_t) / sizeof(float));
+  d->band_room = reserve(setup, longest, w->channels);
+}
+
+static void plan_blocks(Setup *setup, Dense *d, const Layer *const *layers, int64_t count) {
+  for (int64_t i = 0; i < count; i++) d->panel_count += layers[i]->panel_count;
+  const Panel **panel = d->panels = keep(setup, d->panel_count, sizeof *d->panels);
+  for (int64_t i = 0; i < count; i++) {
+    for (int64_t j = 0; j < layers[i]->panel_count; j++) *panel++ = &layers[i]->panels[j];
+  }
+  int64_t row_flops = 2 * layers[0]->depth * d->panels[0]->stride;
+  d->blocks = block_count(setup, d->rows, MOST_ROWS, d->panel_count, row_flops);
+}
+
+void add_pointwise(Setup *setup, const Layer *layer, Operand input, int64_t rows) {
+  Dense *d = keep(setup, 1, sizeof *d);
+  *d = (Dense){.input = input, .rows = rows, .stride = layer->depth};
+  plan_blocks(setup, d, &layer, 1);
+  add_phase(setup, run_dense, d, d->blocks * d->panel_count);
+}
+
+void plan_dense(Setup *setup) {
+  Dense *d = keep(setup, 1, sizeof *d);
+  d->input = take_operand(setup);
+  d->rows = take_count(setup, INT64_MAX);
+  d->stride = take_count(setup, INT64_MAX);
+  int64_t groups = take_count(setup, d->stride), count = take_count(setup, INT32_MAX);
+  d->is_planar = take(setup);
+  if ((d->has_window = take(setup))) d->window = take_window(setup);
+  const Layer **layers = keep(setup, count, sizeof *layers);
+  for (int64_t i = 0; i < count; i++) layers[i] = take_layer(setup, groups);
+  plan_blocks(setup, d, layers, count);
+  if (d->has_window) plan_windows(setup, d, groups);
+  add_phase(setup, run_dense, d, d->blocks * d->panel_count);
+}

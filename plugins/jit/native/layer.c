@@ -1,0 +1,122 @@
+/* Packs a layer's weights in panels, and multiplies by one. */
+#include "layer.h"
+
+enum { SLAB_DEPTH = 512 };
+
+int64_t count_panels(const Kernels *kernels, int64_t columns) {
+  return divide_up(columns, kernels->lanes * kernels->panel_vectors);
+}
+
+Range panel_columns(const Kernels *kernels, int64_t columns, int64_t index) {
+  int64_t lanes = kernels->lanes;
+  Range vectors = part_of(divide_up(columns, lanes), count_panels(kernels, columns), index);
+  int64_t first = vectors.first * lanes;
+  return (Range){first, smaller(vectors.count * lanes, columns - first)};
+}
+
+void pack_panel(const Kernels *kernels, float *panel, const float *matrix, int64_t stride,
+                bool is_transposed, int64_t depth, Range columns) {
+  int64_t width = round_up(columns.count, kernels->lanes);
+  /* Stale floats in the spare lanes might be subnormal, and slow. */
+  if (width > columns.count) memset(panel, 0, (size_t)(depth * width) * sizeof *panel);
+  if (is_transposed) {
+    kernels->transpose(panel, width, matrix + columns.first * stride, stride, columns.count, depth);
+  } else {
+    kernels->copy(panel, width, matrix + columns.first, stride, depth, columns.count, NULL);
+  }
+}
+
+static void pack_layer(const Kernels *kernels, const int64_t *recipe, const float *weight,
+                       float *packed) {
+  int64_t groups = recipe[1], depth = recipe[2], count = recipe[3];
+  bool is_transposed = recipe[4];
+  for (int64_t group = 0; group < groups; group++, weight += depth * count) {
+    for (int64_t i = 0; i < count_panels(kernels, count); i++) {
+      Range columns = panel_columns(kernels, count, i);
+      pack_panel(kernels, packed, weight, is_transposed ? depth : count, is_transposed, depth,
+                 columns);
+      packed += depth * round_up(columns.count, kernels->lanes);
+    }
+  }
+}
+
+const Layer *take_layer(Setup *setup, int64_t groups) {
+  const Kernels *kernels = setup->kernels;
+  Layer *layer = keep(setup, 1, sizeof *layer);
+  int64_t depth = layer->depth = take_count(setup, INT64_MAX);
+  layer->columns = take_count(setup, INT64_MAX / depth);
+  int64_t count = layer->columns / groups, group_depth = take(setup);
+  Packing packing = {.pack = pack_layer,
+                     .recipe = {PANELS_RECIPE, groups, depth, count, take(setup)},
+                     .weight_floats = depth * layer->columns,
+                     .packed_floats = groups * depth * round_up(count, kernels->lanes)};
+  const float *weights = take_packed(setup, &packing);
+  layer->epilogue = take_epilogue(setup, layer->columns);
+  layer->output = take_operand(setup);
+  int64_t each = count_panels(kernels, count);
+  layer->panel_count = groups * each;
+  layer->panels = keep(setup, layer->panel_count, sizeof(Panel));
+  for (int64_t i = 0; i < layer->panel_count; i++) {
+    Range columns = panel_columns(kernels, count, i % each);
+    int64_t width = round_up(columns.count, kernels->lanes);
+    columns.first += i / each * count;
+    layer->panels[i] = (Panel){layer, columns, weights, width, i / each * group_depth};
+    weights += depth * width;
+  }
+  return layer;
+}
+
+Product bare_product(Rows a, int64_t depth, const float *b, int64_t b_stride, const Block *c) {
+  return (Product){.rows = c->rows.count,
+                   .columns = c->columns.count,
+                   .a = a.data,
+                   .a_stride = a.stride,
+                   .row_offsets = a.offsets,
+                   .runs = a.runs,
+                   .depth = depth,
+                   .run_offsets = a.run_offsets,
+                   .b = b,
+                   .b_stride = b_stride,
+                   .c = c->data,
+                   .c_stride = c->stride,
+                   .finish = NO_FINISH};
+}
+
+/* The depth goes in slabs, so that one slab of the panel, and the next as it arrives, stay in the
+ * cache while the rows pass. A slab is some whole runs, or a part of one. */
+void multiply_panel(const Worker *worker, const Panel *panel, Rows rows, const Block *block,
+                    const Panel *next) {
+  const Layer *layer = panel->layer;
+  Finish finish = finish_of(worker, &layer->epilogue, block);
+  int64_t run_depth = layer->depth / rows.runs, cuts = divide_up(run_depth, SLAB_DEPTH);
+  int64_t run_step = larger(SLAB_DEPTH / run_depth, 1), depth_step = divide_up(run_depth, cuts);
+  int64_t left = layer->depth;
+  Product p = bare_product(rows, 0, panel->weights, panel->stride, block);
+  p.finish.bias = finish.bias;
+  finish.bias = NULL;
+  for (int64_t run = 0; run < rows.runs; run += run_step) {
+    for (int64_t k = 0; k < run_depth; k += depth_step) {
+      p.a = rows.data + panel->group_offset + k;
+      p.run_offsets = rows.run_offsets + run;
+      p.runs = smaller(run_step, rows.runs - run);
+      p.depth = smaller(depth_step, run_depth - k);
+      int64_t slab = p.runs * p.depth;
+      left -= slab;
+      if (left) {
+        p.ahead = p.b + slab * panel->stride;
+        p.ahead_count = smaller(left, slab) * panel->stride;
+      } else {
+        finish.bias = p.finish.bias;
+        p.finish = finish;
+        p.ahead = next ? next->weights : NULL;
+        p.ahead_count =
+            next ? smaller(next->layer->depth, run_step * depth_step) * next->stride : 0;
+      }
+      worker->kernels->multiply(&p);
+      p.b += slab * panel->stride;
+      p.accumulates = true;
+      p.finish.bias = NULL;
+    }
+  }
+  conclude(worker, &layer->epilogue, block);
+}

@@ -1,0 +1,181 @@
+/* Making, running and destroying a step. */
+#include "step.h"
+
+#include <stddef.h>
+#include <stdlib.h>
+
+enum { MAGIC = 0x3174696a, LINE_FLOATS = 16, PADDING_FLOATS = HS_PADDING / sizeof(float) };
+#define MOST_FLOATS (INT64_C(1) << 44)
+
+typedef struct Phase {
+  struct Phase *next;
+  Task *task;
+  const void *plan;
+  int64_t count, worker_floats;
+} Phase;
+
+typedef struct Kept {
+  struct Kept *next;
+  max_align_t data[];
+} Kept;
+
+/* A cache line for each worker. */
+typedef struct Note {
+  uint64_t loop; /* The one that `held` was written in. */
+  int64_t held, unused[6];
+} Note;
+
+struct HsExecutable {
+  const Kernels *kernels;
+  Phase *phases, **last_phase;
+  Kept *kept;
+  int64_t shared_floats, worker_floats;
+  uint64_t loops;
+  Note *notes;
+};
+
+void check(Setup *setup, HsStatus status) {
+  if (status == HS_OK) return;
+  setup->status = status;
+  longjmp(setup->exit, 1);
+}
+
+void require(Setup *setup, bool is_sound) {
+  if (!is_sound) check(setup, hs_fail(setup->error, HS_INVALID_ARGUMENT, "the blob is damaged"));
+}
+
+static void require_memory(Setup *setup, bool has_it) {
+  if (!has_it) check(setup, hs_fail(setup->error, HS_OUT_OF_MEMORY, "out of memory"));
+}
+
+void *keep(Setup *setup, int64_t count, size_t size) {
+  require_memory(setup, count >= 0 && count < MOST_FLOATS);
+  Kept *kept = calloc(1, sizeof *kept + (size_t)count * size);
+  require_memory(setup, kept);
+  kept->next = setup->step->kept;
+  setup->step->kept = kept;
+  setup->args->retained_size += (size_t)count * size;
+  return kept->data;
+}
+
+int64_t reserve(Setup *setup, int64_t rows, int64_t columns) {
+  require_memory(setup, rows >= 0 && columns >= 0 && rows < MOST_FLOATS / (columns + 1));
+  int64_t offset = setup->worker_floats;
+  setup->worker_floats += round_up(rows * columns, LINE_FLOATS) + PADDING_FLOATS;
+  return offset;
+}
+
+Operand reserve_shared(Setup *setup, int64_t floats) {
+  Operand room = {.place = SHARED_SCRATCH, .offset = setup->step->shared_floats};
+  setup->step->shared_floats += round_up(floats, LINE_FLOATS);
+  return room;
+}
+
+void add_phase(Setup *setup, Task *task, const void *plan, int64_t count) {
+  HsExecutable *step = setup->step;
+  Phase *phase = *step->last_phase = keep(setup, 1, sizeof *phase);
+  *phase = (Phase){NULL, task, plan, count, setup->worker_floats};
+  step->last_phase = &phase->next;
+  step->worker_floats = larger(step->worker_floats, setup->worker_floats);
+  setup->worker_floats = 0;
+}
+
+const float *take_packed(Setup *setup, const Packing *packing) {
+  const HsInitArgs *args = setup->args;
+  HsWeights *store = args->weight_store;
+  HsError *error = setup->error;
+  uint32_t index = (uint32_t)take(setup);
+  require(setup, index < args->weight_count &&
+                     hs_element_count(&args->weights[index]) == packing->weight_floats);
+  HsPackKey key = {sizeof key, 1, sizeof packing->recipe, &index, packing->recipe};
+  const void *stored = NULL;
+  uint64_t size = (uint64_t)packing->packed_floats * sizeof(float), stored_size;
+  HsStatus status = host->find_packed(store, &key, &stored, &stored_size, error);
+  if (status == HS_NOT_FOUND) {
+    float *weight = host->allocate((uint64_t)packing->weight_floats * sizeof(float));
+    float *packed = host->allocate(size + (uint64_t)packing->spare_floats * sizeof(float));
+    status = weight && packed ? host->read_weight(store, index, weight, error)
+                              : hs_fail(error, HS_OUT_OF_MEMORY, "no memory to pack a weight");
+    if (status == HS_OK) {
+      memset(packed, 0, size);
+      packing->pack(setup->kernels, packing->recipe, weight, packed);
+      status = host->store_packed(store, &key, packed, size, &stored, error);
+    }
+    host->deallocate(weight);
+    host->deallocate(packed);
+  }
+  check(setup, status);
+  return stored;
+}
+
+#define NAME_PLANNER(name) plan_##name,
+static void (*const planners[])(Setup *) = {EACH_PLANNER(NAME_PLANNER)};
+
+static void plan_step(Setup *setup) {
+  if (setjmp(setup->exit)) return;
+  HsExecutable *step = setup->step;
+  require(setup, take(setup) == MAGIC);
+  do {
+    planners[take_count(setup, HS_COUNT(planners)) - 1](setup);
+  } while (setup->word < setup->end);
+  char *notes = keep(setup, setup->threads + 1, sizeof(Note));
+  step->notes = (Note *)(notes + -(uintptr_t)notes % sizeof(Note));
+  int64_t floats = step->shared_floats + setup->threads * step->worker_floats;
+  setup->args->scratch_size = (uint64_t)floats * sizeof(float);
+}
+
+HsStatus create_step(HsInitArgs *args, const char *isa, const Kernels *kernels, HsExecutable **step,
+                     HsError *error) {
+  const HsWord *words = args->blob;
+  Setup setup = {.args = args,
+                 .error = error,
+                 .step = calloc(1, sizeof **step),
+                 .kernels = kernels,
+                 .isa = isa,
+                 .threads = host->thread_budget(args->session),
+                 .word = words,
+                 .end = words + args->blob_size / sizeof *words};
+  if (!setup.step) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
+  *setup.step = (HsExecutable){.kernels = kernels, .last_phase = &setup.step->phases};
+  plan_step(&setup);
+  if (setup.status == HS_OK) {
+    *step = setup.step;
+  } else {
+    destroy_step(setup.step);
+  }
+  return setup.status;
+}
+
+typedef struct Loop {
+  Phase phase;
+  const Kernels *kernels;
+  const HsExecuteArgs *args;
+  float *scratch;
+  Note *notes;
+  uint64_t number;
+} Loop;
+
+static void run_task(void *argument, int64_t index, int32_t seat) {
+  const Loop *loop = argument;
+  Note *note = &loop->notes[seat];
+  if (note->loop != loop->number) note->loop = loop->number, note->held = -1;
+  Worker worker = {loop->kernels, loop->args, loop->scratch + seat * loop->phase.worker_floats,
+                   &note->held};
+  loop->phase.task(loop->phase.plan, &worker, index);
+}
+
+void run_step(HsExecutable *step, const HsExecuteArgs *args) {
+  float *scratch = (float *)args->scratch + step->shared_floats;
+  for (const Phase *phase = step->phases; phase; phase = phase->next) {
+    Loop loop = {*phase, step->kernels, args, scratch, step->notes, ++step->loops};
+    host->parallel_for(args->session, phase->count, run_task, &loop);
+  }
+}
+
+void destroy_step(HsExecutable *step) {
+  for (Kept *kept = step->kept, *next; kept; kept = next) {
+    next = kept->next;
+    free(kept);
+  }
+  free(step);
+}
