@@ -80,6 +80,8 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> Array:
 
 def fold(node: Node) -> Node:
     """`node` as a constant or as sizes if its operands are such, and otherwise `node` itself."""
+    if node.op == "iota" and is_static(node.shape) and node.shape[0] <= SMALL:
+        return constant(np.arange(node.shape[0]), I64)
     if not node.inputs or not all(x.constant or x.op == "sizes" for x in node.inputs):
         return node
     if not is_static(node.shape) or not all(map(is_static, node.attrs.values())):

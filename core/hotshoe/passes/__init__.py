@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hotshoe.passes import attention, cleanup, fusion, layout, quantization, recognition, simplify
+from hotshoe.passes import (
+    attention,
+    batching,
+    cleanup,
+    fusion,
+    layout,
+    quantization,
+    recognition,
+    simplify,
+)
 from hotshoe.passes.manager import Pass, PassManager, PassOrderError
 
 __all__ = ["Pass", "PassManager", "PassOrderError", "pipeline"]
@@ -19,11 +28,15 @@ _CORE = (
     _FOLD_CONSTANTS,
     _SIMPLIFY,
     _DEAD_CODE,
+    Pass("restore_batches", batching.restore_batches, ("simplify", "recognize_attention")),
+    _SIMPLIFY,
+    _DEAD_CODE,
     # The layout pass would move the axes that these look for. A layer norm's gain and bias are
     # left to fold_batch_norm, which would also fold away the factors that mark a GELU.
     Pass("recognize_layer_norm", recognition.recognize_layer_norm, ("layout", "fold_batch_norm")),
     Pass("recognize_gelu", recognition.recognize_gelu, ("fold_batch_norm", "dead_code")),
     Pass("recognize_attention", attention.recognize_attention, ("layout", "fold_constants")),
+    Pass("group_queries", batching.group_queries, ("dead_code",)),
     _DEAD_CODE,
     # Until it has run, a transpose stands between a convolution and its batch norm.
     Pass("layout", layout.sink_transposes, ("simplify", "fold_batch_norm", "fuse_activation")),

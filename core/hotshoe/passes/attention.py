@@ -24,14 +24,34 @@ def _is_plain_product(node: Node) -> bool:
     return node.op == "matmul" and len(node.inputs) == 2 and node.attrs == plain
 
 
-def _without_nan_guard(node: Node) -> Node:
-    """PyTorch writes where(isnan(p), 0, p), so that a wholly masked row gives zeros."""
-    if node.op == "where":
+def _is_zeros(node: Node) -> bool:
+    if node.op == "expand":
+        node = node.inputs[0]
+    return _masks_nothing(node)
+
+
+def _finds_masked_rows(test: Node, weights: Node) -> bool:
+    """Matches not(any(not(logits == -inf))) along the last axis."""
+    for op in ("not", "reduce_max", "not", "equal"):
+        # Booleans are reduced as integers, and bounded afterwards.
+        while test.op in ("cast", "min", "max"):
+            test = test.inputs[0]
+        if test.op != op or test.attrs.get("axes", (weights.rank - 1,)) != (weights.rank - 1,):
+            return False
+        compared, test = test, test.inputs[0]
+    return test is weights.inputs[0] and scalar(compared.inputs[1]) == -np.inf
+
+
+def _without_guard(node: Node) -> tuple[Node, int]:
+    """PyTorch puts zeros in a wholly masked row. Gives the weights, and their uses in the guard."""
+    if node.op == "where" and node.inputs[2].op == "softmax":
         test, fill, weights = node.inputs
-        is_zero = scalar(fill) == 0 and fill.rank <= weights.rank
-        if test.op == "isnan" and test.inputs[0] is weights and is_zero:
-            return weights
-    return node
+        if same_shape(node.shape, weights.shape) and _is_zeros(fill):
+            if test.op == "isnan" and test.inputs[0] is weights:
+                return weights, 2
+            if _finds_masked_rows(test, weights):
+                return weights, 1
+    return node, 1
 
 
 def _split_mask(logits: Node) -> tuple[Node, Node | None]:
@@ -57,11 +77,11 @@ def _attention(graph: Graph, node: Node) -> Node | None:
     if not _is_plain_product(node) or node.dtype != F32:
         return None
     guarded, v = node.inputs
-    weights = _without_nan_guard(guarded)
+    weights, uses = _without_guard(guarded)
     if weights.op != "softmax" or weights.attrs["axis"] != weights.rank - 1:
         return None
     has_guard = guarded is not weights
-    if graph.uses[guarded] != 1 or graph.uses[weights] != 1 + has_guard:
+    if graph.uses[guarded] != 1 or graph.uses[weights] != uses:
         return None  # Something else needs the weights, so they would be computed twice.
     scores, mask = _split_mask(weights.inputs[0])
     product, scale = unscaled(scores)

@@ -7,8 +7,7 @@ from typing import Protocol
 
 from hotshoe.graph import Graph
 from hotshoe.graph.bindings import Bindings
-from hotshoe.readers.identify import refuse_other_formats
-from hotshoe.readers.onnx.model import OnnxModel
+from hotshoe.readers.identify import is_executorch_program, refuse_other_formats
 from hotshoe.signature import Array, Signature
 
 
@@ -28,5 +27,12 @@ class ParsedModel(Protocol):
 
 
 def parse(data: memoryview) -> ParsedModel:
+    # Each reader is imported only for its own format.
+    if is_executorch_program(data):
+        from hotshoe.readers.pte.model import PteModel
+
+        return PteModel(data)
     refuse_other_formats(data)
+    from hotshoe.readers.onnx.model import OnnxModel
+
     return OnnxModel(data)

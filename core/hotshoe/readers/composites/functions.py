@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from hotshoe.graph import Node, apply
 from hotshoe.graph.build import (
@@ -26,6 +27,37 @@ def arc_sine(x: Node) -> Node:
 
 def arc_cosine(x: Node) -> Node:
     return apply("atan", apply("sqrt", apply("sub", 1, x) / (x + 1))) * 2
+
+
+def truncated(x: Node) -> Node:
+    return apply("where", apply("less", x, 0), apply("ceil", x), apply("floor", x))
+
+
+def exp_minus_one(x: Node) -> Node:
+    """Exact near 0, where the subtraction would cancel."""
+    return apply("tanh", x / 2) * (apply("exp", x) + 1)
+
+
+def _hyperbolic_cosine(x: Node) -> Node:
+    # By way of the root, which overflows no sooner than the result does.
+    root = apply("exp", apply("abs", x) / 2)
+    return root / 2 * root + apply("div", 0.5, root * root)
+
+
+def _area_sine(x: Node) -> Node:
+    size = apply("abs", x)
+    inverse = apply("div", 1, size)
+    rest = size / (inverse + apply("sqrt", inverse * inverse + 1))
+    return apply("sign", x) * apply("log1p", size + rest)
+
+
+HYPERBOLIC: dict[str, Callable[[Node], Node]] = {
+    "sinh": lambda x: apply("tanh", x) * _hyperbolic_cosine(x),
+    "cosh": _hyperbolic_cosine,
+    "asinh": _area_sine,
+    "acosh": lambda x: apply("log1p", x - 1 + apply("sqrt", x - 1) * apply("sqrt", x + 1)),
+    "atanh": lambda x: (apply("log1p", x) - apply("log1p", -x)) / 2,
+}
 
 
 def softmax(x: Node, axis: int) -> Node:

@@ -1,0 +1,61 @@
+"""Quantized tensors, as floats that the quantization pass can see through."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hotshoe.graph import Constant, Node, apply, build, constant, fold
+from hotshoe.graph.constants import QuantizedWeights
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import F32, require
+from hotshoe.graph.ops.quantized import I8, is_scale
+from hotshoe.graph.sizes import Dim
+
+
+def in_blocks(x: Node, counts: tuple[Dim, ...]) -> tuple[Node, list[Dim]]:
+    """`x` with its axes split into these counts of blocks, and the shape of a value for each."""
+    fits = x.rank == len(counts) and all(
+        n > 0 and size % n == 0 for size, n in zip(x.shape, counts, strict=True)
+    )
+    require(fits, "scales of shape {} do not fit shape {}", counts, x.shape)
+    shape: list[Dim] = []
+    spread: list[Dim] = []
+    for size, count in zip(x.shape, counts, strict=True):
+        is_split = not (count == 1 or count == size)
+        shape += [count, size // count] if is_split else [size]
+        spread += [count, 1] if is_split else [count]
+    return fold(build.reshape(x, shape)), spread
+
+
+def _spread(values: Node, shape: list[Dim]) -> Node:
+    floats = fold(cast(values, F32))
+    return fold(build.reshape(floats, shape)) if values.rank else floats
+
+
+def dequantized(x: Node, scales: Node, zero_points: Node) -> Node:
+    """`scales` has the rank of `x`, and `zero_points` its shape or none."""
+    blocks, shape = in_blocks(x, scales.shape)
+    centred = fold(fold(cast(blocks, F32)) - _spread(zero_points, shape))
+    return fold(build.reshape(fold(centred * _spread(scales, shape)), x.shape))
+
+
+def quantized(x: Node, scales: Node, zero_points: Node, low: int, high: int) -> Node:
+    """The integers, still as floats."""
+    blocks, shape = in_blocks(x, scales.shape)
+    steps = fold(apply("round", fold(blocks * fold(apply("div", 1, _spread(scales, shape))))))
+    bounded = apply(
+        "clamp", fold(steps + _spread(zero_points, shape)), bounds=(float(low), float(high))
+    )
+    return fold(build.reshape(fold(bounded), x.shape))
+
+
+def dequantized_weights(
+    integers: Constant, scales: Constant, zero_points: Constant, bits: int
+) -> Node:
+    """Symmetric int8 weights keep their integers, for the backends that can use them."""
+    in_blocks(constant(integers), scales.shape)
+    floats = fold(cast(constant(scales), F32)).constant
+    is_symmetric = integers.dtype == I8 and not zero_points.array().any()
+    if floats and is_symmetric and 0 not in integers.shape and np.all(is_scale(floats.array())):
+        return constant(Constant.dequantized(QuantizedWeights(integers, floats, bits)))
+    return dequantized(constant(integers), constant(scales), constant(zero_points))

@@ -1,0 +1,1 @@
+"""Reads ExecuTorch's .pte files, with neither torch nor executorch."""

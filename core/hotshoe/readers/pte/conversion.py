@@ -1,0 +1,194 @@
+"""Walks a method's instructions with the sizes of a call, and builds the graph."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hotshoe.errors import ModelError, UnsupportedError
+from hotshoe.graph import Graph, Node, build, constant, fold
+from hotshoe.graph.bindings import Bindings
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import F32, ShapeError, require
+from hotshoe.graph.sizes import Dim, hint, product
+from hotshoe.readers.pte import schema
+from hotshoe.readers.pte.files import Weights
+from hotshoe.readers.pte.memory import Memory
+from hotshoe.readers.pte.method import Delegated, Kernel, Method, Step
+from hotshoe.readers.pte.operators.call import Context, as_tensor
+from hotshoe.readers.pte.tensors import Tensor
+
+# What Python's own checks raise where a converter leaves a count or a rank unchecked.
+_FAULTS = (ModelError, ArithmeticError, LookupError, TypeError, ValueError)
+_BRANCH_ADVICE = "Export it with torch.where in place of torch.cond"
+
+
+def _viewed(node: Node, written: Tensor, view: Tensor) -> Node:
+    """What `view` holds, given what was written to the bytes that it lies in."""
+    if (view.place, view.shape, view.order, view.dtype) == (
+        written.place,
+        written.shape,
+        written.order,
+        written.dtype,
+    ):
+        return node
+    assert view.place
+    assert written.place
+    count, item_size = product(view.shape), view.size // int(product(view.shape))
+    start, rest = divmod(view.place[1] - written.place[1], item_size)
+    if rest or view.declared.scalar_type != written.declared.scalar_type:
+        raise UnsupportedError("a view of a tensor as another type")
+    flat = written.to_physical(node)
+    if view.size < written.size:
+        flat = build.narrow(build.reshape(flat, [product(flat.shape)]), 0, start, count)
+    return view.from_physical(build.reshape(flat, view.physical_shape))
+
+
+class Conversion:
+    def __init__(self, method: Method, bindings: Bindings, weights: Weights) -> None:
+        self._method, self._bindings, self._weights = method, bindings, weights
+        self._graph, self._context = Graph(bindings.inputs), Context(bindings)
+        self._memory = Memory[Node | None]()
+        self._bound: dict[int, Any] = {}
+        """The values that are not in planned memory."""
+
+    def convert(self) -> Graph:
+        method, position = self._method, 0
+        symbols: dict[tuple[int, int], Dim] = {}
+        for index, node in zip([*method.inputs, *method.states], self._graph.inputs, strict=True):
+            self._take_input(index, node, symbols)
+        while position < len(method.steps):
+            position = self._run(method.steps[position], position)
+        written = [index for index, state in method.states.items() if state.is_written]
+        results = [*map(self._output, method.outputs), *map(self._read, written)]
+        for number, node in enumerate(results):
+            self._graph.add(node, f"output {number}")
+        self._graph.outputs = results
+        return self._graph
+
+    def _take_input(self, index: int, node: Node, symbols: dict[tuple[int, int], Dim]) -> None:
+        value = self._method.value(index)
+        if isinstance(value, schema.Plain) and value.content is not None:
+            given = self._bindings.known(node).item()
+            message = "input {!r}: it is {}, and the export fixed it at {}"
+            require(given == value.content, message, node.name, given, value.content)
+        if not isinstance(value, Tensor):
+            return
+        # The file does not say which axes vary, or which vary together. Guards cover the guess
+        # that an axis at its bound is fixed, and that equal axes with equal bounds are one.
+        shape = []
+        for axis, (size, most) in enumerate(zip(node.shape, value.shape, strict=True)):
+            message = "axis {} of {!r}: it is {}, and the model was exported for at most {}"
+            require(size <= most, message, axis, node.name, size, most)
+            other = most if size == most else symbols.setdefault((most, hint(size)), size)
+            shape.append(other if size == other else size)
+        node.shape = tuple(shape)
+        self._write(index, node)
+
+    def _output(self, index: int) -> Node:
+        value, declared = self._read(index), self._method.value(index)
+        if isinstance(declared, Tensor) and isinstance(value, Node):
+            return cast(value, declared.outer_type)
+        if isinstance(declared, schema.Null):
+            return constant(np.zeros(0, F32))
+        if not isinstance(declared, schema.Plain) or isinstance(value, list | str | None):
+            raise ModelError(f"it is damaged: output value {index} has changed its type")
+        return as_tensor(value, np.asarray(declared.content).dtype)
+
+    def _read(self, index: int) -> Any:
+        value = self._method.value(index)
+        if isinstance(value, schema.Indices):
+            members = set(self._method.members(index))
+            return [self._read(item) if item in members else None for item in value.items]
+        if not isinstance(value, Tensor):
+            content = self._bound.get(index, value.content)
+            return list(content) if isinstance(content, tuple) else content
+        if index not in self._bound and value.is_constant:
+            self._bound[index] = value.data(self._weights)
+        found = (value, self._bound[index]) if index in self._bound else None
+        found = found or (self._memory.read(value) if value.place else None)
+        if found is None:
+            raise ModelError(f"nothing gives value {index} before it is used")
+        written, node = found
+        if node is None:
+            raise UnsupportedError("a use of a pooling's indices or of a norm's statistics")
+        return node if written is value else _viewed(node, written, value)
+
+    def _write(self, index: int, result: Any) -> None:
+        value = self._method.value(index)
+        if isinstance(value, Tensor) != isinstance(result, Node | None):
+            raise ModelError(f"its result does not have the type of value {index}")
+        if isinstance(value, Tensor) and result is not None:
+            value.require_shape(result)
+            result = fold(cast(result, value.dtype))
+        if isinstance(value, Tensor) and value.place:
+            self._memory.write(value, result)
+            self._bound.pop(index, None)
+        else:
+            self._bound[index] = result
+
+    def _run(self, step: Step, position: int) -> int:
+        """Gives the position of the next step."""
+        kind = step.name if isinstance(step, Kernel) else type(step).__name__.lower()
+        name = f"{position}:{kind.removeprefix('aten::').partition('.')[0]}"
+        try:
+            if isinstance(step, Kernel):
+                self._call(step, name)
+            elif isinstance(step, Delegated):
+                self._delegate(step, position)
+            elif isinstance(step, schema.Move):
+                self._bound[step.target] = self._read(step.source)
+            elif isinstance(step, schema.JumpIfFalse) and not self._is_true(step.condition):
+                return step.destination
+        except UnsupportedError as error:
+            is_branch = isinstance(step, schema.JumpIfFalse)
+            what = "a torch.cond on the data" if is_branch else f"{kind} with {error}"
+            cure = _BRANCH_ADVICE if is_branch else "Export it without this; see docs/models.md"
+            raise UnsupportedError(
+                f"the model uses what Hotshoe cannot run: {what}. {cure}"
+            ) from None
+        except _FAULTS as error:
+            error_type = ShapeError if isinstance(error, ShapeError) else ModelError
+            raise error_type(f"instruction {position} ({kind}): {error}") from error
+        return position + 1
+
+    def _is_true(self, index: int) -> bool:
+        condition = self._read(index)
+        if isinstance(condition, Node):
+            return all(self._bindings.known(condition).flat)
+        return bool(self._context.settled(condition))
+
+    def _call(self, step: Kernel, name: str) -> None:
+        converter, declared = step.converter, [self._method.value(i) for i in step.results]
+        dtype = declared[0].dtype if declared and isinstance(declared[0], Tensor) else F32
+        given = converter(
+            self._context, list(map(self._read, step.arguments)), dtype, len(declared)
+        )
+        updated, results = given[: len(converter.updates)], given[len(converter.updates) :]
+        for node in given:
+            if isinstance(node, Node):
+                self._graph.add(node, name)
+        for argument, node in zip(converter.updates, updated, strict=True):
+            self._write(step.arguments[argument], node)
+        if converter.is_in_place:
+            self._bound[step.results[0]] = self._read(step.arguments[0])
+            return
+        for index, result in zip(step.results, results, strict=True):
+            self._write(index, result)
+
+    def _delegate(self, step: Delegated, position: int) -> None:
+        """A delegate sees its tensors as they lie in memory."""
+        method, arguments = self._method, step.arguments
+        given = {}
+        for number in step.blob.inputs:
+            node = self._read(arguments[number])
+            if not isinstance(node, Node):
+                raise ModelError(f"its argument {number} is not a tensor")
+            given[number] = method.tensor(arguments[number]).to_physical(node)
+        results = step.blob.convert(given, self._weights, self._graph, f"{position}:xnnpack/")
+        for number, node in results.items():
+            tensor = method.tensor(arguments[number])
+            node = tensor.from_physical(node) if tensor.shape else build.reshape(node, ())
+            self._graph.add(node, f"{position}:xnnpack")
+            self._write(arguments[number], node)

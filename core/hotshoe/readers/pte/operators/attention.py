@@ -1,0 +1,69 @@
+"""The custom operators of ExecuTorch's language models, on [batch, position, head, depth]."""
+
+from __future__ import annotations
+
+import math
+
+from hotshoe.errors import UnsupportedError
+from hotshoe.graph import Node, apply, build, constant
+from hotshoe.graph.ops.definition import F32
+from hotshoe.readers.composites.movement import positions
+from hotshoe.readers.pte.operators.call import Dim, Item, as_tensor, converts
+from hotshoe.readers.pte.operators.indexing import put, run_from
+
+_LLAMA = "llama"
+
+
+@converts("update_cache.out", _LLAMA, updates=(1,))
+def _update_cache(values: Node, cache: Node, start: Dim | Item) -> list[Node]:
+    # Its result only keeps the call in its place.
+    return [put(cache, [None, run_from(start, values.shape[1])], values), constant([0], F32)]
+
+
+def _heads_first(x: Node, heads: Dim) -> Node:
+    batch, length, own, depth = x.shape
+    shared = build.unsqueeze(build.transpose(x, (0, 2, 1, 3)), [2])
+    repeated = build.expand(shared, (batch, own, heads // own, length, depth))
+    return build.reshape(repeated, (batch, heads, length, depth))
+
+
+@converts("custom_sdpa.out", _LLAMA)
+def _attend(
+    q: Node,
+    k: Node,
+    v: Node,
+    start: Dim | Item,
+    mask: Node | None,
+    dropout: float,
+    is_causal: bool,
+    scale: float | None,
+) -> Node:
+    if dropout:
+        raise UnsupportedError("dropout")
+    _, count, heads, depth = q.shape
+    if mask is None:
+        own = build.unsqueeze(run_from(start, count), [1])
+        last = own if is_causal else build.narrow(own, 0, count - 1, 1)
+        is_visible = apply("less_equal", positions(k.shape[1], 1, 2), last)
+        mask = apply("where", is_visible, as_tensor(0, F32), -math.inf)
+    scale = int(depth) ** -0.5 if scale is None else scale
+    result = apply("attention", *(_heads_first(x, heads) for x in (q, k, v)), mask, scale=scale)
+    return build.transpose(result, (0, 2, 1, 3))
+
+
+@converts("sdpa_with_kv_cache.out", _LLAMA, updates=(3, 4))
+def _update_and_attend(
+    q: Node,
+    k: Node,
+    v: Node,
+    keys: Node,
+    values: Node,
+    start: Dim | Item,
+    count: object,
+    mask: Node | None,
+    dropout: float,
+    is_causal: bool,
+    scale: float | None,
+) -> list[Node]:
+    keys, values = _update_cache(k, keys, start)[0], _update_cache(v, values, start)[0]
+    return [keys, values, _attend(q, keys, values, start, mask, dropout, is_causal, scale)]

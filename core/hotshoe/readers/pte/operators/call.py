@@ -1,0 +1,129 @@
+"""How a converter is declared and called.
+
+A converter's parameters are those of its operator's schema, less the outputs, and their
+annotations are checked against what the file passes. It may also ask, by keyword, for `dtype` (the
+type of its first result), `count` (of its results) and `context`.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from hotshoe.errors import ModelError
+from hotshoe.graph import Node, build, constant, fold
+from hotshoe.graph.bindings import Bindings
+from hotshoe.graph.node import cast
+from hotshoe.graph.sizes import Size
+from hotshoe.signature import DType
+
+Dim = int | Size
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """`tensor.item() + offset`. It stays data where it can, so a new value needs no new plan."""
+
+    tensor: Node
+    offset: Dim = 0
+
+
+Scalar = bool | int | float | Size | Item
+Operand = Node | Scalar
+
+
+@dataclass
+class Context:
+    bindings: Bindings
+    ranges: dict[Node, tuple[Node, int]] = field(default_factory=dict)
+    """For the scales of dynamic quantization: the tensor, and the first axis that each spans."""
+
+    def settled(self, value: Any) -> Any:
+        """An item's value in this call. Plans then depend on the input that it comes from."""
+        if not isinstance(value, Item):
+            return value
+        number = self.bindings.known(value.tensor).item()
+        return number if isinstance(number, bool) else number + value.offset
+
+
+def as_tensor(value: Operand, dtype: DType) -> Node:
+    if isinstance(value, Item):
+        value = (
+            value.tensor
+            if value.tensor.dtype.kind != "i"
+            else value.tensor + build.sizes([value.offset], ())
+        )
+    if isinstance(value, Size):
+        value = build.sizes([value], ())
+    if isinstance(value, Node):
+        return fold(cast(value, dtype))
+    with np.errstate(all="ignore"):
+        return constant(np.asarray(value).astype(dtype))
+
+
+def _fitted(value: Any, annotation: Any, context: Context) -> Any:
+    options = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+    if type(value) in options or object in options:
+        return value
+    if isinstance(value, Item):
+        return _fitted(context.settled(value), annotation, context)
+    for option in options:
+        if isinstance(value, list) and get_origin(option) is list:
+            return [_fitted(each, get_args(option)[0], context) for each in value]
+        if option in (int, float) and isinstance(value, int | Size):
+            return option(int(value))
+    raise ModelError(f"it is given a {type(value).__name__} where it takes another type")
+
+
+@dataclass(frozen=True)
+class Converter:
+    function: Callable[..., Any]
+    updates: tuple[int, ...]
+    """The arguments that it changes. It gives their new values first, then its results."""
+    is_in_place: bool
+    """Its one result is its first argument."""
+
+    @cached_property
+    def _parameters(self) -> tuple[list[Any], list[str]]:
+        hints, every = get_type_hints(self.function), inspect.signature(self.function).parameters
+        keywords = [name for name, each in every.items() if each.kind == each.KEYWORD_ONLY]
+        return [hints[name] for name in every if name not in keywords], keywords
+
+    @property
+    def argument_count(self) -> int:
+        return len(self._parameters[0])
+
+    def __call__(
+        self, context: Context, given: Sequence[Any], dtype: DType, count: int
+    ) -> list[Any]:
+        annotations, keywords = self._parameters
+        arguments = [_fitted(*pair, context) for pair in zip(given, annotations, strict=True)]
+        offered = {"context": context, "dtype": dtype, "count": count}
+        result = self.function(*arguments, **{name: offered[name] for name in keywords})
+        return result if isinstance(result, list) else [result]
+
+
+CONVERTERS: dict[str, Converter] = {}
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def converts(
+    names: str, namespace: str = "aten", updates: tuple[int, ...] = ()
+) -> Callable[[_Function], _Function]:
+    """`names` has operators with their overloads, and spaces between them."""
+
+    def register(function: _Function) -> _Function:
+        for name in names.split():
+            is_in_place = name.endswith("_")
+            changed = (0,) if is_in_place else updates
+            CONVERTERS[f"{namespace}::{name}"] = Converter(function, changed, is_in_place)
+        return function
+
+    return register

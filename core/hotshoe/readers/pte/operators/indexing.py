@@ -1,0 +1,202 @@
+"""Slices, gathers and scatters. A position that is an item becomes an index, and so stays data."""
+
+from __future__ import annotations
+
+from hotshoe.errors import UnsupportedError
+from hotshoe.graph import Node, apply, build
+from hotshoe.graph.build import axis_of, expand, gather, narrow, reshape, transpose
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import I64, broadcast, require
+from hotshoe.graph.sizes import product
+from hotshoe.readers.composites.movement import cut, positions, scatter_elements
+from hotshoe.readers.pte.operators.call import Context, Dim, Item, Operand, as_tensor, converts
+from hotshoe.readers.pte.operators.movement import distance
+
+_Position = Dim | Item
+
+
+def run_from(start: _Position, count: Dim, step: int = 1) -> Node:
+    return apply("iota", count=count) * step + as_tensor(start, I64)
+
+
+def _span(
+    size: Dim, start: _Position | None, end: _Position | None, step: int, context: Context
+) -> tuple[_Position, Dim]:
+    """The start and count of a slice."""
+    require(step > 0, "its step is {}", step)
+    if isinstance(start, Item) and (length := distance(start, end)) is not None:
+        return start, max(-(-length // step), 0)
+    first, last = context.settled(start or 0), size if end is None else context.settled(end)
+    return cut(size, first, last, step)[:2]
+
+
+def _taken(x: Node, axis: int, start: _Position, count: Dim, step: int = 1) -> Node:
+    if isinstance(start, Item):
+        return gather(x, run_from(start, count, step), axis)
+    return narrow(x, axis, start, count, step)
+
+
+def _from_end(position: _Position, size: Dim) -> _Position:
+    return position + size if not isinstance(position, Item) and position < 0 else position
+
+
+@converts("slice_copy.Tensor_out")
+def _slice(
+    x: Node,
+    axis: int,
+    start: _Position | None,
+    end: _Position | None,
+    step: int,
+    *,
+    context: Context,
+) -> Node:
+    return _taken(x, axis, *_span(x.shape[axis], start, end, step, context), step)
+
+
+@converts("narrow_copy.out")
+def _narrow(x: Node, axis: int, start: _Position, count: Dim) -> Node:
+    return _taken(x, axis, _from_end(start, x.shape[axis]), count)
+
+
+@converts("select_copy.int_out")
+def _select(x: Node, axis: int, index: _Position) -> Node:
+    return build.squeeze(_narrow(x, axis, index, 1), [axis])
+
+
+@converts("embedding.out")
+def _embedding(table: Node, indices: Node, padding: object, scaled: bool, sparse: bool) -> Node:
+    return gather(table, indices, 0)
+
+
+@converts("index_select.out")
+def _index_select(x: Node, axis: int, indices: Node) -> Node:
+    return gather(x, build.with_rank(indices, 1), axis) if x.rank else x
+
+
+@converts("gather.out")
+def _gather(x: Node, axis: int, indices: Node, sparse: bool) -> Node:
+    return apply("gather_elements", x, indices, axis=axis_of(axis, x.rank))
+
+
+@converts("scatter.src_out scatter.value_out")
+def _scatter(x: Node, axis: int, indices: Node, source: Operand) -> Node:
+    updates = as_tensor(source, x.dtype)
+    if updates.rank:
+        updates = build.slice_axes(updates, {i: (0, n, 1) for i, n in enumerate(indices.shape)})
+    updates = expand(updates, indices.shape)
+    return scatter_elements(x, cast(indices, I64), updates, axis_of(axis, x.rank))
+
+
+def _indexed(x: Node, indices: list[Node | None]) -> tuple[list[int], list[Node], list[int]]:
+    """The indexed axes, their indices, and the other axes."""
+    given = {axis: index for axis, index in enumerate(indices) if index}
+    require(given and len(indices) <= x.rank, "{} indices do not fit {}", len(indices), x.shape)
+    if any(index.dtype.name in ("bool", "uint8") for index in given.values()):
+        raise UnsupportedError("a mask for an index")
+    others = [axis for axis in range(x.rank) if axis not in given]
+    return list(given), [cast(index, I64) for index in given.values()], others
+
+
+def _stacked(indices: list[Node]) -> Node:
+    shape = broadcast(*(index.shape for index in indices))
+    return build.concat([build.unsqueeze(expand(index, shape), [-1]) for index in indices], -1)
+
+
+def _are_neighbours(axes: list[int]) -> bool:
+    return axes[-1] - axes[0] < len(axes)
+
+
+@converts("index.Tensor_out")
+def _index(x: Node, indices: list[Node | None]) -> Node:
+    axes, given, others = _indexed(x, indices)
+    if len(axes) == 1:
+        return gather(x, given[0], axes[0])
+    stacked = _stacked(given)
+    result = apply("gather_nd", transpose(x, axes + others), stacked)
+    # As in NumPy, the indices' axes take the place of neighbours, and otherwise come first.
+    count, before = stacked.rank - 1, axes[0] * _are_neighbours(axes)
+    order = [*range(count, count + before), *range(count), *range(count + before, result.rank)]
+    return transpose(result, order)
+
+
+def put(x: Node, indices: list[Node | None], values: Node) -> Node:
+    axes, given, others = _indexed(x, indices)
+    if not _are_neighbours(axes):
+        order = axes + others
+        result = put(transpose(x, order), [*given], values)
+        return transpose(result, [order.index(axis) for axis in range(x.rank)])
+    rank = axes[0] + max(index.rank for index in given)
+    stacked = _stacked([*(positions(x.shape[i], i, rank) for i in range(axes[0])), *given])
+    shape = (*stacked.shape[:-1], *x.shape[axes[-1] + 1 :])
+    values = reshape(cast(values, x.dtype), values.shape[max(values.rank - len(shape), 0) :])
+    return apply("scatter_nd", x, stacked, expand(values, shape))
+
+
+@converts("index_put.out index_put_")
+def _index_put(x: Node, indices: list[Node | None], values: Node, accumulates: bool) -> Node:
+    *skipped, last = indices
+    if last and last.dtype.name == "bool" and not any(skipped) and not values.rank:
+        mask = reshape(last, (*last.shape, *[1] * (x.rank - len(skipped) - last.rank)))
+        return apply("where", mask, x + values if accumulates else cast(values, x.dtype), x)
+    if accumulates:
+        raise UnsupportedError("accumulate=True")
+    return put(x, indices, values)
+
+
+def _replaced(x: Node, source: Node, axis: int, start: _Position, count: Dim, step: int) -> Node:
+    axis, source = axis_of(axis, x.rank), cast(source, x.dtype)
+    # A scatter can update a state in place, but more backends take a concatenation.
+    if isinstance(start, Item) or step != 1 or x.op == "input":
+        return put(x, [*[None] * axis, run_from(start, count, step)], source)
+    require(source.shape[axis] == count, "{} does not fit a slice of {}", source.shape, count)
+    parts = (
+        narrow(x, axis, 0, start),
+        source,
+        narrow(x, axis, start + count, x.shape[axis] - start - count),
+    )
+    return build.concat([part for part in parts if part is source or part.shape[axis] != 0], axis)
+
+
+@converts("slice_scatter.out")
+def _slice_scatter(
+    x: Node,
+    source: Node,
+    axis: int,
+    start: _Position | None,
+    end: _Position | None,
+    step: int,
+    *,
+    context: Context,
+) -> Node:
+    return _replaced(x, source, axis, *_span(x.shape[axis], start, end, step, context), step)
+
+
+@converts("select_scatter.out")
+def _select_scatter(x: Node, source: Node, axis: int, index: _Position) -> Node:
+    start = _from_end(index, x.shape[axis])
+    return _replaced(x, build.unsqueeze(source, [axis]), axis, start, 1, 1)
+
+
+@converts("as_strided_copy.out")
+def _as_strided(x: Node, shape: list[Dim], strides: list[Dim], offset: Dim | None) -> Node:
+    places = as_tensor(offset or 0, I64)
+    for axis, (size, stride) in enumerate(zip(shape, strides, strict=True)):
+        places += positions(size, axis, len(shape)) * as_tensor(stride, I64)
+    return gather(reshape(x, [product(x.shape)]), places, 0)
+
+
+@converts("unfold_copy.out")
+def _unfold(x: Node, axis: int, length: int, step: int) -> Node:
+    axis = axis_of(axis, x.rank)
+    places = positions((x.shape[axis] - length) // step + 1, 0, 2) * step + positions(length, 1, 2)
+    return build.move_axis(gather(x, places, axis), axis + 1, -1)
+
+
+@converts("diagonal_copy.out")
+def _diagonal(x: Node, offset: int, first: int, second: int) -> Node:
+    axes = build.axes_of((first, second), x.rank)
+    x = transpose(x, [*(axis for axis in range(x.rank) if axis not in axes), *axes])
+    (rows, columns), top, left = x.shape[-2:], max(-offset, 0), max(offset, 0)
+    count = max(min(rows - top, columns - left), 0)
+    flat = reshape(x, (*x.shape[:-2], rows * columns))
+    return narrow(flat, -1, top * columns + left, count, int(columns) + 1)

@@ -1,0 +1,227 @@
+"""Matrix products, convolution, pooling, resizing and normalization."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from hotshoe.errors import UnsupportedError
+from hotshoe.graph import Node, apply, build, constant, fold
+from hotshoe.graph.build import reshape
+from hotshoe.graph.ops.definition import F32, I64, require
+from hotshoe.graph.sizes import product, same_shape
+from hotshoe.readers.composites import windows
+from hotshoe.readers.composites.functions import per_channel, standardized
+from hotshoe.readers.composites.resize import Sampling, resized
+from hotshoe.readers.pte.operators.call import Dim, converts
+
+_LARGEST_TABLE = 1 << 24
+
+
+@converts("mm.out bmm.out")
+def _product(a: Node, b: Node) -> Node:
+    return apply("matmul", a, b)
+
+
+@converts("linear.out")
+def _linear(x: Node, weight: Node, bias: Node | None) -> Node:
+    result = build.matmul(x, fold(build.move_axis(weight, -1, -2)))
+    return result + bias if bias else result
+
+
+@converts("addmm.out")
+def _add_product(added: Node, a: Node, b: Node, beta: float, alpha: float) -> Node:
+    if (alpha, beta, a.dtype) == (1, 1, F32) and same_shape(added.shape, b.shape[1:]):
+        return apply("matmul", a, b, added)
+    result = apply("matmul", a, b) * alpha
+    return result + added * beta if beta else result
+
+
+def _axes(x: Node, *lists: Sequence[int]) -> list[windows.Axis]:
+    """From the window, strides, dilations and padding. A single number stands for all axes."""
+    sizes = x.shape[2:]
+    if len(sizes) not in (1, 2):
+        raise UnsupportedError(f"{len(sizes)} spatial axes")
+    window, strides, dilations, pads = (
+        [*each] * (len(sizes) if len(each) == 1 else 1) for each in lists
+    )
+    require(min(strides) > 0, "its strides are {}", strides)
+    return [
+        windows.Axis(*each)
+        for each in zip(sizes, window, strides, dilations, pads, pads, strict=True)
+    ]
+
+
+@converts("convolution.out")
+def _convolution(
+    x: Node,
+    weight: Node,
+    bias: Node | None,
+    strides: list[int],
+    pads: list[int],
+    dilations: list[int],
+    is_transposed: bool,
+    extra: list[int],
+    groups: int,
+) -> Node:
+    axes = _axes(x, [*map(int, weight.shape[2:])], strides, dilations, pads)
+    if not is_transposed:
+        return windows.conv(x, weight, bias, axes, groups)
+    return windows.conv_transpose(x, weight, bias, axes, groups, (extra * 2)[: len(axes)])
+
+
+def _on_batch(x: Node, function: Callable[[Node], Node]) -> Node:
+    result = function(build.with_rank(x, 4))
+    return reshape(result, result.shape[4 - x.rank :])
+
+
+@converts("max_pool2d_with_indices.out")
+def _max_pool(
+    x: Node,
+    window: list[int],
+    strides: list[int],
+    pads: list[int],
+    dilations: list[int],
+    rounds_up: bool,
+) -> list[Node | None]:
+    axes = _axes(build.with_rank(x, 4), window, strides or window, dilations, pads)
+    settings = {"rounds_up": rounds_up, "counts_padding": False}
+    return [_on_batch(x, lambda images: windows.pool("max_pool", images, axes, **settings)), None]
+
+
+@converts("avg_pool2d.out")
+def _average_pool(
+    x: Node,
+    window: list[int],
+    strides: list[int],
+    pads: list[int],
+    rounds_up: bool,
+    counts_padding: bool,
+    divisor: int | None,
+) -> Node:
+    axes = _axes(build.with_rank(x, 4), window, strides or window, [1], pads)
+    if divisor and rounds_up:
+        raise UnsupportedError("both ceil_mode and divisor_override")
+    settings = {"rounds_up": rounds_up, "counts_padding": counts_padding or bool(divisor)}
+    result = _on_batch(x, lambda images: windows.pool("avg_pool", images, axes, **settings))
+    return result * (axes[0].window * axes[1].window / divisor) if divisor else result
+
+
+@converts("_adaptive_avg_pool2d.out")
+def _adaptive_pool(x: Node, sizes: list[int]) -> Node:
+    pairs = list(zip(map(int, x.shape[-2:]), sizes, strict=True))
+    require(all(0 < old * new <= _LARGEST_TABLE for old, new in pairs), "cannot pool to {}", sizes)
+    if all(old % new == 0 for old, new in pairs):
+        return _average_pool(x, [old // new for old, new in pairs], [], [0], False, False, None)
+    weights = []
+    for old, new in pairs:
+        inputs, outputs = np.arange(old)[:, None], np.arange(new)
+        inside = (outputs * old // new <= inputs) & (inputs * new < (outputs + 1) * old)
+        weights.append(inside / inside.sum(0))
+    return apply(
+        "matmul", constant(weights[0].T, x.dtype), apply("matmul", x, constant(weights[1], x.dtype))
+    )
+
+
+def _targets(
+    x: Node, sizes: list[int] | None, scales: list[float] | None
+) -> list[tuple[int, int, float]]:
+    """Each spatial axis, its new size, and its scale."""
+    old = [int(size) for size in x.shape[2:]]
+    new = sizes or [int(size * scale) for size, scale in zip(old, scales or (), strict=True)]
+    require(all(0 < size <= _LARGEST_TABLE for size in new), "cannot resize to {}", new)
+    factors = [b / a for a, b in zip(old, new, strict=True)] if sizes else scales or ()
+    return list(zip(range(2, x.rank), new, factors, strict=True))
+
+
+@converts("upsample_nearest2d.vec_out")
+def _nearest(x: Node, sizes: list[int] | None, scales: list[float] | None) -> Node:
+    for axis, size, scale in _targets(x, sizes, scales):
+        # In float32, as in PyTorch: a tie must fall the same way.
+        places = np.floor(np.arange(size, dtype=F32) * np.float32(1 / scale))
+        x = build.gather(x, constant(np.minimum(places, int(x.shape[axis]) - 1), I64), axis)
+    return x
+
+
+@converts("upsample_bilinear2d.vec_out")
+def _bilinear(
+    x: Node, sizes: list[int] | None, aligns_corners: bool, scales: list[float] | None
+) -> Node:
+    how = Sampling("linear", "align_corners" if aligns_corners else "half_pixel")
+    for axis, size, scale in _targets(x, sizes, scales):
+        x = x if size == x.shape[axis] else resized(x, axis, scale, size, how)
+    return x
+
+
+@converts("_upsample_bilinear2d_aa.out")
+def _antialiased(
+    x: Node, sizes: list[int], aligns_corners: bool, height: float | None, width: float | None
+) -> Node:
+    if aligns_corners:
+        raise UnsupportedError("align_corners")
+    how = Sampling("linear", "half_pixel", antialias=True, excludes_outside=True)
+    for (axis, size, ratio), scale in zip(_targets(x, sizes, None), (height, width), strict=True):
+        x = x if size == x.shape[axis] else resized(x, axis, scale or ratio, size, how)
+    return x
+
+
+def _affine(x: Node, gain: Node | None, bias: Node | None) -> list[Any]:
+    """A norm's results. Its statistics are for training."""
+    x = x * gain if gain else x
+    return [x + bias if bias else x, None, None]
+
+
+def _channel_affine(x: Node, *vectors: Node | None) -> list[Any]:
+    return _affine(x, *(vector and per_channel(vector, x) for vector in vectors))
+
+
+@converts("native_layer_norm.out")
+def _layer_norm(
+    x: Node, row: list[Dim], gain: Node | None, bias: Node | None, epsilon: float
+) -> list[Any]:
+    return _affine(standardized(x, x.shape[: x.rank - len(row)], product(row), epsilon), gain, bias)
+
+
+@converts("native_group_norm.out")
+def _group_norm(
+    x: Node,
+    gain: Node | None,
+    bias: Node | None,
+    batch: Dim,
+    channels: Dim,
+    pixels: Dim,
+    groups: int,
+    epsilon: float,
+) -> list[Any]:
+    result = standardized(x, (batch, groups), channels // groups * pixels, epsilon)
+    return _channel_affine(result, gain, bias)
+
+
+@converts("_native_batch_norm_legit_no_training.out")
+def _batch_norm(
+    x: Node,
+    gain: Node | None,
+    bias: Node | None,
+    mean: Node,
+    variance: Node,
+    momentum: float,
+    epsilon: float,
+) -> list[Any]:
+    scale = apply("div", gain or 1, apply("sqrt", variance + epsilon))
+    return _channel_affine(x, scale, bias - mean * scale if bias else -(mean * scale))
+
+
+@converts("_native_batch_norm_legit.no_stats_out")
+def _instance_norm(
+    x: Node,
+    gain: Node | None,
+    bias: Node | None,
+    is_training: bool,
+    momentum: float,
+    epsilon: float,
+) -> list[Any]:
+    rows = build.move_axis(x, 1, 0)
+    result = standardized(rows, rows.shape[:1], product(rows.shape[1:]), epsilon)
+    return _channel_affine(build.move_axis(result, 0, 1), gain, bias)

@@ -1,0 +1,143 @@
+"""Reductions and other operators along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hotshoe.errors import UnsupportedError
+from hotshoe.graph import Node, apply, build
+from hotshoe.graph.build import axis_of, reduce, reshape
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import BOOL, F32, require
+from hotshoe.graph.sizes import product
+from hotshoe.readers.composites import functions
+from hotshoe.readers.composites.movement import positions
+from hotshoe.readers.pte.operators.call import as_tensor, converts
+from hotshoe.signature import DType
+
+_Axes = int | list[int] | None
+_MOST_PICKED = 256
+
+
+def _axes(x: Node, axes: _Axes) -> Sequence[int]:
+    """None, or an empty list, means all of them."""
+    listed = [axes] if isinstance(axes, int) else axes
+    return listed if listed and x.rank else range(x.rank)
+
+
+def _register(op: str, whole: str, along: str, *, takes_type: bool) -> None:
+    def along_axes(x: Node, axes: _Axes, keep: bool, *, dtype: DType) -> Node:
+        return reduce(op, cast(x, dtype), _axes(x, axes), keep=keep)
+
+    def typed_along_axes(x: Node, axes: _Axes, keep: bool, _: object, *, dtype: DType) -> Node:
+        return along_axes(x, axes, keep, dtype=dtype)
+
+    def over_all(x: Node, *, dtype: DType) -> Node:
+        return along_axes(x, None, False, dtype=dtype)
+
+    def typed_over_all(x: Node, _: object, *, dtype: DType) -> Node:
+        return over_all(x, dtype=dtype)
+
+    converts(along)(typed_along_axes if takes_type else along_axes)
+    converts(whole)(typed_over_all if takes_type else over_all)
+
+
+_register("reduce_sum", "", "sum.IntList_out", takes_type=True)
+_register("reduce_mean", "mean.dtype_out", "mean.out", takes_type=True)
+_register("reduce_prod", "prod.out", "prod.int_out", takes_type=True)
+_register("reduce_max", "max.unary_out", "amax.out", takes_type=False)
+_register("reduce_min", "min.unary_out", "amin.out", takes_type=False)
+
+
+@converts("any.out any.dims_out")
+def _any(x: Node, axes: _Axes, keep: bool) -> Node:
+    return reduce("reduce_max", cast(x, BOOL), [] if axes == [] else _axes(x, axes), keep=keep)
+
+
+@converts("any.all_out")
+def _any_at_all(x: Node) -> Node:
+    return _any(x, None, False)
+
+
+def _position_of(op: str) -> Callable[..., Node]:
+    def convert(x: Node, axis: int | None, keep: bool) -> Node:
+        if axis is None or not x.rank:
+            return reshape(apply(op, reshape(x, [product(x.shape)]), axis=0), [1] * x.rank * keep)
+        result = apply(op, x, axis=axis_of(axis, x.rank))
+        return result if keep else build.squeeze(result, [axis])
+
+    return convert
+
+
+def _best_and_position(end: str) -> Callable[..., list[Node]]:
+    def convert(x: Node, axis: int, keep: bool) -> list[Node]:
+        best = reduce(f"reduce_{end}", x, _axes(x, axis), keep=keep)
+        return [best, _position_of(f"arg{end}")(x, axis, keep)]
+
+    return convert
+
+
+for _end in ("max", "min"):
+    converts(f"arg{_end}.out")(_position_of(f"arg{_end}"))
+    converts(f"{_end}.dim_{_end}")(_best_and_position(_end))
+
+
+@converts("topk.values")
+def _top(x: Node, count: int, axis: int, largest: bool, is_sorted: bool) -> list[Node]:
+    """Picks the best that is left, again and again."""
+    axis = axis_of(axis, x.rank)
+    if not 0 < count <= _MOST_PICKED:
+        raise UnsupportedError(f"k={count} (the limit is {_MOST_PICKED})")
+    require(count <= x.shape[axis], "it takes {} of {}", count, x.shape[axis])
+    worst = (
+        (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+    )
+    places, picks = positions(x.shape[axis], axis, x.rank), []
+    is_left = as_tensor(True, BOOL)
+    for _ in range(count):
+        rest = apply("where", is_left, x, as_tensor(worst[not largest], x.dtype))
+        best = reduce("reduce_max" if largest else "reduce_min", rest, [axis])
+        # Not an argmax of `rest`, which may pick a place twice among values that are the worst.
+        is_best = apply("or", apply("equal", x, best), apply("not", apply("equal", x, x)))
+        picks.append(apply("argmax", cast(apply("and", is_best, is_left), F32), axis=axis))
+        is_left = apply("and", is_left, apply("not", apply("equal", places, picks[-1])))
+    indices = build.concat(picks, axis)
+    return [apply("gather_elements", x, indices, axis=axis), indices]
+
+
+@converts("var_mean.correction_out")
+def _variance_and_mean(x: Node, axes: _Axes, correction: float | None, keep: bool) -> list[Node]:
+    along = _axes(x, axes)
+    mean = reduce("reduce_mean", x, along)
+    count = as_tensor(product([x.shape[axis] for axis in along]), x.dtype)
+    freedom = apply("max", count - (1 if correction is None else correction), 0)
+    centred = x - mean
+    variance = reduce("reduce_sum", centred * centred, along, keep=keep) / freedom
+    return [variance, reshape(mean, variance.shape)]
+
+
+@converts("var.correction_out")
+def _variance(x: Node, axes: _Axes, correction: float | None, keep: bool) -> Node:
+    return _variance_and_mean(x, axes, correction, keep)[0]
+
+
+@converts("var.out")
+def _biased_or_not(x: Node, axes: _Axes, is_unbiased: bool, keep: bool) -> Node:
+    return _variance(x, axes, float(is_unbiased), keep)
+
+
+@converts("cumsum.out")
+def _cumulative_sum(x: Node, axis: int, _: object, *, dtype: DType) -> Node:
+    return apply("cumsum", cast(x, dtype), axis=axis_of(axis, x.rank)) if x.rank else x
+
+
+@converts("_softmax.out")
+def _softmax(x: Node, axis: int, widens: bool) -> Node:
+    return functions.softmax(x, axis_of(axis, x.rank))
+
+
+@converts("_log_softmax.out")
+def _log_softmax(x: Node, axis: int, widens: bool) -> Node:
+    return functions.log_softmax(x, axis_of(axis, x.rank))
