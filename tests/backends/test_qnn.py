@@ -446,3 +446,19 @@ def test_a_pointwise_convolution_with_unequal_strides_is_right(groups, strides):
     attrs = {"strides": strides, "groups": groups}
     result, _ = run_operator("conv", operands, attrs, "qnn")
     np.testing.assert_allclose(result, reference("conv", operands, attrs, np.float32), atol=0.05)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 5), (1, 7, 7, 16)])
+def test_padding_after_the_last_axis_is_zero(shape):
+    none = (0,) * len(shape)
+    attrs = {"before": none, "after": (*none[1:], 2)}
+    result, _ = run_operator("pad", [floats(*shape), Weight(np.zeros((), "f"))], attrs, "qnn")
+    assert not result[..., -2:].any()
+
+
+def test_output_padding_of_a_transposed_convolution_gets_the_bias():
+    operands = [floats(1, 4, 5, 17), Weight(floats(2, 2, 1, 17)), Weight(np.float32([1, 2]))]
+    result, _ = run_operator(
+        "conv_transpose", operands, {"strides": (2, 2), "extra": (1, 0)}, "qnn"
+    )
+    assert (result[0, -1] == [1, 2]).all()

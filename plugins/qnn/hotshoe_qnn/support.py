@@ -66,6 +66,8 @@ def _convolution(node: Node) -> str | None:
 
 
 def _pad(node: Node) -> str | None:
+    if any(node.attrs["after"][-1:]):
+        return "HTP leaves other values in the padding after the last axis"
     fill = node.inputs[1].constant
     return None if fill and not fill.array().any() else "HTP fills with 0 whatever it is told"
 
@@ -75,6 +77,8 @@ def _deconvolution(node: Node) -> str | None:
         return "it is grouped or dilated"
     if any(e >= s for e, s in zip(node.attrs["extra"], node.attrs["strides"], strict=True)):
         return "its output padding is not below its stride"
+    if any(e > p for e, p in zip(node.attrs["extra"], node.attrs["pads"][2:], strict=True)):
+        return "HTP leaves the bias out of output padding that no filter reaches"
     return _convolution(node)
 
 
