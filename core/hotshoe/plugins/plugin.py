@@ -22,6 +22,7 @@ from hotshoe.version import __version__
 
 _REQUIRED_HOOKS = ("hotshoe_backend", "hotshoe_decline", "hotshoe_lower")
 _USUAL_CURE = "upgrade or reinstall the plugin, or choose another backend"
+_BOOLS = {"true": True, "false": False}
 
 _lock = threading.RLock()
 # Not by version: an upgrade under a running process replaces neither half.
@@ -45,7 +46,7 @@ class Backend(NamedTuple):
 
 
 class Plugin:
-    def __init__(self, info: BackendInfo) -> None:
+    def __init__(self, info: BackendInfo, before_opening: Callable[[Plugin], None] | None) -> None:
         self.name = info.name
         module, half, self.hooks_version = import_half(info.entry_point)
         # A manager for each plugin, so that one's faults stay its own.
@@ -61,6 +62,8 @@ class Plugin:
             raise BackendError(f"hotshoe_backend gave no BackendSpec; {_USUAL_CURE}")
         if self._implements("hotshoe_passes"):
             self._check_passes()
+        if before_opening:
+            before_opening(self)
         self.table = self._register()
         self.option_specs = native_options.declared(self.table)
         code = [*(getattr(module, "__path__", None) or [module.__file__ or ""])]
@@ -112,6 +115,15 @@ class Plugin:
                 raise BackendError(f"backend {self.name!r} failed in {name}: {error!r}") from error
 
         return call
+
+    def parsed(self, key: str, value: OptionValue) -> OptionValue:
+        """A command line's text as the option's type. If it is none, `configure` will say so."""
+        spec = self.option_specs.get(key)
+        if not spec or not isinstance(value, str):
+            return value
+        if spec.type is bool:
+            return _BOOLS.get(value.lower(), value)
+        return int(value) if spec.type is int and value.removeprefix("-").isdecimal() else value
 
     def set_default(self, key: str, value: object) -> None:
         with _lock:
@@ -174,13 +186,15 @@ def _explained(error: BaseException) -> str:
     return f"{error if isinstance(error, HotshoeError) else repr(error)}; {_USUAL_CURE}"
 
 
-def load_plugin(info: BackendInfo) -> Plugin:
+def load_plugin(
+    info: BackendInfo, before_opening: Callable[[Plugin], None] | None = None
+) -> Plugin:
     """Imports the plugin and opens its library, once."""
     key = info.name, info.entry_point
     with _lock:
         if key not in _loaded:
             try:
-                _loaded[key] = Plugin(info)
+                _loaded[key] = Plugin(info, before_opening)
             except (Exception, SystemExit) as error:
                 raise BackendUnavailableError(
                     f"backend {info.name!r} {info.version} does not load in Hotshoe "
