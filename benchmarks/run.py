@@ -7,17 +7,20 @@ import os
 import tempfile
 from collections.abc import Callable
 from importlib.metadata import version
+from pathlib import Path
 
 import overhead
 import serving
 import speed
 import vendors
 from models import MODELS
+from other_models import OTHER_MODELS
 
 
 def main() -> None:
     parts: dict[str, Callable[[], None]] = {
-        "speed": lambda: speed.run(models, given.threads, given.rounds),
+        "speed": lambda: speed.run(models, given.threads, given.rounds, given.chart),
+        "generality": lambda: speed.generality(others, given.threads, given.rounds),
         "overhead": lambda: overhead.run(given.threads, given.rounds),
         "startup": lambda: serving.startup(models, given.threads, given.rounds),
         "lengths": lambda: serving.lengths(given.threads, given.rounds),
@@ -34,10 +37,13 @@ def main() -> None:
     parser.add_argument(
         "--backends", nargs="+", default=["vulkan", "qnn", "coreai"], help="for `vendors`"
     )
+    parser.add_argument("--others", nargs="+", choices=OTHER_MODELS, help="for `generality`")
+    parser.add_argument("--chart", type=Path, help="an SVG file for `speed` to draw in")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=7)
     given = parser.parse_args()
     models = [MODELS[name] for name in given.models or MODELS]
+    others = [OTHER_MODELS[name] for name in given.others or OTHER_MODELS]
     # A simulator would take very long over the largest model.
     lighter = models if given.models else models[:-1]
 

@@ -56,7 +56,8 @@ def hotshoe_runner(backend: str, model: Model, threads: int) -> Runner:
     return lambda feed: module(*feed.values())[0]
 
 
-BACKENDS = ("xnnpack", "portable")
+PEERS = (ORACLE, "openvino", "executorch")
+BACKENDS = ("jit", "xnnpack", "portable")
 
 RUNTIMES: dict[str, Callable[[Model, int], Runner]] = {
     ORACLE: _onnxruntime,

@@ -28,8 +28,7 @@ def fill_extension(
     table, error = ffi.new("HsBackend **"), new_sized("HsError")
     if lib.hs_open_plugin(os.fsencode(library), backend.encode(), table, error):
         raise BackendError(text(error.message))
-    find = table[0].find_extension
-    slots = ffi.cast("void **", find(table[0].context, name.encode(), version) if find else 0)
+    slots = ffi.cast("void **", lib.hs_backend_extension(table[0], name.encode(), version))
     if not slots:
         raise BackendError(f"its library lacks version {version} of the extension {name}")
     for index, (signature, function) in enumerate(functions):
