@@ -12,7 +12,8 @@ set(kernel_flags -fwrapv -fno-math-errno -fno-trapping-math -ffp-contract=fast -
 add_library(hotshoe SHARED
   runtime/cpu.c runtime/host.c runtime/library.c runtime/memory.c runtime/options.c runtime/plan.c
   runtime/plan_format.c runtime/pool.c runtime/session.c runtime/weights.c
-  portable/backend.c portable/dispatch.c portable/indexing.c portable/movement.c portable/walk.c)
+  portable/backend.c portable/dispatch.c portable/indexing.c portable/movement.c portable/rules.c
+  portable/rules_elementwise.c portable/rules_layers.c portable/rules_movement.c portable/walk.c)
 set_target_properties(hotshoe PROPERTIES SUFFIX .so)
 target_link_libraries(hotshoe PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 

@@ -2,6 +2,9 @@
 #include <stdlib.h>
 
 #include "dispatch.h"
+#include "hotshoe/stored_blobs.h"
+#include "portable.h"
+#include "rules.h"
 
 const HsHost *portable_host;
 
@@ -60,14 +63,10 @@ static HsStatus find_or_pack(Call *call, const HsInitArgs *args, uint32_t weight
 
 static HsStatus prepare(HsExecutable *step, HsInitArgs *args, HsError *error) {
   Call *call = &step->call;
-  const Kernel *kernel = call->kernel;
-  for (int64_t i = 0; i < call->input_count; i++) {
-    int64_t source = step->blob->words[i].integer;
-    if (source >= args->input_count || source < -(int64_t)args->weight_count) {
-      return hs_fail(error, HS_INVALID_ARGUMENT, "the blob names an operand that the step lacks");
-    }
-    step->operands[i] = source >= 0 ? args->inputs[source] : args->weights[-1 - source];
-  }
+  const InstructionSet *set = NULL;
+  HS_TRY(chosen_set(args->options, &set, error));
+  const Kernel *kernel = call->kernel = find_kernel(set, step->blob->name);
+  if (!kernel) return hs_fail(error, HS_UNSUPPORTED, "no kernel for '%s'", step->blob->name);
   int64_t layout[8] = {0};
   int64_t packed_size = kernel->pack ? kernel->packed_size(call, layout) : 0;
   for (int64_t i = 0; i < call->input_count; i++) {
@@ -88,30 +87,57 @@ static HsStatus prepare(HsExecutable *step, HsInitArgs *args, HsError *error) {
   return HS_OK;
 }
 
-static HsStatus init(void *context, HsInitArgs *args, HsExecutable **executable, HsError *error) {
-  (void)context;
+static HsStatus find_operands(HsExecutable *step, const HsInitArgs *args, HsError *error) {
+  for (int64_t i = 0; i < step->call.input_count; i++) {
+    int64_t source = step->blob->words[i].integer;
+    if (source >= args->input_count || source < -(int64_t)args->weight_count) {
+      return hs_fail(error, HS_INVALID_ARGUMENT, "the blob names an operand that the step lacks");
+    }
+    step->operands[i] = source >= 0 ? args->inputs[source] : args->weights[-1 - source];
+  }
+  return HS_OK;
+}
+
+/* The caller frees `*result`, also after a failure. */
+static HsStatus read_step(const HsInitArgs *args, HsExecutable **result, HsError *error) {
   const Blob *blob = args->blob;
   int64_t word_count = ((int64_t)args->blob_size - (int64_t)sizeof *blob) / 8;
-  if (args->blob_size < sizeof *blob || blob->name[sizeof blob->name - 1] ||
+  if (args->blob_size < sizeof *blob || args->blob_size % 8 || blob->name[sizeof blob->name - 1] ||
       blob->operand_count < 0 || blob->operand_count > word_count || args->output_count != 1) {
     return hs_fail(error, HS_INVALID_ARGUMENT, "the blob is damaged");
   }
-  const InstructionSet *set = NULL;
-  HS_TRY(chosen_set(args->options, &set, error));
-  const Kernel *kernel = find_kernel(set, blob->name);
-  if (!kernel) return hs_fail(error, HS_UNSUPPORTED, "no kernel for '%s'", blob->name);
-
-  HsExecutable *step = malloc(sizeof *step + (size_t)blob->operand_count * sizeof(HsTensor));
+  uint64_t size = sizeof **result + (uint64_t)blob->operand_count * sizeof(HsTensor);
+  HsExecutable *step = *result = size < SIZE_MAX ? malloc((size_t)size) : NULL;
   if (!step) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
   step->blob = blob;
-  step->call = (Call){.kernel = kernel,
-                      .input_count = blob->operand_count,
+  step->call = (Call){.input_count = blob->operand_count,
                       .attribute_count = word_count - blob->operand_count,
                       .inputs = step->operands,
                       .output = args->outputs[0],
                       .attributes = blob->words + blob->operand_count,
                       .session = args->session};
-  HsStatus status = prepare(step, args, error);
+  HS_TRY(find_operands(step, args, error));
+  return check_call(blob->name, &step->call, error);
+}
+
+HsStatus portable_check(const HsInitArgs *args, HsError *error) {
+  HsExecutable *step = NULL;
+  HsStatus status = read_step(args, &step, error);
+  free(step);
+  return status;
+}
+
+bool portable_works_in_place(const HsInitArgs *args, uint32_t input) {
+  const Blob *blob = args->blob;
+  return strcmp(blob->name, "scatter_nd") == 0 && blob->words[0].integer == input &&
+         blob->words[1].integer != input && blob->words[2].integer != input;
+}
+
+static HsStatus init(void *context, HsInitArgs *args, HsExecutable **executable, HsError *error) {
+  (void)context;
+  HsExecutable *step = NULL;
+  HsStatus status = read_step(args, &step, error);
+  if (status == HS_OK) status = prepare(step, args, error);
   if (status == HS_OK) {
     *executable = step;
   } else {
@@ -153,6 +179,13 @@ static const HsOptionSpec option_specs[] = {{
     .choices = (const char *const[]){"auto", "baseline", "avx2", "avx512", NULL},
 }};
 
+/* Every bundle falls back on these blobs, so `oldest_version` stays 1 for good. */
+static const void *find_extension(void *context, const char *name, uint32_t version) {
+  static const HsStoredBlobs blobs = {sizeof blobs, .version = 1, .oldest_version = 1};
+  (void)context;
+  return hs_offer_stored_blobs(&blobs, name, version);
+}
+
 static HsOptions defaults;
 
 static const HsBackend backend = {
@@ -169,6 +202,7 @@ static const HsBackend backend = {
     .init = init,
     .execute = execute,
     .destroy = destroy,
+    .find_extension = find_extension,
 };
 
 HS_EXPORT HsStatus hs_portable_entry(const HsHost *host, HsError *error) {

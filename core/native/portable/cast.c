@@ -111,9 +111,6 @@ static void cast_range(const void *context, int64_t first, int64_t end) {
 }
 
 static HsStatus cast(const Call *call) {
-  if (!format_of(&call->inputs[0]) || !format_of(&call->output)) {
-    return hs_fail(call->error, HS_UNSUPPORTED, "no cast between these types");
-  }
   for_ranges(call, hs_element_count(&call->output), 2, cast_range, call);
   return HS_OK;
 }

@@ -33,6 +33,7 @@ static int64_t packed_size(const Call *call, int64_t layout[8]) {
   Convolution c = convolution_of(call);
   layout[0] = c.depthwise ? 0 : TILE_COLUMNS;
   layout[1] = c.groups;
+  layout[2] = 'c'; /* Not the key of a matrix product with the same weight. */
   return 4 * c.groups * (c.depthwise ? c.taps : panel_floats(c.taps * c.depth, c.columns));
 }
 

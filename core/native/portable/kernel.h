@@ -1,4 +1,5 @@
-/* What a kernel is. hotshoe/graph/ops defines each operator, and the order of its attributes. */
+/* What a kernel is. hotshoe/graph/ops defines each operator, and the order of its attributes.
+ * rules.h says what a kernel may rely on. */
 #ifndef HOTSHOE_PORTABLE_KERNEL_H
 #define HOTSHOE_PORTABLE_KERNEL_H
 
