@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-OPTIONAL_PLUGINS := $(addprefix $(VENV)/.plugin-,vulkan qnn coreai)
+OPTIONAL_PLUGINS := $(addprefix $(VENV)/.plugin-,jit vulkan qnn coreai)
 
 sources = $(shell find $(1) -type f ! -path '*/__pycache__/*')
 C_FILES := $(shell find core plugins tests -name '*.[ch]')

@@ -3,7 +3,7 @@
 from hotshoe.toolchain.builder import Builder
 from hotshoe.toolchain.code_cache import cached_library
 from hotshoe.toolchain.commands import BuildError, Command
-from hotshoe.toolchain.compilers import Compiler, find_compiler
+from hotshoe.toolchain.compilers import Compiler, find_compiler, has_compiler
 from hotshoe.toolchain.isa import choose_isa, supported_isas
 from hotshoe.toolchain.layers import HotshoeOptions, VulkanOptions
 from hotshoe.toolchain.options import BuildOptions, SharedLibraryOptions
@@ -22,5 +22,6 @@ __all__ = [
     "cached_library",
     "choose_isa",
     "find_compiler",
+    "has_compiler",
     "supported_isas",
 ]

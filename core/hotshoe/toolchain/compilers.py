@@ -90,6 +90,14 @@ def _stamp(command: tuple[str, ...]) -> bytes:
     return digest(words, files, [os.environ.get(name) for name in _VARIABLES])
 
 
+def has_compiler(language: str = "c") -> bool:
+    """Whether `find_compiler` has a program to try. It runs none, so it suits a warm start."""
+    try:
+        return bool(_locate(language))
+    except BackendUnavailableError:
+        return False
+
+
 def compiler_identity(language: str) -> bytes:
     """Changes when the compiler does."""
     return _stamp(_locate(language))

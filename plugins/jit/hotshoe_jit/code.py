@@ -10,8 +10,7 @@ from contextlib import suppress
 
 from hotshoe import BackendError, BackendUnavailableError
 from hotshoe.plugins import fill_extension
-from hotshoe.toolchain import HotshoeOptions, Source, cached_library, choose_isa
-from hotshoe.toolchain.compilers import compiler_identity
+from hotshoe.toolchain import HotshoeOptions, Source, cached_library, choose_isa, has_compiler
 from hotshoe_jit.support import FUNCTIONS
 
 KERNELS = os.path.join(os.path.dirname(__file__), "kernels")
@@ -121,9 +120,7 @@ def _probe(isa: str) -> bytes:
     for known in (_kernels, _chains, _prepared):
         known.clear()
     name = choose_isa(isa)
-    try:
-        compiler_identity("c")
-    except BackendUnavailableError:
+    if not has_compiler():
         _kernels_for(isa)  # Now all depends on whether they are cached.
     return name.encode() + b"\0"
 
