@@ -62,7 +62,7 @@ class Constant:
     when a backend needs the data. So once a backend's packed copy is cached, nothing is computed.
     """
 
-    __slots__ = ("_array", "_compute", "_sources", "dtype", "key", "quantized", "shape")
+    __slots__ = ("_array", "_compute", "_sources", "dtype", "key", "origin", "quantized", "shape")
 
     def __init__(self, key: bytes, dtype: DType, shape: tuple[int, ...]) -> None:
         self.key, self.dtype, self.shape = key, dtype, shape
@@ -70,6 +70,8 @@ class Constant:
         self._compute: Callable[..., Array] = np.asarray
         self._sources: Sequence[Constant] = ()
         self.quantized: QuantizedWeights | None = None
+        self.origin: tuple[str, Sequence[Constant], Mapping[str, Any]] | None = None
+        """The operator, operands and attributes of a large one that an operator computes."""
 
     @classmethod
     def of(cls, array: Array, origin: object = None) -> Constant:
@@ -94,6 +96,8 @@ class Constant:
             return run_reference(op, arrays, attrs, dtype)
 
         result = cls.derived(compute, sources, dtype, shape, (op, attrs))
+        if result._sources:
+            result.origin = op, sources, attrs
         if sources and sources[0].quantized:
             result.quantized = sources[0].quantized.moved(op, attrs)
         return result

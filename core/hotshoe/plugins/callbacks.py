@@ -123,7 +123,21 @@ class CallbackTable:
                 **slots,
             },
         )
+        if versions := getattr(runtime, "blob_versions", None):
+            self._offer_stored_blobs(fields["find_extension"].type, versions)
         self.entry = ffi.callback("HsPluginEntry", self._enter)
+
+    def _offer_stored_blobs(self, signature: Any, versions: range) -> None:
+        """The extension of hotshoe/stored_blobs.h."""
+        table = self._keep("uint32_t[3]", [ffi.sizeof("uint32_t[3]"), versions[-1], versions[0]])
+
+        def find(_context: Any, name: Any, version: int) -> Any:
+            return (
+                table if (ffi.string(name), version) == (b"hotshoe.stored_blobs", 1) else ffi.NULL
+            )
+
+        self._kept.append(ffi.callback(signature, find))
+        self._table.find_extension = self._kept[-1]
 
     def _keep(self, type_name: str, value: object) -> Any:
         self._kept.append(ffi.new(type_name, value))

@@ -137,8 +137,8 @@ class Plugin:
             native_options.call(lib.hs_get_default, self.table, os_bytes(checked_key(key)), option)
         return native_options.from_native(option)
 
-    def configure(self, overrides: Mapping[str, Any]) -> Backend:
-        """Checks the options, and then probes the device."""
+    def configure(self, overrides: Mapping[str, Any], *, probe: bool = True) -> Backend:
+        """Checks the options, and then probes the device. Without a probe it can only lower."""
         settled = ffi.new("HsOptions *")
         try:
             with _lock:
@@ -153,7 +153,7 @@ class Plugin:
         options = native_options.to_mapping(settled)
 
         device, error = new_sized("HsDevice"), new_sized("HsError")
-        if status := self.table.probe(self.table.context, settled, device, error):
+        if probe and (status := self.table.probe(self.table.context, settled, device, error)):
             interruptions.raise_kept()
             cause = text(error.message) or f"its probe gave status {status}"
             raise BackendUnavailableError(f"backend {self.name!r} cannot run here: {cause}")

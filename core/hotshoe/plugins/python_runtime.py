@@ -71,6 +71,9 @@ class PythonRuntime(Protocol):
     """The core fills the C ABI's table with calls to it, so hotshoe/backend.h's rules hold.
 
     An exception becomes a status and a message. From `probe` it means "cannot run here".
+
+    One whose blobs may go into bundles has `blob_versions` too: the range of those that it reads,
+    the last of which it writes. hotshoe/stored_blobs.h says what that promises.
     """
 
     @property

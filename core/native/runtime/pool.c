@@ -15,6 +15,7 @@
 #include <stdlib.h>
 
 #include "clock.h"
+#include "memory.h"
 
 enum { SPIN_NANOSECONDS = 500000, PAUSES_BETWEEN_YIELDS = 256, MOST_SEATS = 255 };
 
@@ -136,7 +137,7 @@ static void *work(void *unused) {
     if (!job) continue;
     if (job->lent) {
       job->lent(job->argument);
-      free(job);
+      hs_deallocate(job);
       lock();
       pool.demand--;
       unlock();
@@ -148,16 +149,25 @@ static void *work(void *unused) {
   return NULL;
 }
 
+static bool start_thread(void) {
+  pthread_t thread;
+  bool started = pthread_create(&thread, NULL, work, NULL) == 0;
+  if (started) pthread_detach(thread);
+  return started;
+}
+
 static bool start_worker(void) {
+#ifdef _WIN32
+  return start_thread();
+#else
   /* Signals are the application's business, so workers start with all of them blocked. */
   sigset_t all, previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
-  pthread_t thread;
-  bool started = pthread_create(&thread, NULL, work, NULL) == 0;
+  bool started = start_thread();
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
-  if (started) pthread_detach(thread);
   return started;
+#endif
 }
 
 /* Returns false, having posted nothing, if there is no worker and none can be started. */
@@ -226,14 +236,17 @@ void hs_pool_parallel_for(int32_t threads, int64_t count, HsTask task, void *arg
 }
 
 HsStatus hs_pool_lend(void (*lent)(void *), void *argument) {
-  Job *job = aligned_alloc(_Alignof(Job), sizeof *job);
+  Job *job = hs_allocate(sizeof *job);
   if (!job) return HS_OUT_OF_MEMORY;
   *job = (Job){.seats = 1, .argument = argument, .lent = lent};
   if (post(job)) return HS_OK;
-  free(job);
+  hs_deallocate(job);
   return HS_UNAVAILABLE;
 }
 
+#ifdef _WIN32
+static void watch_forks(void) {}
+#else
 /* A forked child has none of the threads, and may have inherited a held lock. */
 static void reset_in_child(void) {
   pool.board = NULL;
@@ -244,6 +257,7 @@ static void reset_in_child(void) {
 }
 
 static void watch_forks(void) { pthread_atfork(NULL, NULL, reset_in_child); }
+#endif
 
 void hs_pool_allow(int32_t workers) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;

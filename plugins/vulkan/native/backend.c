@@ -1,4 +1,5 @@
 /* The Vulkan backend's table. */
+#include "hotshoe/stored_blobs.h"
 #include "plugin.h"
 
 const HsHost *host;
@@ -39,6 +40,13 @@ static HsStatus probe(void *context, const HsOptions *options, HsDevice *device,
   return HS_OK; /* Blobs and weights are the same for every device, so it has no identity. */
 }
 
+/* Bundles hold blobs, so raise the version with any change to what one says. */
+static const void *find_extension(void *context, const char *name, uint32_t version) {
+  static const HsStoredBlobs blobs = {sizeof blobs, .version = 1, .oldest_version = 1};
+  (void)context;
+  return hs_offer_stored_blobs(&blobs, name, version);
+}
+
 static HsOptions defaults;
 
 const HsBackend backend = {
@@ -55,6 +63,7 @@ const HsBackend backend = {
     .init = init_step,
     .execute = execute_step,
     .destroy = destroy_step,
+    .find_extension = find_extension,
 };
 
 HS_EXPORT HsStatus hotshoe_plugin_entry(const HsHost *given_host, HsError *error) {

@@ -1,6 +1,7 @@
 /* The XNNPACK backend's table. A step is one XNNPACK runtime. */
 #include <stdlib.h>
 
+#include "hotshoe/stored_blobs.h"
 #include "plugin.h"
 
 const HsHost *host;
@@ -129,6 +130,13 @@ static HsStatus execute(void *context, HsExecutable *step, const HsExecuteArgs *
   return checked(status, "run", error);
 }
 
+/* Bundles hold blobs, so raise the version with any change to what one says. */
+static const void *find_extension(void *context, const char *name, uint32_t version) {
+  static const HsStoredBlobs blobs = {sizeof blobs, .version = 1, .oldest_version = 1};
+  (void)context;
+  return hs_offer_stored_blobs(&blobs, name, version);
+}
+
 static HsOptions defaults;
 
 const HsBackend backend = {
@@ -145,6 +153,7 @@ const HsBackend backend = {
     .init = init,
     .execute = execute,
     .destroy = destroy,
+    .find_extension = find_extension,
 };
 
 HS_EXPORT HsStatus hotshoe_plugin_entry(const HsHost *given_host, HsError *error) {
