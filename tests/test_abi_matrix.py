@@ -213,7 +213,7 @@ def test_a_half_may_offer_a_later_hook_as_optional(install_plugin):
 @pytest.mark.parametrize(
     ("flags", "source", "message"),
     [
-        (['-DFAILS_IN="probe"'], "toy_backend.c", "cannot run here: the toy broke in probe"),
+        (['-DFAILS_IN="probe"'], "toy_backend.c", "run here: the toy broke in probe; use"),
         (['-DFAULT="get_option_fails"'], "faulty_backend.c", "not give its options: .*status 10"),
         (['-DFAULT="get_option_babbles"'], "faulty_backend.c", "not give its options: .*'gain'"),
     ],
@@ -245,10 +245,23 @@ def test_a_distribution_cannot_take_a_name_from_its_owner(install_plugin, tmp_pa
     declare(tmp_path / "plugins", "a-latecomer", name, f"hotshoe_{toy}")
     assert hotshoe.backends() == earlier
     assert_close(hotshoe.load(NEGATE, ["xnnpack", "portable"], strict=True)(X), [-X])
-    (conflict,) = [claim.conflict for claim in claims() if claim.conflict]
+    (conflict,) = [claim.refusal for claim in claims() if claim.refusal]
     assert re.match(
         rf"a-latecomer 2\.5 .*'{name}'.* {hotshoe.__version__} .*pip uninstall a-l", conflict
     )
+
+
+@pytest.mark.parametrize(
+    ("file", "content"), [("METADATA", None), ("entry_points.txt", "[hotshoe.backends]\nnonsense")]
+)
+def test_damaged_metadata_harms_no_other(install_plugin, tmp_path, file, content):
+    toy = install_plugin()
+    path = tmp_path / f"plugins/hotshoe_{toy}-2.5.dist-info" / file
+    path.write_text(content) if content else path.unlink()
+    assert toy not in [info.name for info in hotshoe.backends()]
+    assert_close(hotshoe.load(NEGATE, "auto")(X), [-X])
+    (refusal,) = [claim.refusal for claim in claims() if claim.refusal]
+    assert refusal == f"the metadata in {path.parent} is damaged; reinstall the plugin"
 
 
 def test_a_second_library_cannot_register_a_name_that_is_taken(install_plugin, tmp_path):

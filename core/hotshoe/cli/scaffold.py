@@ -25,7 +25,7 @@ def _check_name(name: str) -> None:
             f"{name!r} cannot name a backend: use up to 31 lower-case letters and digits, from a "
             "letter on, with single underscores between words"
         )
-    owners = {claim.info.name: claim.distribution for claim in claims() if not claim.conflict}
+    owners = {claim.info.name: claim.distribution for claim in claims() if not claim.refusal}
     if owner := ("hotshoe" if name in RESERVED_NAMES else owners.get(name)):
         raise OptionError(f"the name {name!r} is taken by {owner}; choose another")
 

@@ -28,47 +28,66 @@ class BackendInfo(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """A distribution's entry point."""
+    """A distribution's entry point. With damaged metadata, its `info` has no `entry_point`."""
 
     info: BackendInfo
     distribution: str
-    conflict: str = ""
-    """If it does not get its name: the cause, a semicolon and the cure."""
+    refusal: str = ""
+    """If it does not become a backend: the cause, a semicolon and the cure."""
 
 
-def _precedence(claim: Claim) -> tuple[str, bool, str]:
+def _normalized(distribution: str) -> str:
+    return re.sub(r"[-_.]+", "-", distribution).lower()
+
+
+def _precedence(claim: Claim) -> tuple[bool, str]:
     """`hotshoe-NAME` comes first, so that no later install takes a backend's place."""
-    name, distribution = claim.info.name, claim.distribution.lower()
-    usual = re.sub(r"[-_.]+", "-", f"hotshoe-{name}".lower())
-    return name, re.sub(r"[-_.]+", "-", distribution) != usual, distribution
+    distribution = _normalized(claim.distribution)
+    return distribution != _normalized(f"hotshoe-{claim.info.name}"), distribution
+
+
+def _declared() -> list[Claim]:
+    """One distribution at a time: `entry_points()` fails for all if any one is damaged."""
+    import importlib_metadata
+
+    found: dict[str, list[Claim]] = {}
+    for dist in importlib_metadata.distributions():
+        is_plugin = False
+        try:
+            if is_plugin := f"[{_GROUP}]" in (dist.read_text("entry_points.txt") or ""):
+                points = dist.entry_points.select(group=_GROUP)
+                infos = [BackendInfo(p.name, dist.version or "", p.value) for p in points]
+                # The first on the path hides any other copy.
+                found.setdefault(_normalized(dist.name), [Claim(i, dist.name) for i in infos])
+        except Exception:
+            if is_plugin:
+                place = str(getattr(dist, "_path", dist))
+                name = os.path.basename(place).partition("-")[0]
+                refusal = f"the metadata in {place} is damaged; reinstall the plugin"
+                found[place] = [Claim(BackendInfo(name, "", ""), name, refusal)]
+    return [claim for own in found.values() for claim in own]
 
 
 def claims() -> list[Claim]:
     """Every entry point. Of those with one name, the one that gets it is first."""
-    import importlib_metadata
-
-    found = [
-        Claim(BackendInfo(p.name, p.dist.version or "", p.value), p.dist.name or "")
-        for p in importlib_metadata.entry_points(group=_GROUP)
-        if p.dist
-    ]
     settled = [Claim(BackendInfo(PORTABLE, __version__, "hotshoe.portable"), "hotshoe")]
     owners = dict.fromkeys(RESERVED_NAMES, f"hotshoe {__version__}")
-    for info, distribution, _ in sorted(found, key=_precedence):
-        release, conflict = f"{distribution} {info.version}", ""
-        if info.name in owners:
-            conflict = (
+    for info, distribution, refusal in sorted(_declared(), key=_precedence):
+        release = f"{distribution} {info.version}"
+        if not refusal and info.name in owners:
+            refusal = (
                 f"{release} asks for the name {info.name!r}, which {owners[info.name]} has taken; "
                 f"have its author rename the backend, or run: pip uninstall {distribution}"
             )
-        owners.setdefault(info.name, release)
-        settled.append(Claim(info, distribution, conflict))
+        if not refusal:
+            owners[info.name] = release
+        settled.append(Claim(info, distribution, refusal))
     return sorted(settled, key=lambda claim: claim.info.name)
 
 
 def backends() -> list[BackendInfo]:
     """The installed backends. Whether each can run here shows only when it is used."""
-    return [claim.info for claim in claims() if not claim.conflict]
+    return [claim.info for claim in claims() if not claim.refusal]
 
 
 def _environment() -> bytes:

@@ -156,7 +156,8 @@ class Plugin:
         if probe and (status := self.table.probe(self.table.context, settled, device, error)):
             interruptions.raise_kept()
             cause = text(error.message) or f"its probe gave status {status}"
-            raise BackendUnavailableError(f"backend {self.name!r} cannot run here: {cause}")
+            cure = "" if "; " in cause else "; use another backend on this machine"
+            raise BackendUnavailableError(f"backend {self.name!r} cannot run here: {cause}{cure}")
         keyed = [item for item in options.items() if self.option_specs[item[0]].is_in_cache_key]
         return Backend(
             self.name,

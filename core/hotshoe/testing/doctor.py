@@ -53,9 +53,9 @@ class Diagnosis(NamedTuple):
         return self.state in _SOUND_STATES
 
 
-def _cause_and_cure(message: str, usual_cure: str) -> dict[str, str]:
-    cause, found, cure = message.rpartition("; ")
-    return {"problem": cause, "cure": cure} if found else {"problem": message, "cure": usual_cure}
+def _cause_and_cure(message: str) -> dict[str, str]:
+    cause, _, cure = message.rpartition("; ")
+    return {"problem": cause, "cure": cure}
 
 
 def _examine(send: Send, info: Sequence[str]) -> None:
@@ -67,17 +67,17 @@ def _examine(send: Send, info: Sequence[str]) -> None:
         hooks = dotted(plugin.hooks_version)
         send({"hooks": hooks, "library": library, "step": "while its library was loading"})
 
-    state, usual_cure = "broken", "reinstall it"
+    state = "broken"
     try:
         plugin = load_plugin(BackendInfo(*info), before_opening)
         send({"abi": f"{plugin.table.abi.major}.{plugin.table.abi.minor}", "step": "in its probe"})
-        state, usual_cure = "unavailable", "use another backend on this machine"
+        state = "unavailable"
         backend = plugin.configure({})
         send({"state": "emulated" if backend.is_emulated else "usable", "device": backend.device})
     except HotshoeError as error:
         # A fault of the plugin's own has a cause, and the verdict of its probe has none.
         state = "broken" if error.__cause__ else state
-        send({"state": state, **_cause_and_cure(str(error).partition(": ")[2], usual_cure)})
+        send({"state": state, **_cause_and_cure(str(error).partition(": ")[2])})
     send({"step": "at exit"})
 
 
@@ -119,9 +119,9 @@ def _probed(claim: Claim, timeout: float) -> dict[str, Any]:
 
 def _diagnose(claim: Claim, timeout: float) -> Diagnosis:
     identity = claim.info.name, claim.info.version, claim.distribution
-    if claim.conflict:
-        conflict: dict[str, Any] = _cause_and_cure(claim.conflict, "")
-        return Diagnosis(*identity, "name taken", **conflict)
+    if claim.refusal:
+        refusal: dict[str, Any] = _cause_and_cure(claim.refusal)
+        return Diagnosis(*identity, "name taken" if claim.info.entry_point else "broken", **refusal)
     known = _probed(claim, timeout)
     library = known.pop("library")
     if refused := _ABI_IN_A_REFUSAL.search(known["problem"]):

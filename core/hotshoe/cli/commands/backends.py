@@ -20,8 +20,8 @@ def _described(claim: Claim) -> dict[str, Any]:
     name, version, _ = claim.info
     unusable: dict[str, Any] = {"name": name, "version": version, "device": None, "rank": None}
     unusable["options"] = []
-    if claim.conflict:
-        return {**unusable, "state": claim.conflict}
+    if claim.refusal:
+        return {**unusable, "state": claim.refusal}
     try:
         backend = load_plugin(claim.info).configure({})
     except HotshoeError as error:
