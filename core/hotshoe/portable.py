@@ -1,4 +1,7 @@
-"""The Python half of `portable`. It takes every operator, and core/native/portable runs them."""
+"""The Python half of `portable`. It takes every operator, and core/native/portable runs them.
+
+Bundles hold these blobs. An operator's attributes never change; a new operator raises the version.
+"""
 
 from __future__ import annotations
 

@@ -1,47 +1,86 @@
 cmake_minimum_required(VERSION 3.20)
-project(hotshoe LANGUAGES C)
+project(hotshoe VERSION 0.1.0 LANGUAGES C)
 
+if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 include(cmake/Defaults.cmake)
+include(cmake/Static.cmake)
 find_package(Threads REQUIRED)
 include_directories(include)
+
+option(HOTSHOE_X86_SETS "On x86-64, compile portable's kernels for AVX2 and AVX-512 too" ON)
+
+if(WIN32)
+  set(system_sources runtime/windows.c)
+else()
+  set(system_sources runtime/library.c runtime/memory.c runtime/system.c)
+endif()
+add_library(hotshoe_objects OBJECT
+  ${system_sources} runtime/cpu.c runtime/host.c runtime/options.c runtime/plan.c
+  runtime/plan_format.c runtime/pool.c runtime/session.c runtime/weights.c
+  bundle/checksum.c bundle/file.c bundle/index.c bundle/plans.c bundle/recipes.c
+  bundle/stored_backends.c
+  embedding/cases.c embedding/choice.c embedding/loading.c embedding/preparing.c
+  embedding/running.c embedding/store.c
+  portable/backend.c portable/dispatch.c portable/indexing.c portable/movement.c portable/rules.c
+  portable/rules_elementwise.c portable/rules_layers.c portable/rules_movement.c portable/walk.c)
+set(parts hotshoe_objects)
 
 # Integers wrap, as NumPy's do. The other flags let loops vectorize and change no result, but for
 # fused multiply-adds and the sums that a `#pragma omp simd` marks.
 set(kernel_flags -fwrapv -fno-math-errno -fno-trapping-math -ffp-contract=fast -fopenmp-simd)
 
-add_library(hotshoe SHARED
-  runtime/cpu.c runtime/host.c runtime/library.c runtime/memory.c runtime/options.c runtime/plan.c
-  runtime/plan_format.c runtime/pool.c runtime/session.c runtime/weights.c
-  portable/backend.c portable/dispatch.c portable/indexing.c portable/movement.c portable/rules.c
-  portable/rules_elementwise.c portable/rules_layers.c portable/rules_movement.c portable/walk.c)
-set_target_properties(hotshoe PROPERTIES SUFFIX .so)
-target_link_libraries(hotshoe PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
-
 function(add_instruction_set name)
-  add_library(kernels_${name} OBJECT
+  add_library(hotshoe_kernels_${name} OBJECT
     portable/attention.c portable/cast.c portable/convolution.c portable/elementwise.c
     portable/gemm.c portable/matmul.c portable/pooling.c portable/quantized.c
     portable/quantized_layers.c portable/reduction.c)
-  target_compile_definitions(kernels_${name} PRIVATE PORTABLE_ISA=${name})
-  target_compile_options(kernels_${name} PRIVATE ${kernel_flags} ${ARGN})
-  target_link_libraries(hotshoe PRIVATE kernels_${name})
+  target_compile_definitions(hotshoe_kernels_${name} PRIVATE PORTABLE_ISA=${name})
+  target_compile_options(hotshoe_kernels_${name} PRIVATE ${kernel_flags} ${ARGN})
+  set(parts ${parts} hotshoe_kernels_${name} PARENT_SCOPE)
 endfunction()
 
 add_instruction_set(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(HOTSHOE_X86_SETS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    # GCC spills wide registers to a stack that it does not align for them on Windows.
+    list(APPEND kernel_flags -Wa,-muse-unaligned-vector-move)
+  endif()
   add_instruction_set(avx2 -mavx2 -mfma)
   add_instruction_set(avx512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mprefer-vector-width=512)
-  target_compile_definitions(hotshoe PRIVATE PORTABLE_HAS_X86_SETS)
+  target_compile_definitions(hotshoe_objects PRIVATE PORTABLE_HAS_X86_SETS)
 endif()
+
+set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
+add_library(hotshoe SHARED)
+foreach(part ${parts})
+  target_sources(hotshoe PRIVATE $<TARGET_OBJECTS:${part}>)
+endforeach()
+target_link_libraries(hotshoe PRIVATE ${system_libraries})
+if(WIN32)
+  # So that the DLL needs none of MinGW's beside it.
+  target_link_options(hotshoe PRIVATE -static)
+else()
+  set_target_properties(hotshoe PROPERTIES SUFFIX .so)
+endif()
+add_library(hotshoe::hotshoe ALIAS hotshoe)
+set(libraries hotshoe)
 
 if(SKBUILD)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   add_custom_command(OUTPUT _ffi.py
     COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/generate_ffi.py" _ffi.py
-    DEPENDS generate_ffi.py include/hotshoe/backend.h runtime/api.h
+    DEPENDS generate_ffi.py include/hotshoe/backend.h include/hotshoe/runtime.h runtime/api.h
+            bundle/bundle.h
     VERBATIM)
   add_custom_target(ffi ALL DEPENDS _ffi.py)
-  install(TARGETS hotshoe LIBRARY DESTINATION hotshoe/native)
   install(FILES "${CMAKE_CURRENT_BINARY_DIR}/_ffi.py" DESTINATION hotshoe/native)
-  install(DIRECTORY include DESTINATION hotshoe)
+elseif(NOT APPLE)
+  hotshoe_add_sealed_library(hotshoe_static "hotshoe_*" "" ${parts})
+  set_target_properties(hotshoe_static PROPERTIES EXPORT_NAME static)
+  target_link_libraries(hotshoe_static INTERFACE ${system_libraries})
+  add_library(hotshoe::static ALIAS hotshoe_static)
+  list(APPEND libraries hotshoe_static)
 endif()
+include(cmake/Install.cmake)

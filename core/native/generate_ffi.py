@@ -7,7 +7,12 @@ from pathlib import Path
 import cffi
 
 _NATIVE = Path(__file__).parent
-_HEADERS = ("include/hotshoe/backend.h", "runtime/api.h")
+_HEADERS = (
+    "include/hotshoe/backend.h",
+    "include/hotshoe/runtime.h",
+    "runtime/api.h",
+    "bundle/bundle.h",
+)
 _CPLUSPLUS_BLOCK = re.compile(r"#ifdef __cplusplus.*?#endif", re.DOTALL)
 _DIRECTIVE_BUT_FOR_INTEGERS = re.compile(r"^#(?!define \w+ \d).*$", re.MULTILINE)
 

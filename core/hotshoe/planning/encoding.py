@@ -1,14 +1,6 @@
-"""Writes the bytes that libhotshoe runs. They are little-endian int64 words:
+"""Writes the bytes that libhotshoe runs, in the format that docs/bundles.md gives.
 
-plan    version, arena bytes, tensor count, buffer count, input count, operand count, step count,
-        the tensors, the steps
-tensor  type, buffer, arena offset
-type    DLPack's code, bits, rank, the sizes
-step    backend, input count, output count, weight count, a tensor's index for each input and
-        output, a type for each weight, blob bytes, the blob padded to a whole word
-
-The first tensors are the caller's buffers: the inputs, then the outputs. Another tensor's buffer is
-that of which it is a view, or -1. The operand count is that of all inputs, outputs and weights.
+Bundles hold them, so any change needs a new version, and the reader must keep the old one.
 """
 
 from __future__ import annotations
@@ -20,6 +12,7 @@ from typing import NamedTuple
 from hotshoe.graph import Graph, Node
 from hotshoe.planning.memory import place
 from hotshoe.plugins import Partition, Program
+from hotshoe.signature import DType
 
 _VERSION = 1
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
@@ -31,11 +24,15 @@ class Step(NamedTuple):
     program: Program
 
 
+def type_words(dtype: DType, shape: Sequence[int]) -> tuple[int, ...]:
+    return _TYPE_CODES[dtype.kind], dtype.itemsize * 8, len(shape), *shape
+
+
 def _type(node: Node) -> tuple[int, ...]:
-    return _TYPE_CODES[node.dtype.kind], node.dtype.itemsize * 8, len(node.shape), *node.shape
+    return type_words(node.dtype, node.shape)
 
 
-def _packed(words: Sequence[int]) -> bytes:
+def packed(words: Sequence[int]) -> bytes:
     return struct.pack(f"<{len(words)}q", *words)
 
 
@@ -51,7 +48,7 @@ def encode(graph: Graph, steps: Sequence[Step], views: Mapping[Node, Node]) -> b
         words += [numbers.setdefault(node, len(numbers)) for node in (*inputs, *outputs)]
         for weight in weights:
             words += _type(weight)
-        parts += [_packed([*words, len(blob)]), blob, bytes(-len(blob) % 8)]
+        parts += [packed([*words, len(blob)]), blob, bytes(-len(blob) % 8)]
 
     words = [_VERSION, arena_size, len(numbers), len(buffers), len(graph.inputs)]
     words += [operand_count, len(steps)]
@@ -60,4 +57,4 @@ def encode(graph: Graph, steps: Sequence[Step], views: Mapping[Node, Node]) -> b
         number = numbers.get(owner, len(buffers))
         # An empty tensor has no step to give it, and so no place.
         words += [*_type(node), number if number < len(buffers) else -1, offsets.get(owner, 0)]
-    return b"".join([_packed(words), *parts])
+    return b"".join([packed(words), *parts])

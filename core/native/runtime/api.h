@@ -29,6 +29,7 @@ void hs_set_logger(void (*log)(int32_t level, const char *backend, const char *m
 const HsOptionSpec *hs_option_spec(const HsBackend *backend, uint32_t index);
 /* Whether the declarations themselves are sound. */
 HsStatus hs_check_option_specs(const HsBackend *backend, HsError *error);
+HsStatus hs_check_option(const HsBackend *backend, const HsOption *option, HsError *error);
 HsStatus hs_set_default(const HsBackend *backend, const HsOption *option, HsError *error);
 HsStatus hs_get_default(const HsBackend *backend, const char *key, HsOption *option,
                         HsError *error);

@@ -5,17 +5,10 @@
 #include <stddef.h>
 
 #include "api.h"
+#include "text.h"
 
 /* What ABI 1.0 requires of a declaration. */
 #define SMALLEST_SPEC (offsetof(HsOptionSpec, choices) + sizeof(void *))
-
-__attribute__((format(printf, 2, 3))) static void append(HsError *error, const char *format, ...) {
-  size_t used = strlen(error->message);
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(error->message + used, sizeof error->message - used, format, arguments);
-  va_end(arguments);
-}
 
 const HsOptionSpec *hs_option_spec(const HsBackend *backend, uint32_t index) {
   return (const HsOptionSpec *)((const char *)backend->options + index * backend->option_stride);
@@ -56,7 +49,7 @@ static void append_value(HsError *error, const HsOption *option) {
   }
 }
 
-static HsStatus check(const HsBackend *backend, const HsOption *option, HsError *error) {
+HsStatus hs_check_option(const HsBackend *backend, const HsOption *option, HsError *error) {
   const HsOptionSpec *spec = find_spec(backend, option->key, error);
   if (!spec) return HS_NOT_FOUND;
   bool same_type = option->type == spec->type;
@@ -104,7 +97,7 @@ HsStatus hs_check_option_specs(const HsBackend *backend, HsError *error) {
 }
 
 HsStatus hs_set_default(const HsBackend *backend, const HsOption *option, HsError *error) {
-  HS_TRY(check(backend, option, error));
+  HS_TRY(hs_check_option(backend, option, error));
   return backend->set_option(backend->context, option, error);
 }
 
@@ -137,6 +130,6 @@ HsStatus hs_get_defaults(const HsBackend *backend, HsOptions *options, HsError *
 
 HsStatus hs_override_option(const HsBackend *backend, HsOptions *options, const HsOption *option,
                             HsError *error) {
-  HS_TRY(check(backend, option, error));
+  HS_TRY(hs_check_option(backend, option, error));
   return hs_options_put(options, option, error);
 }

@@ -16,26 +16,30 @@ static void clear(HsFailure *failure) {
   failure->error.message[0] = '\0';
 }
 
+HsInitArgs hs_init_args(const PlanStep *step) {
+  return (HsInitArgs){
+      .struct_size = sizeof(HsInitArgs),
+      .input_count = step->input_count,
+      .output_count = step->output_count,
+      .weight_count = step->weight_count,
+      .blob_size = step->blob_size,
+      .blob = step->blob,
+      .inputs = step->tensors,
+      .outputs = step->tensors + step->input_count,
+      .weights = step->tensors + step->input_count + step->output_count,
+  };
+}
+
 static HsStatus init_steps(HsPlan *plan, const HsPlanSource *source, HsFailure *failure) {
   uint32_t first_weight = 0;
   for (uint32_t i = 0; i < plan->step_count; i++) {
     PlanStep *step = &plan->steps[i];
     const HsBackend *backend = source->backends[step->backend_index];
     HsWeights store = {&source->weights, step->backend_index, first_weight, step->weight_count};
-    HsInitArgs args = {
-        .struct_size = sizeof args,
-        .input_count = step->input_count,
-        .output_count = step->output_count,
-        .weight_count = step->weight_count,
-        .blob_size = step->blob_size,
-        .blob = step->blob,
-        .inputs = step->tensors,
-        .outputs = step->tensors + step->input_count,
-        .weights = step->tensors + step->input_count + step->output_count,
-        .options = source->options[step->backend_index],
-        .weight_store = &store,
-        .session = plan->session,
-    };
+    HsInitArgs args = hs_init_args(step);
+    args.options = source->options[step->backend_index];
+    args.weight_store = &store;
+    args.session = plan->session;
     clear(failure);
     failure->step = (int32_t)i;
     HS_TRY(backend->init(backend->context, &args, &step->executable, &failure->error));
@@ -53,10 +57,10 @@ static HsStatus init_steps(HsPlan *plan, const HsPlanSource *source, HsFailure *
 HsStatus hs_plan_create(HsSession *session, const HsPlanSource *source, HsPlan **result,
                         HsFailure *failure) {
   clear(failure);
-  HsPlan *plan = calloc(1, sizeof *plan);
-  if (!plan) return hs_fail(&failure->error, HS_OUT_OF_MEMORY, "out of memory");
+  HsPlan *plan = NULL;
+  HsStatus status = hs_plan_parse(source, &plan, &failure->error);
+  if (!plan) return status;
   plan->session = session;
-  HsStatus status = hs_plan_parse(plan, source, &failure->error);
   if (status == HS_OK) status = init_steps(plan, source, failure);
   if (status == HS_OK) {
     *result = plan;

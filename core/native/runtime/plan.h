@@ -28,7 +28,10 @@ struct HsPlan {
   PlanStep *steps;
 };
 
-/* Fills a zeroed plan from its bytes, checking every count, index and offset. */
-HsStatus hs_plan_parse(HsPlan *plan, const HsPlanSource *source, HsError *error);
+/* Reads a plan's bytes, checking every count, index and offset. The caller destroys the plan even
+ * after a failure, unless it is NULL. */
+HsStatus hs_plan_parse(const HsPlanSource *source, HsPlan **plan, HsError *error);
+/* With the blob and the tensors alone. */
+HsInitArgs hs_init_args(const PlanStep *step);
 
 #endif

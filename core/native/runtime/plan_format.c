@@ -1,46 +1,11 @@
-/* Reads the format that hotshoe/planning/encoding.py describes and writes. */
+/* Reads the format that hotshoe/planning/encoding.py writes. Bundles hold plans, so every version
+ * of it must be read for good. */
 #include <stdlib.h>
 
-#include "hotshoe/plugin.h"
 #include "plan.h"
+#include "words.h"
 
 enum { FORMAT_VERSION = 1 };
-
-/* No size or offset is larger, so sums of a few of them cannot overflow. */
-#define LARGEST_SIZE (INT64_C(1) << 56)
-
-/* Once `damaged` is set every read gives its lowest value, so callers check it only at the end. */
-typedef struct Reader {
-  const int64_t *next, *end;
-  bool damaged;
-} Reader;
-
-static int64_t words_left(const Reader *reader) { return reader->end - reader->next; }
-
-static int64_t take(Reader *reader, int64_t lowest, int64_t highest) {
-  if (!words_left(reader) || *reader->next < lowest || *reader->next > highest)
-    reader->damaged = true;
-  return reader->damaged ? lowest : *reader->next++;
-}
-
-static uint32_t take_count(Reader *reader) {
-  return (uint32_t)take(reader, 0, words_left(reader) < INT32_MAX ? words_left(reader) : INT32_MAX);
-}
-
-static HsTensor take_tensor(Reader *reader) {
-  HsTensor tensor = {.device_type = HS_DEVICE_CPU, .type_lanes = 1};
-  tensor.type_code = (uint8_t)take(reader, 0, UINT8_MAX);
-  tensor.type_bits = (uint8_t)take(reader, 1, 64);
-  tensor.rank = (int32_t)take(reader, 0, HS_MAX_RANK);
-  tensor.shape = reader->next;
-  int64_t bits = tensor.type_bits;
-  for (int32_t axis = 0; axis < tensor.rank; axis++) {
-    int64_t size = take(reader, 0, LARGEST_SIZE / bits);
-    if (size) bits *= size;
-  }
-  if (reader->damaged) tensor.rank = 0;
-  return tensor;
-}
 
 static void take_tensors(Reader *reader, HsPlan *plan) {
   for (uint32_t i = 0; i < plan->tensor_count && !reader->damaged; i++) {
@@ -51,11 +16,30 @@ static void take_tensors(Reader *reader, HsPlan *plan) {
     place->buffer =
         is_buffer ? take(reader, i, i) : take(reader, -1, (int64_t)plan->buffer_count - 1);
     place->offset = (uint64_t)take(reader, 0, (int64_t)plan->arena_size - size);
-    if (place->offset % HS_ALIGNMENT) reader->damaged = true;
-    if (place->buffer >= 0 && size > hs_byte_count(&plan->tensors[place->buffer])) {
-      reader->damaged = true;
+    require(reader, place->offset % HS_ALIGNMENT == 0);
+    if (place->buffer >= 0) {
+      require(reader, size <= hs_byte_count(&plan->tensors[place->buffer]) &&
+                          place->offset == plan->places[place->buffer].offset);
     }
   }
+}
+
+static uint64_t end_of(const PlanStep *step, uint32_t operand) {
+  return step->places[operand].offset + (uint64_t)hs_byte_count(&step->tensors[operand]);
+}
+
+/* What the ABI promises of an output. A caller's buffer has room in the arena too, so offsets
+ * tell every overlap. */
+static bool is_sound_output(const HsPlan *plan, const PlanStep *step, uint32_t output) {
+  Place place = step->places[output];
+  uint64_t end = end_of(step, output);
+  if (end == place.offset || (place.buffer >= 0 && place.buffer < plan->input_count)) return false;
+  for (uint32_t other = 0; other < output; other++) {
+    uint64_t start = step->places[other].offset;
+    if (start < end && place.offset < end_of(step, other) && start != end_of(step, other))
+      return false;
+  }
+  return true;
 }
 
 static void take_steps(Reader *reader, HsPlan *plan, uint32_t backend_count,
@@ -71,27 +55,27 @@ static void take_steps(Reader *reader, HsPlan *plan, uint32_t backend_count,
     step->places = plan->places + used;
     uint32_t placed = step->input_count + step->output_count;
     used += (uint64_t)placed + step->weight_count;
-    if (used > (uint64_t)plan->tensor_count + operand_count) reader->damaged = true;
+    require(reader, step->output_count && used <= (uint64_t)plan->tensor_count + operand_count);
     for (uint32_t j = 0; j < placed && !reader->damaged; j++) {
       int64_t tensor = take(reader, 0, (int64_t)plan->tensor_count - 1);
       step->tensors[j] = plan->tensors[tensor];
       step->places[j] = plan->places[tensor];
-      int64_t buffer = step->places[j].buffer;
-      if (j >= step->input_count && buffer >= 0 && buffer < plan->input_count)
-        reader->damaged = true;
+      require(reader, j < step->input_count || is_sound_output(plan, step, j));
     }
     for (uint32_t j = 0; j < step->weight_count && !reader->damaged; j++) {
       step->tensors[placed + j] = take_tensor(reader);
     }
-    step->blob_size = (uint64_t)take(reader, 0, (words_left(reader) - 1) * 8);
-    step->blob = reader->next;
-    reader->next += (step->blob_size + 7) / 8;
+    Bytes blob = take_bytes(reader);
+    step->blob = blob.data;
+    step->blob_size = blob.size;
   }
 }
 
-HsStatus hs_plan_parse(HsPlan *plan, const HsPlanSource *source, HsError *error) {
+HsStatus hs_plan_parse(const HsPlanSource *source, HsPlan **result, HsError *error) {
   const int64_t *words = source->bytes;
-  Reader reader = {words, words + source->size / 8, (uintptr_t)source->bytes % 8 != 0};
+  Reader reader = {words, words + source->size / 8, ((uintptr_t)words | source->size) % 8 != 0};
+  HsPlan *plan = *result = calloc(1, sizeof *plan);
+  if (!plan) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
   take(&reader, FORMAT_VERSION, FORMAT_VERSION);
   plan->arena_size = (uint64_t)take(&reader, 0, LARGEST_SIZE);
   plan->tensor_count = take_count(&reader);

@@ -4,6 +4,7 @@ project(hotshoe_vulkan LANGUAGES C)
 set(HOTSHOE_NATIVE "${CMAKE_CURRENT_SOURCE_DIR}/../../../core/native"
     CACHE PATH "The folder with Hotshoe's include/ and cmake/")
 include("${HOTSHOE_NATIVE}/cmake/Defaults.cmake")
+include("${HOTSHOE_NATIVE}/cmake/Static.cmake")
 find_package(Threads REQUIRED)
 
 find_path(VULKAN_HEADERS vulkan/vulkan_core.h HINTS "$ENV{VULKAN_SDK}/include")
@@ -23,10 +24,15 @@ foreach(shader map window lines product_registers product_shared)
   list(APPEND compiled_shaders "${CMAKE_CURRENT_BINARY_DIR}/${shader}.inc")
 endforeach()
 
-add_library(hotshoe_vulkan SHARED
+set(objects hotshoe_vulkan_objects)
+add_library(${objects} OBJECT
   backend.c buffers.c device.c instance.c pipelines.c session.c step.c weights.c ${compiled_shaders})
-target_include_directories(hotshoe_vulkan PRIVATE "${HOTSHOE_NATIVE}/include" "${CMAKE_CURRENT_BINARY_DIR}")
-target_include_directories(hotshoe_vulkan SYSTEM PRIVATE "${VULKAN_HEADERS}")
+target_include_directories(${objects} PRIVATE "${HOTSHOE_NATIVE}/include" "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(${objects} SYSTEM PRIVATE "${VULKAN_HEADERS}")
 # The loader is opened on demand, so the plugin loads, and can say what is missing, without it.
-target_link_libraries(hotshoe_vulkan PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(${objects} PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+hotshoe_add_static_plugin(vulkan ${objects})
+add_library(hotshoe_vulkan SHARED)
+target_link_libraries(hotshoe_vulkan PRIVATE ${objects})
 install(TARGETS hotshoe_vulkan LIBRARY DESTINATION hotshoe_vulkan)

@@ -1,0 +1,117 @@
+"""Works out, from what the command line states, the inputs to compile each method for."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from hotshoe.bundles.contents import Example
+from hotshoe.errors import InputError, ModelError
+from hotshoe.runtime import inputs
+from hotshoe.signature import FORWARD, Array, Signature, TensorSpec
+
+_Shape = tuple[int, ...]
+_Methods = Mapping[str, Sequence[TensorSpec]]
+
+
+class _Stated(NamedTuple):
+    methods: Sequence[str]
+    name: str
+    shape: _Shape
+
+
+def split_method(setting: str, methods: _Methods) -> tuple[Sequence[str], str]:
+    """The methods that a setting is for, and its rest. Names of inputs may have colons too."""
+    name, colon, rest = setting.partition(":")
+    return ([name], rest) if colon and name in methods else ([*methods], setting)
+
+
+def _parse_shape(setting: str, methods: _Methods) -> _Stated:
+    chosen, rest = split_method(setting, methods)
+    name, _, sizes = rest.rpartition("=")
+    names = [*dict.fromkeys(spec.name for method in chosen for spec in methods[method])]
+    name, parts = name or "".join(names[:1]), sizes.replace("x", ",").split(",") if sizes else []
+    if name not in names or not all(part.strip().isdecimal() for part in parts):
+        raise InputError(f"--shape {setting!r} is not like NAME=1,128 for one of {names}")
+    return _Stated(chosen, name, tuple(map(int, parts)))
+
+
+def _completed(method: str, specs: Sequence[TensorSpec], stated: Mapping[str, _Shape]) -> Example:
+    """A stated shape settles the sizes that other inputs share with it by name."""
+    sizes = {
+        declared: size
+        for spec in specs
+        for declared, size in zip(spec.shape or (), stated.get(spec.name, ()), strict=False)
+        if isinstance(declared, str)
+    }
+    shapes = []
+    for spec in specs:
+        known = [sizes.get(s) if isinstance(s, str) else s for s in spec.shape or ()]
+        if spec.name not in stated and (spec.shape is None or None in known):
+            raise InputError(
+                f"input {spec} of method {method!r} has no fixed shape; state one with "
+                f"--shape {spec.name}=SIZE,..., or give an example with --inputs FILE.npz"
+            )
+        shapes.append(stated.get(spec.name, tuple(size or 0 for size in known)))
+    return Example(shapes)
+
+
+def _from_shapes(
+    method: str, specs: Sequence[TensorSpec], all_stated: Sequence[_Stated]
+) -> list[Example]:
+    """An input's nth shape belongs to the nth case. One that is stated once belongs to all."""
+    by_input = defaultdict(list)
+    for methods, name, shape in all_stated:
+        if method in methods and any(spec.name == name for spec in specs):
+            by_input[name].append(shape)
+    count = max(map(len, by_input.values()), default=0)
+    for name, shapes in by_input.items():
+        if len(shapes) not in (1, count):
+            raise InputError(
+                f"input {name!r} has {len(shapes)} shapes, and another {count}; "
+                "state one for each case, or one for all"
+            )
+    return [
+        _completed(method, specs, {name: own[n % len(own)] for name, own in by_input.items()})
+        for n in range(count)
+    ]
+
+
+def _from_arrays(
+    setting: str, arrays: Array | Mapping[str, Array], methods: _Methods
+) -> dict[str, Example]:
+    chosen = split_method(setting, methods)[0]
+    if len(chosen) > 1:
+        names = {*arrays} if isinstance(arrays, Mapping) else None
+        chosen = [method for method in chosen if {x.name for x in methods[method]} == names]
+    if not chosen:
+        raise InputError(f"--inputs {setting!r} fits no method by its names; write METHOD:FILE")
+    examples = {}
+    for method in chosen:
+        specs = methods[method]
+        given = [*map(inputs.conform, specs, inputs.in_order(specs, [arrays], {}))]
+        examples[method] = Example([array.shape for array in given], given)
+    return examples
+
+
+def running_methods(signatures: Mapping[str, Signature], wanted: Sequence[str]) -> _Methods:
+    """The inputs of those that are wanted, or else of all that are not constant."""
+    running = {name: each.inputs for name, each in signatures.items() if each.values is None}
+    for name in wanted:
+        if name not in running:
+            listed = ", ".join(map(repr, running)) or "none"
+            raise ModelError(f"the model has no method {name!r} to run; it has {listed}")
+    return {name: running[name] for name in sorted(wanted or running, key=FORWARD.__ne__)}
+
+
+def gather(
+    methods: _Methods, shapes: Sequence[str], files: Mapping[str, Array | Mapping[str, Array]]
+) -> dict[str, list[Example]]:
+    """`files` has what each --inputs holds."""
+    stated = [_parse_shape(setting, methods) for setting in shapes]
+    examples = {name: _from_shapes(name, specs, stated) for name, specs in methods.items()}
+    for setting, arrays in files.items():
+        for name, example in _from_arrays(setting, arrays, methods).items():
+            examples[name].append(example)
+    return {name: own or [_completed(name, methods[name], {})] for name, own in examples.items()}

@@ -1,0 +1,128 @@
+"""Stores each weight once: one that backends want in another form is derived on the device."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+from hotshoe.graph import Constant, Graph, Node
+from hotshoe.graph.constants import SMALL
+from hotshoe.planning.compiler import make_plan
+from hotshoe.planning.plan import Plan
+from hotshoe.plugins.plugin import Backend
+from hotshoe.signature import MAX_RANK
+
+
+class _Origin(NamedTuple):
+    op: str
+    sources: Sequence[Constant]
+    attrs: Mapping[str, Any]
+
+
+class Recipe(NamedTuple):
+    plan: Plan
+    """For `portable`."""
+    sources: Sequence[Constant]
+    """Its inputs, which are all stored."""
+
+
+def _size(constant: Constant) -> int:
+    return prod(constant.shape) * constant.dtype.itemsize
+
+
+def _reshaped(constant: Constant, shape: tuple[int, ...]) -> Constant:
+    return Constant.computed("reshape", [constant], {"shape": shape}, constant.dtype, shape)
+
+
+def _dequantizing(constant: Constant) -> _Origin | None:
+    """Floats that stand for integers and scales, as operators on those."""
+    assert constant.quantized
+    integers, scales, _ = constant.quantized
+    axes = zip(integers.shape, scales.shape, strict=True)
+    pairs = [pair for size, count in axes for pair in ((count, count), (size // count, 1))]
+    blocks, spread = (tuple(pair[side] for pair in pairs if pair[0] > 1) for side in (0, 1))
+    if len(blocks) > MAX_RANK:
+        return None
+    dtype = constant.dtype
+    floats = Constant.computed("cast", [integers], {"dtype": dtype}, dtype, integers.shape)
+    factors = [_reshaped(floats, blocks), _reshaped(scales, spread)]
+    scaled = Constant.computed("mul", factors, {}, dtype, blocks)
+    return _Origin("reshape", [scaled], {"shape": constant.shape})
+
+
+def _origin(constant: Constant) -> _Origin | None:
+    if prod(constant.shape) <= SMALL:
+        return None
+    dequantizing = _dequantizing(constant) if constant.quantized else None
+    return dequantizing or (_Origin(*constant.origin) if constant.origin else None)
+
+
+def _in_order(
+    ends: Iterable[Constant], sources_of: Callable[[Constant], Sequence[Constant]]
+) -> list[Constant]:
+    """These and all that they come from, each after its sources."""
+    done: dict[bytes, Constant] = {}
+    stack = [*ends][::-1]
+    while stack:
+        if pending := [x for x in sources_of(stack[-1]) if x.key not in done]:
+            stack += pending
+        else:
+            done.setdefault(stack[-1].key, stack.pop())
+    return [*done.values()]
+
+
+class Sharing:
+    """A constant is stored at the last point of its history that all its forms have in common."""
+
+    def __init__(self, wanted: Sequence[Constant]) -> None:
+        self._origins: dict[bytes, _Origin | None] = {}
+        self._derived: set[bytes] = set()
+        history = _in_order(wanted, self._sources)
+        uses = Counter(key for x in history for key in {s.key for s in self._sources(x)})
+        uses.update({x.key for x in wanted})
+        # The bytes that it adds to the file to have a constant, beyond those that others add.
+        costs: dict[bytes, int] = {}
+        for constant in history:
+            sources, size = self._sources(constant), _size(constant)
+            through_sources = sum(costs[x.key] for x in sources if uses[x.key] == 1)
+            if sources and 2 * through_sources <= size:
+                self._derived.add(constant.key)
+            costs[constant.key] = through_sources if constant.key in self._derived else size
+
+        self.stored = [x for x in _in_order(wanted, self._needed) if x.key not in self._derived]
+        derived = {x.key: x for x in wanted if x.key in self._derived}
+        # The file holds equal bytes once, so a stored weight in another shape costs nothing.
+        self.stored += [x for x in derived.values() if self._is_stored_but_for_shape(x)]
+        self.derived = [x for x in derived.values() if not self._is_stored_but_for_shape(x)]
+
+    def _sources(self, constant: Constant) -> Sequence[Constant]:
+        if constant.key not in self._origins:
+            self._origins[constant.key] = _origin(constant)
+        origin = self._origins[constant.key]
+        return origin.sources if origin else ()
+
+    def _needed(self, constant: Constant) -> Sequence[Constant]:
+        return self._sources(constant) if constant.key in self._derived else ()
+
+    def _is_stored_but_for_shape(self, constant: Constant) -> bool:
+        while constant.key in self._derived:
+            origin = self._origins[constant.key]
+            if not origin or origin.op != "reshape":
+                return False
+            constant = origin.sources[0]
+        return True
+
+    def recipe(self, constant: Constant, portable: Backend) -> Recipe:
+        steps = _in_order([constant], self._needed)
+        sources = [x for x in steps if x.key not in self._derived]
+        nodes = {x.key: Node("input", (), {}, x.dtype, x.shape) for x in sources}
+        graph = Graph([*nodes.values()])
+        for step in steps:
+            if step.key in self._derived and (origin := self._origins[step.key]):
+                operands = tuple(nodes[x.key] for x in origin.sources)
+                nodes[step.key] = Node(origin.op, operands, origin.attrs, step.dtype, step.shape)
+        graph.add(nodes[constant.key], "recipe")
+        graph.outputs = [nodes[constant.key]]
+        return Recipe(make_plan(graph, [portable]), sources)

@@ -1,0 +1,124 @@
+"""`hotshoe bundle` and `hotshoe sdk`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hotshoe import native
+from hotshoe.bundles import is_bundle
+from hotshoe.cache import Cache
+from hotshoe.cli import feeds
+from hotshoe.cli.arguments import Options, parse_options
+from hotshoe.errors import BackendUnavailableError, ModelError, OptionError, UnsupportedError
+from hotshoe.plugins.discovery import PORTABLE, installed
+from hotshoe.plugins.plugin import load_plugin
+from hotshoe.plugins.selection import AUTO, FASTEST, not_installed, parse_choice
+from hotshoe.report import printable, table
+from hotshoe.runtime.source import ModelSource
+
+if TYPE_CHECKING:
+    from hotshoe.bundles.contents import Case, Method
+
+app = typer.Typer()
+
+
+def _row(method: Method, case: Case, names: Sequence[str]) -> list[str]:
+    inputs = enumerate(zip(method.signature.inputs, case.shapes, strict=True))
+    stated = [
+        f"{spec.name}={case.values[i].tolist()}"
+        if i in case.values
+        else f"{spec.name}{list(shape)}"
+        for i, (spec, shape) in inputs
+    ]
+    shares = dict.fromkeys(names, "no plan")
+    for name in shares.keys() & case.plans.keys():
+        partitions = case.plans[name].summary().partitions
+        total = sum(flops for _, _, flops in partitions)
+        own = sum(flops for backend, _, flops in partitions if backend == name)
+        shares[name] = f"{own / total if total else 1:.2%}"
+    return [method.name, " ".join(stated), *shares.values()]
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e6:.1f} MB" if count >= 10**6 else f"{count / 1e3:.1f} kB"
+
+
+@app.command()
+def bundle(
+    model: Annotated[Path, typer.Argument(help="An ONNX or ExecuTorch file.")],
+    backend: Annotated[
+        str, typer.Option("--backend", "-b", help="Names with commas. portable is always in.")
+    ] = PORTABLE,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default NAME.hsb, in this folder.")
+    ] = None,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(help="[METHOD:]NAME=1,128. Repeat a name for each further case."),
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(help="[METHOD:]FILE.npz: a case, for a model whose inputs decide shapes."),
+    ] = None,
+    method: Annotated[list[str] | None, typer.Option(help="Only these methods.")] = None,
+    option: Options = None,
+) -> None:
+    """Write the model's plans and weights to one file, which runs without Python too."""
+    from hotshoe.bundles import contents, examples, writing
+
+    choice = parse_choice(backend)
+    names = [choice] if isinstance(choice, str) else [*choice]
+    if not names or {"", AUTO, FASTEST} & {*names}:
+        raise OptionError(f"--backend takes the names of backends here, not {backend!r}")
+    if is_bundle(model):
+        raise ModelError(f"{str(model)!r} is a bundle already; give the model that it was made of")
+    cache, options = Cache(None), parse_options(option or ())
+    backends, source = contents.backends_for(names, options, cache), ModelSource(model, cache)
+    output = output or Path(f"{model.stem}.hsb")
+    if os.path.exists(output) and os.path.samefile(output, model):
+        raise OptionError(f"the bundle would replace the model {str(model)!r}; change --output")
+    methods = examples.running_methods(source.signatures, method or ())
+    files = {each: feeds.read(examples.split_method(each, methods)[1]) for each in inputs or ()}
+    stated = examples.gather(methods, shape or (), files)
+    compiled = contents.compile_methods(source, backends, stated)
+    written = writing.write_bundle(output, source, backends, compiled)
+
+    others = [each.name for each in backends[1:]]
+    rows = [_row(each, case, others) for each in compiled for case in each.cases]
+    print(table(("Method", "Inputs", *(f"FLOPs on {name}" for name in others)), rows))
+    print(
+        f"\nWrote {printable(str(output))}: {_size(written.size)}, of which the plans are "
+        f"{_size(written.index_size)}."
+    )
+    for each in backends:
+        for key in sorted(options.get(each.name, {}).keys() - contents.fixed_options(each).keys()):
+            note = f"{each.name}.{key} changes no plan, so it is not stored; set it when loading."
+            print(note, file=sys.stderr)
+
+
+@app.command()
+def sdk(
+    plugin: Annotated[
+        str | None, typer.Option(help="Print the path of this backend's library instead.")
+    ] = None,
+) -> None:
+    """Print the folder of the CMake package for hotshoe/runtime.h."""
+    if plugin is None:
+        print(Path(native.LIBRARY).parents[1] / "cmake")
+        return
+    present = installed(Cache(None), [plugin])
+    if plugin not in present:
+        raise BackendUnavailableError(not_installed(plugin, present))
+    if plugin == PORTABLE:
+        raise UnsupportedError("backend 'portable' is a part of libhotshoe, and needs no plugin")
+    loaded = load_plugin(present[plugin])
+    runtime = loaded.spec.runtime
+    if not isinstance(runtime, str | os.PathLike) or not native.lib.hs_blob_version(loaded.table):
+        raise UnsupportedError(f"backend {plugin!r} runs only in Python")
+    print(os.fspath(runtime))

@@ -1,0 +1,11 @@
+/* What an application's runtime needs of the system: system.c for POSIX, or windows.c. */
+#ifndef HOTSHOE_RUNTIME_SYSTEM_H
+#define HOTSHOE_RUNTIME_SYSTEM_H
+
+#include "api.h"
+
+/* For reading; `hs_unmap_file` undoes it. An empty file gives NULL. */
+HsStatus hs_map_path(const char *path, void **data, uint64_t *size, HsError *error);
+int32_t hs_usable_cpus(void);
+
+#endif

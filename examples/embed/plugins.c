@@ -1,0 +1,16 @@
+/* All that differs when plugins are linked in: one call for each. */
+#include "example.h"
+
+HsStatus hotshoe_xnnpack_entry(const HsHost *host, HsError *error);
+HsStatus hotshoe_vulkan_entry(const HsHost *host, HsError *error);
+
+HsStatus register_linked_plugins(HsError *error) {
+#ifdef LINKS_XNNPACK
+  HS_TRY(hotshoe_register_plugin(hotshoe_xnnpack_entry, error));
+#endif
+#ifdef LINKS_VULKAN
+  HS_TRY(hotshoe_register_plugin(hotshoe_vulkan_entry, error));
+#endif
+  (void)error;
+  return HS_OK;
+}
