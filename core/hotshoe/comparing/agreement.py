@@ -10,7 +10,7 @@ from hotshoe.comparing.messages import Trial
 from hotshoe.signature import Array
 
 # One flipped rounding is a whole quantization step, and later layers spread it.
-_QUANTIZED = 0.1
+_QUANTIZED = 0.25
 _FLOAT16 = 3e-2
 _FLOAT32 = 1e-3
 

@@ -159,8 +159,8 @@ class _Race:
         if entrant.difference <= allowed:
             return ""
         return (
-            f"disagrees with portable: output {name!r} differs by {entrant.difference:.2g}, "
-            f"and the tolerance is {allowed:.2g}"
+            f"disagrees with portable: output {name!r} differs by {entrant.difference:.3g}, "
+            f"and the tolerance is {allowed:.3g}"
         )
 
     def take_turns(self) -> None:
