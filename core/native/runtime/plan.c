@@ -8,6 +8,10 @@
 #include "session.h"
 #include "weights.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 enum { SMALLEST_PAGE = 4096 };
 
 static void clear(HsFailure *failure) {
@@ -85,6 +89,9 @@ void hs_plan_destroy(HsPlan *plan) {
 
 /* Backends may read past a tensor's end. That is harmless if it stays on the tensor's last page. */
 static bool is_fit_for_backends(const void *buffer, int64_t size) {
+#ifdef __SANITIZE_ADDRESS__
+  if (size > 0 && __asan_region_is_poisoned((char *)buffer + size, HS_PADDING)) return false;
+#endif
   uintptr_t last = (uintptr_t)buffer + (uintptr_t)size - 1;
   return size > 0 && (uintptr_t)buffer % HS_TENSOR_ALIGNMENT == 0 &&
          last % SMALLEST_PAGE + HS_PADDING < SMALLEST_PAGE;
