@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from hotshoe.bundles import narrow, open_source
 from hotshoe.cache import Cache
 from hotshoe.cache.upkeep import note_other_cache
 from hotshoe.comparing import planner_maker
@@ -26,7 +27,7 @@ from hotshoe.runtime.cpus import usable_cpus
 from hotshoe.runtime.lanes import Instance, Lane, Lanes
 from hotshoe.runtime.model import LoadedModel
 from hotshoe.runtime.planner import Planner
-from hotshoe.runtime.source import ModelSource, Source
+from hotshoe.runtime.source import Source
 from hotshoe.runtime.state import States
 from hotshoe.signature import Array, Signature, TensorSpec, static_shape
 
@@ -76,7 +77,7 @@ class Module:
         strict: bool = False,
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Loads a model from a path or from bytes.
+        """Loads a model, or a bundle, from a path or from bytes.
 
         backend: a name; a list of names in order of preference; "fastest", which measures them;
             or "auto", the default unless HOTSHOE_BACKEND is set. What they decline runs on
@@ -92,8 +93,10 @@ class Module:
             cache = Cache(cache_dir)
             selection = select(backend, options, cache)
             used = Cache(selection.cache_dir) if selection.cache_dir else cache
+            opened = open_source(source, used)
+            selection = narrow(selection, opened, options)
             new_planner = planner_maker(selection, used, options, count, strict)
-            model = LoadedModel(ModelSource(source, used), new_planner, partial(Lanes, count, cpus))
+            model = LoadedModel(opened, new_planner, partial(Lanes, count, cpus))
             note_other_cache(cache, used)
         settings = {
             "backend": selection.choice,

@@ -16,7 +16,7 @@ from hotshoe.plugins.discovery import backends
 from hotshoe.plugins.plugin import load_plugin
 from hotshoe.plugins.selection import parse_choice
 
-Model = Annotated[Path, typer.Argument(help="An ONNX or ExecuTorch file.")]
+Model = Annotated[Path, typer.Argument(help="An ONNX or ExecuTorch file, or a bundle.")]
 Inputs = Annotated[
     list[str] | None,
     typer.Argument(

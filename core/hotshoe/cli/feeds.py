@@ -14,7 +14,7 @@ from hotshoe.signature import Array, TensorSpec
 _USUAL_SIZE = 16
 
 
-def _read(path: str) -> Array | dict[str, Array]:
+def read(path: str) -> Array | dict[str, Array]:
     try:
         loaded = np.load(path, allow_pickle=False)
         if isinstance(loaded, np.ndarray):
@@ -60,7 +60,7 @@ def gather(
     given, named = [], {}
     for file in files:
         name = next((spec.name for spec in specs if file.startswith(f"{spec.name}=")), None)
-        loaded = _read(file if name is None else file[len(name) + 1 :])
+        loaded = read(file if name is None else file[len(name) + 1 :])
         if isinstance(loaded, dict):
             named.update(loaded)
         elif name is None:

@@ -9,12 +9,13 @@ from typing import Annotated
 
 import typer
 
+from hotshoe.bundles import open_source
 from hotshoe.cache import Cache
 from hotshoe.cli import feeds
 from hotshoe.errors import ModelError, OptionError
 from hotshoe.runtime import inputs
 from hotshoe.runtime.cpus import usable_cpus
-from hotshoe.runtime.source import MethodSource, ModelSource
+from hotshoe.runtime.source import MethodSource
 from hotshoe.runtime.state import States
 from hotshoe.signature import FORWARD, Array
 
@@ -33,7 +34,7 @@ def thread_count(threads: int | None) -> int:
 
 
 def open_method(model: Path, name: str | None, cache: Cache) -> MethodSource:
-    source = ModelSource(model, cache)
+    source = open_source(model, cache)
     running = [name for name, signature in source.signatures.items() if signature.values is None]
     name = name or (running[0] if len(running) == 1 else FORWARD)
     if name not in running:

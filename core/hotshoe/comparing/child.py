@@ -13,13 +13,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from hotshoe.bundles import open_source, planner_type
 from hotshoe.cache import Cache
 from hotshoe.comparing.messages import Job, Probe, Trial, standing
 from hotshoe.comparing.runner import Runner
 from hotshoe.errors import BackendError, HotshoeError, ModelError
 from hotshoe.plugins.selection import Selection, emulated, select
-from hotshoe.runtime.planner import Planner
-from hotshoe.runtime.source import MethodSource, ModelSource
+from hotshoe.runtime.source import MethodSource
 from hotshoe.signature import ValuesNeededError
 
 
@@ -40,10 +40,10 @@ def _replies(receive: Callable[[], Any]) -> Iterator[object]:
     if probe.objection:
         return
 
-    source = MethodSource(ModelSource(task.origin, cache), task.method)
+    source = MethodSource(open_source(task.origin, cache), task.method)
     if source.digest != task.digest:
         raise ModelError(f"{source.model.name!r} has changed since it was loaded")
-    planner = Planner(source, selection, cache, strict=False)
+    planner = planner_type(source.model)(source, selection, cache, strict=False)
     runner = Runner(planner, task.arrays, task.threads, are_real=task.are_real)
     (seconds,) = runner.time(0)
     flops: Counter[str] = Counter()

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hotshoe.bundles.planner import BundlePlanner
+from hotshoe.bundles.source import BundleSource
 from hotshoe.cache import Cache, Key
 from hotshoe.cache.builds import build_of, core_build
 from hotshoe.comparing.limits import Limits
@@ -172,3 +174,11 @@ class RacingPlanner(Planner):
             skipped=skipped,
             ignored_options={name: keys for name, keys in ignored if name not in present},
         )
+
+
+class _RacingBundlePlanner(RacingPlanner, BundlePlanner):
+    """Settles in the same way, and then takes its plans from the bundle."""
+
+
+def racing_type(source: MethodSource) -> type[RacingPlanner]:
+    return _RacingBundlePlanner if isinstance(source.model, BundleSource) else RacingPlanner

@@ -49,7 +49,12 @@ class ModelSource:
             raise ModelError(
                 f"a model is a path or bytes, not {type(source).__name__} {source!r:.60}"
             )
+        self.weights: WeakValueDictionary[object, Block] = WeakValueDictionary()
+        """Those that a plan of any method is using."""
+        self._learn(cache)
 
+    def _learn(self, cache: Cache) -> None:
+        """Sets `signatures` and `digest`."""
         key = Key(self.group, "model", digest(core_build(), self.group))
         record = cache.read_json(key)
         if record is None:
@@ -63,8 +68,6 @@ class ModelSource:
         }
         self._files += self._external.values()
         self.digest = digest(self.group, [(role, f.digest) for role, f in self._external.items()])
-        self.weights: WeakValueDictionary[object, Block] = WeakValueDictionary()
-        """Those that a plan of any method is using."""
 
     def _describe(self) -> dict[str, Any]:
         parsed = self._parse()

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from hotshoe.bundles import is_bundle
 from hotshoe.cache import Cache
 from hotshoe.cli import measuring
 from hotshoe.cli.arguments import (
@@ -128,6 +129,8 @@ def profile(
     arrays = measuring.gather_arrays(source, inputs or (), shape or ())
     planner = planner_maker(selection, cache, options, threads, strict)(source)
     if per_node:
+        if is_bundle(model):
+            raise HotshoeError("the steps of a bundle are fixed; use --per-node on its model")
         if selection.choice == FASTEST:
             Runner(planner, arrays, threads)  # Its first plan settles its selection.
         planner = Planner(source, profiling.node_by_node(planner.selection), cache, strict=strict)
