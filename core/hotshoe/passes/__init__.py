@@ -10,6 +10,7 @@ from hotshoe.passes import (
     cleanup,
     fusion,
     layout,
+    narrowing,
     quantization,
     recognition,
     simplify,
@@ -45,6 +46,8 @@ _CORE = (
     # A scale cannot pass through an activation once that is fused.
     Pass("fold_batch_norm", fusion.fold_batch_norm, ("fuse_activation", "dead_code")),
     Pass("fuse_activation", fusion.fuse_activation, ("simplify",)),
+    _DEAD_CODE,
+    Pass("narrow_to_slices", narrowing.narrow_to_slices, ("simplify", "dead_code")),
     _DEAD_CODE,
 )
 _USE_INTEGERS = Pass("quantization", quantization.use_integer_operators, ("dead_code",))

@@ -1,0 +1,128 @@
+"""Computes only the rows that a later slice keeps.
+
+A classifier reads one token of its last layer, and a decoder the last one's logits. The slice moves
+up through whatever treats rows apart, as far as the keys and values, which need them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from hotshoe.graph import Graph, Node, apply
+from hotshoe.graph.ops.definition import F32
+from hotshoe.graph.ops.elementwise import ELEMENTWISE
+from hotshoe.graph.sizes import Dim, product, same
+
+
+class _Cut(NamedTuple):
+    axis: int
+    start: Dim
+    size: Dim
+
+
+# For each operand its axis that matches the result's, or None if it is needed whole.
+_Axes = list[int | None]
+
+
+def _replaced(values: tuple[Any, ...], axis: int, value: Any) -> tuple[Any, ...]:
+    return (*values[:axis], value, *values[axis + 1 :])
+
+
+def _cut_of(node: Node) -> _Cut | None:
+    if node.op != "slice" or set(node.attrs["steps"]) != {1}:
+        return None
+    axes = [a for a, size in enumerate(node.inputs[0].shape) if not same(size, node.shape[a])]
+    if len(axes) != 1 or not isinstance(size := node.shape[axes[0]], int) or not size:
+        return None
+    return _Cut(axes[0], node.attrs["starts"][axes[0]], size)
+
+
+def _aligned(node: Node, axis: int, operands: tuple[Node, ...]) -> _Axes | None:
+    """For operands that broadcast."""
+    places = [axis - node.rank + x.rank for x in operands]
+    axes = [
+        None if a < 0 or same(x.shape[a], 1) else a for x, a in zip(operands, places, strict=True)
+    ]
+    every = zip(operands, axes, strict=True)
+    return axes if all(a is None or same(x.shape[a], node.shape[axis]) for x, a in every) else None
+
+
+def _by_rows(node: Node, axis: int) -> _Axes | None:
+    others = node.inputs[1:]
+    fits = axis < node.rank - 1 and all(x.rank <= 2 for x in others)
+    return [axis, *[None] * len(others)] if fits else None
+
+
+def _attention(node: Node, axis: int) -> _Axes | None:
+    mask = _aligned(node, axis, node.inputs[3:]) if axis == node.rank - 2 else None
+    return None if mask is None else [axis, None, None, *mask]
+
+
+def _reshape(node: Node, axis: int) -> _Axes | None:
+    shape = node.inputs[0].shape
+    for place, size in enumerate(shape):
+        if same(size, node.shape[axis]) and same(
+            product(shape[:place]), product(node.shape[:axis])
+        ):
+            return [place]
+    return None
+
+
+_RULES: dict[str, Callable[[Node, int], _Axes | None]] = {
+    **dict.fromkeys(ELEMENTWISE, lambda node, axis: _aligned(node, axis, node.inputs)),
+    **dict.fromkeys(("matmul", "layer_norm"), _by_rows),
+    **dict.fromkeys(
+        ("reduce_mean", "reduce_sum"), lambda node, a: None if a in node.attrs["axes"] else [a]
+    ),
+    "softmax": lambda node, axis: None if axis == node.attrs["axis"] else [axis],
+    "transpose": lambda node, axis: [node.attrs["order"][axis]],
+    "reshape": _reshape,
+    "attention": _attention,
+}
+
+
+def _find_narrowed(graph: Graph) -> dict[Node, tuple[_Cut, _Axes]]:
+    """The nodes of which all users need the same part."""
+    wanted: dict[Node, _Cut | None] = dict.fromkeys(graph.outputs)
+    narrowed = {}
+    for node in reversed(graph.nodes):
+        cut, rule = wanted.get(node), _RULES.get(node.op)
+        needs = [_cut_of(node)] * len(node.inputs)
+        if cut and rule and node.dtype == F32 and (axes := rule(node, cut.axis)):
+            narrowed[node] = cut, axes
+            needs = [None if axis is None else cut._replace(axis=axis) for axis in axes]
+        for x, need in zip(node.inputs, needs, strict=True):
+            before = wanted.setdefault(x, need)
+            if not (before and need and all(map(same, before, need))):
+                wanted[x] = None
+    return narrowed
+
+
+def _sliced(x: Node, cut: _Cut) -> Node:
+    starts = _replaced((0,) * x.rank, cut.axis, cut.start)
+    shape = _replaced(x.shape, cut.axis, cut.size)
+    return apply("slice", x, starts=starts, steps=(1,) * x.rank, shape=shape)
+
+
+def narrow_to_slices(graph: Graph) -> None:
+    narrowed = _find_narrowed(graph)
+    parts: dict[Node, Node] = {}
+
+    def rule(node: Node) -> Node | None:
+        if node not in narrowed:
+            return parts.get(node.inputs[0]) if node.op == "slice" else None
+        cut, axes = narrowed[node]
+        operands = [
+            x if axis is None else parts.get(x) or _sliced(x, cut._replace(axis=axis))
+            for x, axis in zip(node.inputs, axes, strict=True)
+        ]
+        attrs = dict(node.attrs)
+        if node.op == "reshape":
+            attrs["shape"] = _replaced(node.shape, cut.axis, cut.size)
+        parts[node] = apply(node.op, *operands, **attrs)
+        parts[node].name = node.name
+        return None
+
+    if narrowed:
+        graph.rewrite(rule)
