@@ -9,7 +9,7 @@ OPTIONAL_PLUGINS := $(addprefix $(VENV)/.plugin-,jit vulkan qnn coreai)
 sources = $(shell find $(1) -type f ! -path '*/__pycache__/*')
 C_FILES := $(shell find core plugins tests -name '*.[ch]')
 
-.PHONY: demo test test-all lint format benchmark clean
+.PHONY: demo test test-all sanitize lint format benchmark clean
 
 demo: $(VENV)/.hotshoe
 	$(BIN)/python examples/digits/demo.py
@@ -19,6 +19,9 @@ test: $(VENV)/.hotshoe $(VENV)/.group-test $(OPTIONAL_PLUGINS)
 
 test-all: $(VENV)/.group-neighbours
 	HOTSHOE_TEST_EVERYTHING=1 $(MAKE) test
+
+sanitize: $(VENV)/.hotshoe $(VENV)/.group-test $(OPTIONAL_PLUGINS)
+	PYTHONPATH=tests $(BIN)/python -m support.sanitizers --numprocesses=auto --maxprocesses=8 $(ARGS)
 
 lint: $(VENV)/.hotshoe $(VENV)/.group-test $(VENV)/.group-lint
 	$(BIN)/ruff check .
@@ -36,7 +39,7 @@ benchmark: $(VENV)/.hotshoe $(VENV)/.peers $(OPTIONAL_PLUGINS)
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 clean:
-	rm -rf $(VENV)
+	rm -rf $(VENV) build
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)

@@ -33,16 +33,10 @@ Options = Annotated[list[str] | None, typer.Option("--option", help="BACKEND.KEY
 Threads = Annotated[int | None, typer.Option(help="By default, the CPUs that the process has.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail rather than fall back to portable.")]
 
-_BOOLS = {"true": True, "false": False}
-
 
 def _typed(backend: str, key: str, text: str) -> OptionValue:
-    """The text as the type that the backend declares. If it is none, `load` will say so."""
     info = next((info for info in backends() if info.name == backend), None)
-    spec = load_plugin(info).option_specs.get(key) if info else None
-    if spec and spec.type is bool:
-        return _BOOLS.get(text.lower(), text)
-    return int(text) if spec and spec.type is int and text.removeprefix("-").isdecimal() else text
+    return load_plugin(info).parsed(key, text) if info else text
 
 
 def parse_options(settings: Sequence[str]) -> dict[str, dict[str, OptionValue]]:

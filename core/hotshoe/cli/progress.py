@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from hotshoe.report import printable
 
-_LOGGERS = ("hotshoe.toolchain", "hotshoe.comparing")
+_LOGGERS = ("hotshoe.toolchain", "hotshoe.comparing", "hotshoe.testing")
 _PAUSE_SECONDS = 2
 _CLEAR_LINE = "\r\x1b[K"
 
