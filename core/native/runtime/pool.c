@@ -250,7 +250,9 @@ static void watch_forks(void) {}
 /* A forked child has none of the threads, and may have inherited a held lock. */
 static void reset_in_child(void) {
   pool.board = NULL;
-  pool.workers = pool.demand = pool.open_seats = pool.sleepers = 0;
+  pool.workers = pool.demand = 0;
+  pool.open_seats = 0;
+  pool.sleepers = 0;
   unlock();
   pthread_mutex_init(&sleep_mutex, NULL);
   pthread_cond_init(&wake_up, NULL);

@@ -26,7 +26,8 @@ endforeach()
 
 set(objects hotshoe_vulkan_objects)
 add_library(${objects} OBJECT
-  backend.c buffers.c device.c instance.c pipelines.c session.c step.c weights.c ${compiled_shaders})
+  backend.c buffers.c device.c dispatch.c instance.c pipelines.c session.c step.c weights.c
+  ${compiled_shaders})
 target_include_directories(${objects} PRIVATE "${HOTSHOE_NATIVE}/include" "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(${objects} SYSTEM PRIVATE "${VULKAN_HEADERS}")
 # The loader is opened on demand, so the plugin loads, and can say what is missing, without it.

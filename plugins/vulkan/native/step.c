@@ -2,19 +2,7 @@
  * hotshoe_vulkan/program.py writes its blob. */
 #include <stdlib.h>
 
-#include "plugin.h"
-
-/* A range of the arena, or with a `weight` of 0 or more, that weight. */
-typedef struct Binding {
-  int64_t weight, offset, size;
-} Binding;
-
-typedef struct Dispatch {
-  int64_t needs_barrier, kernel, extents[3];
-  Binding bindings[BINDINGS];
-  int32_t specializations[SPECIALIZATIONS + 1];
-  uint32_t pushed[PUSHED_WORDS];
-} Dispatch;
+#include "dispatch.h"
 
 typedef struct Blob {
   int64_t arena_size;
@@ -62,6 +50,10 @@ static HsStatus read_blob(HsExecutable *step, const HsInitArgs *args, HsError *e
                : binding.weight < args->weight_count &&
                      hs_byte_count(&args->weights[binding.weight]) <= range;
   }
+  for (uint32_t i = 0; fits && i < step->dispatch_count; i++)
+    fits = stays_in_bounds(&step->dispatches[i], args->weights);
+  for (uint32_t i = 0; fits && i < args->weight_count; i++)
+    fits = hs_byte_count(&args->weights[i]) > 0;
   return fits ? HS_OK
               : hs_fail(error, HS_INVALID_ARGUMENT,
                         "the blob is damaged, or is for a larger device");

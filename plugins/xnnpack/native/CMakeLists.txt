@@ -17,7 +17,7 @@ list(TRANSFORM vendor_libraries PREPEND "${vendor}/libhotshoe_vendor_")
 list(TRANSFORM vendor_libraries APPEND ".so")
 
 set(objects hotshoe_xnnpack_objects)
-add_library(${objects} OBJECT backend.c session.c subgraph.c values.c weights.c)
+add_library(${objects} OBJECT backend.c rules.c session.c subgraph.c values.c weights.c)
 target_include_directories(${objects} PRIVATE "${HOTSHOE_NATIVE}/include")
 target_link_libraries(${objects} PUBLIC ${vendor_libraries})
 

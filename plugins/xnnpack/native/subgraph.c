@@ -2,21 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "blob.h"
+#include "rules.h"
 
-enum { MAX_INPUTS = 4, MAX_PARAMETERS = 16 };
 /* About what XNNPACK keeps for an operator and its result. */
 enum { BYTES_PER_NODE = 2560 };
-
-typedef struct Node {
-  XnnSubgraph *subgraph;
-  size_t input_count, parameter_count;
-  uint32_t inputs[MAX_INPUTS], output;
-  const Value *first, *second, *result;
-  HsWord parameters[MAX_PARAMETERS];
-  size_t sizes[MAX_PARAMETERS]; /* The same, for those that are integers. */
-  uint64_t pointers_per_pixel;  /* Out: the size of the operator's indirection buffer. */
-} Node;
 
 #define INTEGER(index) ((uint32_t)node->sizes[index])
 #define REAL(index) ((float)node->parameters[index].real)
@@ -129,33 +118,37 @@ static XnnStatus concatenate(Node *node) {
 static const struct {
   const char *action;
   XnnStatus (*define)(Node *node);
-  size_t fewest_inputs;
+  Rule *holds;
+  size_t fewest_inputs, most_inputs;
 } kinds[] = {
-    {"define a unary operator", unary, 1},
-    {"define a binary operator", binary, 2},
-    {"define a fully connected layer", fully_connected, 2},
-    {"define a batch matmul", batch_matmul, 2},
-    {"define a convolution", convolution, 2},
-    {"define a deconvolution", deconvolution, 2},
-    {"define a max pool", max_pool, 1},
-    {"define an average pool", average_pool, 1},
-    {"define a softmax", softmax, 1},
-    {"define a reduction", reduce, 1},
-    {"define a reshape", reshape, 1},
-    {"define a transpose", transpose, 1},
-    {"define a slice", slice, 1},
-    {"define a pad", pad, 1},
-    {"define a concatenation", concatenate, 1},
+    {"define a unary operator", unary, unary_holds, 1, 1},
+    {"define a binary operator", binary, binary_holds, 2, 2},
+    {"define a fully connected layer", fully_connected, fully_connected_holds, 2, 3},
+    {"define a batch matmul", batch_matmul, batch_matmul_holds, 2, 2},
+    {"define a convolution", convolution, convolution_holds, 2, 3},
+    {"define a deconvolution", deconvolution, deconvolution_holds, 2, 3},
+    {"define a max pool", max_pool, max_pool_holds, 1, 1},
+    {"define an average pool", average_pool, average_pool_holds, 1, 1},
+    {"define a softmax", softmax, softmax_holds, 1, 1},
+    {"define a reduction", reduce, reduce_holds, 1, 1},
+    {"define a reshape", reshape, reshape_holds, 1, 1},
+    {"define a transpose", transpose, transpose_holds, 1, 1},
+    {"define a slice", slice, slice_holds, 1, 1},
+    {"define a pad", pad, pad_holds, 1, 1},
+    {"define a concatenation", concatenate, concatenate_holds, 1, MAX_INPUTS},
 };
 
 static HsStatus define_node(Reader *reader) {
   size_t kind = take_below(reader, HS_COUNT(kinds));
   Node node = {.subgraph = reader->subgraph, .inputs[2] = XNN_NO_VALUE};
-  node.result = &reader->values[take_below(reader, reader->value_count)];
+  Value *result = &reader->values[take_below(reader, reader->value_count)];
+  node.result = result;
   node.output = node.result->id;
   node.input_count = take_below(reader, MAX_INPUTS + 1);
   for (size_t i = 0; i < node.input_count; i++) {
-    const Value *input = &reader->values[take_below(reader, reader->value_count)];
+    const Value *input = node.operands[i] =
+        &reader->values[take_below(reader, reader->value_count)];
+    if (!input->has_data) reader->damaged = true;
     node.inputs[i] = input->id;
     if (i == 0) node.first = input;
     if (i == 1) node.second = input;
@@ -167,13 +160,28 @@ static HsStatus define_node(Reader *reader) {
     node.parameters[i] = take(reader);
     node.sizes[i] = (size_t)node.parameters[i].integer;
   }
-  if (reader->damaged || node.input_count < kinds[kind].fewest_inputs) return damaged(reader);
-  bool has_groups = kinds[kind].define == convolution || kinds[kind].define == deconvolution;
-  if (has_groups && !(uint32_t)node.sizes[8]) return damaged(reader);
+  if (reader->damaged || result->has_data || node.input_count < kinds[kind].fewest_inputs ||
+      node.input_count > kinds[kind].most_inputs || !kinds[kind].holds(&node))
+    return damaged(reader);
+  result->has_data = true;
   HS_TRY(checked(kinds[kind].define(&node), kinds[kind].action, reader->error));
   uint64_t pointers = node.pointers_per_pixel * node.result->shape[1] * node.result->shape[2];
   reader->args->retained_size += BYTES_PER_NODE + pointers * sizeof(void *);
   return HS_OK;
+}
+
+/* Whether every value gets its data, and each input and output of the step is just one value. */
+static bool is_complete(const Reader *reader) {
+  size_t externals = 0;
+  for (const Value *value = reader->values; value < reader->values + reader->value_count; value++) {
+    if (!value->has_data) return false;
+    if (value->storage != INPUT && value->storage != OUTPUT) continue;
+    externals++;
+    for (const Value *other = reader->values; other < value; other++) {
+      if (other->id == value->id) return false;
+    }
+  }
+  return externals == (size_t)reader->args->input_count + reader->args->output_count;
 }
 
 HsStatus define_subgraph(XnnSubgraph *subgraph, HsInitArgs *args, Weights *weights,
@@ -190,6 +198,7 @@ HsStatus define_subgraph(XnnSubgraph *subgraph, HsInitArgs *args, Weights *weigh
   for (size_t i = 0; status == HS_OK && i < reader.value_count; i++)
     status = define_value(&reader, i);
   while (status == HS_OK && reader.next != reader.end) status = define_node(&reader);
+  if (status == HS_OK && !is_complete(&reader)) status = damaged(&reader);
   free(reader.values);
   return status;
 }

@@ -1,8 +1,6 @@
 /* Reads a blob's values, and defines them in the subgraph. */
 #include "blob.h"
 
-enum { INTERNAL, INPUT, OUTPUT, MAPPED, DEFERRED, LITERAL };
-
 /* The bits of an element, by XNNPACK's number for the type. 0 for a type that no blob has. */
 static const uint8_t element_bits[] = {
     [XNN_FLOAT32] = 32,      [XNN_INT8] = 8,          [XNN_UINT8] = 8,
@@ -29,7 +27,7 @@ static XnnStatus define_activation(Reader *reader, Value *value, int type, Place
 
 static HsStatus define_scaled(Reader *reader, Value *value, int type, Place place, size_t count) {
   uint32_t index = (uint32_t)take_below(reader, reader->args->weight_count);
-  size_t block = take_below(reader, INT32_MAX);
+  size_t block = value->block = take_below(reader, INT32_MAX);
   bool has_blocks = type == XNN_INT4_BLOCKS;
   if (reader->damaged || !value->weight || !value->rank || has_blocks != (block > 0))
     return damaged(reader);
@@ -77,6 +75,11 @@ HsStatus define_value(Reader *reader, size_t number) {
   const HsTensor *tensors = stores[kind].tensors;
   if (tensors && count * element_bits[type] != 8 * (size_t)hs_byte_count(&tensors[index]))
     return damaged(reader);
+  if (kind == LITERAL && type != XNN_FLOAT32) return damaged(reader);
+  value->storage = (int)kind;
+  value->type = type;
+  value->count = count;
+  value->has_data = kind != INTERNAL && kind != OUTPUT;
 
   if (kind == MAPPED || kind == DEFERRED) {
     HS_TRY(weight_address(reader->weights, index, kind == DEFERRED, &place.data));
