@@ -37,9 +37,9 @@ def in_execute(statement):
     return ("-D_GNU_SOURCE", "-include", "unistd.h", fault)
 
 
-def negation(batch=4):
+def negation(batch=4, gain=1):
     b = Builder()
-    return b.model(b.MatMul(b.input("x", (batch, WIDTH)), -np.eye(WIDTH, dtype=np.float32)))
+    return b.model(b.MatMul(b.input("x", (batch, WIDTH)), -gain * np.eye(WIDTH, dtype=np.float32)))
 
 
 def load(model=None, **settings):
@@ -196,6 +196,17 @@ def test_backends_that_each_take_a_part_race_together_too(toy):
     module = load(model)
     np.testing.assert_array_equal(module(X)[0].reshape(X.shape), X)
     assert names <= module.explain().flops.keys()
+
+
+def test_the_tolerance_follows_the_device_and_the_setting(toy, monkeypatch):
+    """The toys give -x where -1.01x is right."""
+    exact, half = toy(), toy("-DFLAGS=HS_DEVICE_FLOAT16")
+    model = negation(gain=1.01)
+    report = load(model).explain()
+    assert list(report.flops) == [half]
+    assert "differs by 0.0099" in dict(report.skipped)[exact]
+    monkeypatch.setenv("HOTSHOE_FASTEST_TOLERANCE", "0.005")
+    assert list(load(model).explain().flops) == ["portable"]
 
 
 def test_bad_settings_raise(toy, monkeypatch):
