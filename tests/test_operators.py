@@ -44,7 +44,10 @@ def test_every_operator_has_a_case():
 @pytest.mark.parametrize("op", CASES)
 def test_operator(op, any_target):
     profile, used = PROFILES[any_target[0]], set()
-    for number in range(round(settings().max_examples * profile.share_of_examples)):
+    count = round(settings().max_examples * profile.share_of_examples)
+    for number in range(max(count, 40)):
+        if number >= count and (profile.name in used or op not in profile.operators):
+            break  # Beyond the count it only looks for a first case that the backend takes.
         used.update(check(op, *draw(op, number, profile.operand_type), any_target))
     assert (profile.name in used) == (op in profile.operators)
 

@@ -28,11 +28,15 @@ _LEFT_OUT = {
     "are about compilers and installing": [
         *("test_abi_baseline", "test_code_cache", "test_plugin_new", "test_pool", "test_toolchain")
     ],
-    "start many processes, and reach no more of the C": [
-        *("test_cache", "test_cli", "test_examples", "test_measuring")
+    "are slow, and reach little more of the C": [
+        *("test_cache", "test_cli", "test_examples", "test_measuring", "test_onnx_cases")
     ],
 }
-_VENDORS_RUNTIMES = "not qnn and not coreai and not together"
+_WORDS_LEFT_OUT = {
+    "run a vendor's code, not ours": ["qnn", "coreai", "test_together", "torch_and_onnxruntime"],
+    "cannot run with the sanitizer preloaded": ["qemu", "wine"],
+    "can hang, as GCC 12's sanitizer keeps its locks in a forked child": ["forking_while"],
+}
 
 
 @cache
@@ -100,7 +104,8 @@ def main(arguments):
         "UBSAN_OPTIONS": f"print_stacktrace=1:log_path={reports}/undefined",
     }
     ignored = [f"--ignore=tests/{name}.py" for names in _LEFT_OUT.values() for name in names]
-    pytest = [python, "-m", "pytest", "--capture=sys", "-k", _VENDORS_RUNTIMES, *ignored]
+    words = " or ".join(word for words in _WORDS_LEFT_OUT.values() for word in words)
+    pytest = [python, "-m", "pytest", "--capture=sys", "-k", f"not ({words})", *ignored]
     status = subprocess.run(
         [*fixed_addresses(), *pytest, *arguments], cwd=_ROOT, env=variables
     ).returncode
