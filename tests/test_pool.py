@@ -9,7 +9,7 @@ import pytest
 from support.sanitizers import fixed_addresses
 from support.toy_plugin import compile_c
 
-POOL = Path(__file__).parents[1] / "core/native/runtime/pool.c"
+RUNTIME = Path(__file__).parents[1] / "core/native/runtime"
 
 
 def run(*words):
@@ -27,7 +27,8 @@ def program(tmp_path_factory):
         if os.environ.get("HOTSHOE_TEST_EVERYTHING"):
             raise
         pytest.skip("ThreadSanitizer does not work here")
-    compile_c("pool_test.c", path, POOL, "-std=gnu11", "-fsanitize=thread", "-O1", "-g", "-pthread")
+    flags = ("-std=gnu11", "-fsanitize=thread", "-O1", "-g", "-pthread")
+    compile_c("pool_test.c", path, RUNTIME / "pool.c", RUNTIME / "memory.c", *flags)
     return path
 
 

@@ -15,7 +15,7 @@ _PLACEHOLDER = "yourname"
 # Under its own name it would apply to Hotshoe's repository and wheel.
 _RENAMED = {"gitignore": ".gitignore"}
 _HEADERS = Path(native.LIBRARY).parents[1] / "include/hotshoe"
-_PLUGIN_HEADERS = ("backend.h", "error.h", "options.h", "plugin.h")
+_PLUGIN_HEADERS = ("backend.h", "error.h", "options.h", "plugin.h", "stored_blobs.h")
 _VALID_NAME = re.compile(r"[a-z](_?[a-z0-9]){0,30}")
 
 

@@ -1,5 +1,6 @@
 /* The native half of the yourname backend. hotshoe/backend.h has the rules for each function. */
 #include "hotshoe/plugin.h"
+#include "hotshoe/stored_blobs.h"
 
 struct HsExecutable {
   float alpha;
@@ -64,6 +65,13 @@ static void destroy(void *context, HsExecutable *step) {
   host->deallocate(step);
 }
 
+/* Lets its blobs go into bundles. Raise `version` whenever hotshoe_lower writes something new. */
+static const void *find_extension(void *context, const char *name, uint32_t version) {
+  static const HsStoredBlobs blobs = {sizeof blobs, .version = 1, .oldest_version = 1};
+  (void)context;
+  return hs_offer_stored_blobs(&blobs, name, version);
+}
+
 static const HsOptionSpec specs[] = {{
     .struct_size = sizeof(HsOptionSpec),
     .key = "chunk",
@@ -91,6 +99,7 @@ static const HsBackend backend = {
     .init = init,
     .execute = execute,
     .destroy = destroy,
+    .find_extension = find_extension,
 };
 
 HS_EXPORT HsStatus hotshoe_plugin_entry(const HsHost *given_host, HsError *error) {
