@@ -47,6 +47,17 @@ def _configured(kind: str, **settings: Any) -> Callable[[], Any]:
     return build
 
 
+def _efficientnet() -> Any:
+    import torch
+
+    scale = {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280}
+    kind = "EfficientNetForImageClassification"
+    network = _configured(kind, initializer_range=0.1, num_labels=1000, **scale)()
+    # Its own has a window larger than the image, which OpenVINO refuses.
+    network.efficientnet.pooler = torch.nn.AdaptiveAvgPool2d(1)
+    return network
+
+
 def _large_kernels() -> Any:
     """Dense 9x9, 5x5, 1x7 and 7x1 windows, a dilated one, and depthwise 13x13 and 31x31."""
     import torch
@@ -81,15 +92,6 @@ _RESNET_18 = _configured(
     hidden_sizes=[64, 128, 256, 512],
     num_labels=1000,
 )
-_EFFICIENTNET_B0 = _configured(
-    "EfficientNetForImageClassification",
-    width_coefficient=1.0,
-    depth_coefficient=1.0,
-    hidden_dim=1280,
-    pooling_type="max",
-    initializer_range=0.1,
-    num_labels=1000,
-)
 _CONVNEXT_T = _configured(
     "ConvNextForImageClassification", layer_scale_init_value=0.5, num_labels=1000
 )
@@ -118,7 +120,7 @@ OTHER_MODELS = {
         _resized("minilm", "3x37", partial(tokens, 3, 37)),
         _resized("minilm", "512", partial(tokens, 1, 512)),
         Model("resnet-18-193x257", _RESNET_18, _pixels(193, 257)),
-        Model("efficientnet-b0-241x199", _EFFICIENTNET_B0, _pixels(241, 199)),
+        Model("efficientnet-b0-241x199", _efficientnet, _pixels(241, 199)),
         Model("convnext-t-236x300", _CONVNEXT_T, _pixels(236, 300)),
         Model("regnet-y-211x211", _REGNET_Y, _pixels(211, 211)),
         Model("large-kernels-177x203", _large_kernels, _pixels(177, 203)),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from importlib.metadata import version
@@ -13,8 +15,16 @@ import overhead
 import serving
 import speed
 import vendors
+from hotshoe.toolchain import SharedLibraryOptions, cached_library, choose_isa
 from models import MODELS
 from other_models import OTHER_MODELS
+
+
+def _restart_without_avx512() -> int:
+    source = Path(__file__).with_name("without_avx512.c")
+    library = cached_library("without-avx512", [source], SharedLibraryOptions())
+    command = [sys.executable, *(word for word in sys.argv if word != "--without-avx512")]
+    return subprocess.call(command, env={**os.environ, "LD_PRELOAD": library})
 
 
 def main() -> None:
@@ -29,7 +39,7 @@ def main() -> None:
         "vulkan": lambda: vendors.vulkan_speed(lighter, given.threads, min(given.rounds, 5)),
         "vendors": lambda: vendors.accuracy(lighter, given.backends, given.threads),
     }
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument(
         "--models", nargs="+", choices=MODELS, help="by default all; ViT only on the CPU"
@@ -41,14 +51,19 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="an SVG file for `speed` to draw in")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument(
+        "--without-avx512", action="store_true", help="hide it from every runtime (x86-64 Linux)"
+    )
     given = parser.parse_args()
+    if given.without_avx512:
+        sys.exit(_restart_without_avx512())
     models = [MODELS[name] for name in given.models or MODELS]
     others = [OTHER_MODELS[name] for name in given.others or OTHER_MODELS]
     # A simulator would take very long over the largest model.
     lighter = models if given.models else models[:-1]
 
     packages = ("hotshoe", "onnxruntime", "openvino", "executorch")
-    print(", ".join(f"{name} {version(name)}" for name in packages))
+    print(", ".join(f"{name} {version(name)}" for name in packages), f"({choose_isa()})")
     with tempfile.TemporaryDirectory() as os.environ["HOTSHOE_CACHE_DIR"]:
         for part in given.only:
             parts[part]()

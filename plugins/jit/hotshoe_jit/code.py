@@ -32,7 +32,7 @@ def build_options(isa: str) -> HotshoeOptions:
     # Only `fused` contracts, so that a chain gives the same bits whether compiled or interpreted.
     return HotshoeOptions(
         isa=isa,
-        cflags=["O2", "ffp-contract=off", "fno-math-errno"],
+        cflags=["O2", "ffp-contract=off", "fno-math-errno", "fopenmp-simd"],
         include_dirs=[KERNELS],
         libraries=["m"],
     )

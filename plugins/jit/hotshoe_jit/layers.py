@@ -13,7 +13,7 @@ from hotshoe_jit.strides import dense
 # With fewer channels, Winograd's transforms cost more than they save.
 _FEWEST_CHANNELS = 16
 # Reading a weight from memory takes about as long as multiplying it by this many rows.
-_ROWS_PER_READ = 16
+_ROWS_PER_READ = 26
 
 
 def is_pointwise(node: Node) -> bool:
@@ -36,10 +36,7 @@ def is_depthwise(node: Node) -> bool:
 
 
 def winograd_side(node: Node) -> int:
-    """The side of the patches that suit a convolution best, or 1 for the direct way.
-
-    The batch has no say, so that an image's result and the packed weights do not depend on it.
-    """
+    """The side of the patches that suit a convolution best, or 1 for the direct way."""
     count, *window, depth = node.inputs[1].shape
     attrs = node.attrs
     if (window, attrs["strides"], attrs["dilations"]) != ([3, 3], (1, 1), (1, 1)):
@@ -48,7 +45,7 @@ def winograd_side(node: Node) -> int:
         return 1
 
     def cost(side: int) -> float:
-        patches: int = -(-node.shape[1] // side) * -(-node.shape[2] // side)
+        patches: int = node.shape[0] * -(-node.shape[1] // side) * -(-node.shape[2] // side)
         transforms: float = 1 if side == 1 else 1 + _FEWEST_CHANNELS * (1 / depth + 1 / count)
         return (side + 2) ** 2 * max(patches * transforms, _ROWS_PER_READ)
 

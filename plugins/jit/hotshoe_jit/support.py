@@ -25,6 +25,10 @@ REDUCTIONS = {"reduce_sum": 0, "reduce_mean": 0, "reduce_max": 1, "reduce_min": 
 POOLS = {"avg_pool": 0, "max_pool": 1}
 VIEWS = ("reshape", "transpose", "slice", "expand")
 
+# Taking the light nodes between these would cut another backend's model into many pieces.
+_FROM_INTEGERS = ("dequantize", "dynamic_matmul")
+_REACH = 6
+
 _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "conv": lambda node: None if node.inputs[1].constant else "its weights are not constant",
     "softmax": lambda node: (
@@ -35,6 +39,13 @@ _OTHERS = ("matmul", "attention", "layer_norm", "concat", "pad")
 OPERATORS = frozenset((*FUNCTIONS, *REDUCTIONS, *POOLS, *VIEWS, *_LIMITS, *_OTHERS))
 
 
+def _follows_integers(node: Node, reach: int) -> bool:
+    """Whether it is a light node just after a quantized layer."""
+    if node.op in ("conv", "matmul") or not reach:
+        return False
+    return any(x.op in _FROM_INTEGERS or _follows_integers(x, reach - 1) for x in node.inputs)
+
+
 def reason_to_decline(node: Node) -> str | None:
     if node.op not in OPERATORS:
         return f"it has no {node.op}"
@@ -43,4 +54,6 @@ def reason_to_decline(node: Node) -> str | None:
             return f"it computes in float32, not {x.dtype}"
         if 0 in x.shape and node.op != "concat":
             return "an operand is empty"
+    if _follows_integers(node, _REACH):
+        return "it follows a quantized layer, and is best left to that layer's backend"
     return _LIMITS[node.op](node) if node.op in _LIMITS else None

@@ -4,7 +4,9 @@
 
 /* With fewer queries, packing a head's keys and values costs more than it saves. */
 enum { FEWEST_QUERIES_TO_PACK = 4 };
-enum { MOST_QUERIES = 48, MOST_KEYS = 256 };
+enum { MOST_QUERIES = 66, MOST_KEYS = 256 };
+/* A score this far below the largest has a weight of 0 in float32. */
+enum { VANISHING = 200 };
 
 typedef struct Attention {
   Axes heads;
@@ -13,7 +15,8 @@ typedef struct Attention {
   float scale;
   int64_t blocks, key_block, score_stride, padded_width;
   bool packs;
-  int64_t keys_room, values_room, scores_room, sums_room, largest_room, total_room, factors_room;
+  int64_t keys_room, values_room, extent_room;
+  int64_t scores_room, sums_room, largest_room, total_room, factors_room;
 } Attention;
 
 static void pack_matrix(const Kernels *kernels, float *packed, const float *matrix, int64_t stride,
@@ -27,6 +30,7 @@ static void pack_matrix(const Kernels *kernels, float *packed, const float *matr
 
 static void pack_head(const Attention *a, const Worker *worker, const float *k, const float *v) {
   float *keys = worker->scratch + a->keys_room;
+  worker->scratch[a->extent_room] = -1;
   for (int64_t key = 0; key < a->keys; key += a->key_block) {
     pack_matrix(worker->kernels, keys + key * a->depth, k + key * a->k.stride, a->k.stride, true,
                 a->depth, smaller(a->key_block, a->keys - key));
@@ -72,6 +76,43 @@ static void add_values(const Attention *a, const Worker *worker, const float *v,
   }
 }
 
+/* The largest magnitude, or NaN. */
+static float extent(const Kernels *kernels, const float *data, int64_t count) {
+  float high = kernels->reduce(data, count, LARGEST), low = -kernels->reduce(data, count, SMALLEST);
+  return low > high ? low : high;
+}
+
+/* No score of these queries is larger than this. It is not finite if any key or value is not. */
+static float score_limit(const Attention *a, const Worker *worker, const float *q, int64_t rows) {
+  const Kernels *kernels = worker->kernels;
+  float *of_head = worker->scratch + a->extent_room, of_queries = 0;
+  if (*of_head < 0) {
+    int64_t key_floats = round_up(a->keys, kernels->lanes) * a->depth;
+    *of_head = extent(kernels, worker->scratch + a->keys_room, key_floats) +
+               0 * extent(kernels, worker->scratch + a->values_room, a->keys * a->padded_width);
+  }
+  for (int64_t r = 0; r < rows; r++) {
+    float row = extent(kernels, q + r * a->q.stride, a->depth);
+    of_queries = row > of_queries || isnan(row) ? row : of_queries;
+  }
+  return *of_head * of_queries * (float)a->depth * fabsf(a->scale);
+}
+
+/* Whether the mask leaves every key of the block a weight of exactly 0, as a causal mask does for
+ * half of them. `limit` is negative until it has been worked out. */
+static bool is_masked_out(const Attention *a, const Worker *worker, const Scores *s, const float *q,
+                          float *limit) {
+  for (int64_t r = s->rows - 1; r >= 0; r--) {
+    const float *mask = s->mask + r * s->mask_stride;
+    float ceiling = s->largest[r] - VANISHING;
+    if (!(*mask < ceiling)) return false;
+    if (*limit < 0) *limit = score_limit(a, worker, q, s->rows);
+    float highest = worker->kernels->reduce(mask, s->mask_step ? s->columns : 1, LARGEST);
+    if (!(highest + *limit < ceiling)) return false;
+  }
+  return true;
+}
+
 static void run_attention(const void *plan, const Worker *worker, int64_t index) {
   const Attention *a = plan;
   const Kernels *kernels = worker->kernels;
@@ -94,11 +135,13 @@ static void run_attention(const void *plan, const Worker *worker, int64_t index)
                    .total = worker->scratch + a->total_room,
                    .correction = factors};
   for (int64_t r = 0; r < rows.count; r++) scores.largest[r] = -INFINITY, scores.total[r] = 0;
+  float limit = -1;
   for (int64_t key = 0; key < a->keys; key += a->key_block) {
     Range keys = {key, smaller(a->key_block, a->keys - key)};
-    score(a, worker, q, k, rows, keys);
     scores.columns = keys.count;
     scores.mask = mask ? mask + rows.first * a->mask.stride + key * a->mask.step : NULL;
+    if (mask && a->packs && is_masked_out(a, worker, &scores, q, &limit)) continue;
+    score(a, worker, q, k, rows, keys);
     kernels->soften(&scores);
     if (key) {
       kernels->copy(sums, a->padded_width, sums, a->padded_width, rows.count, a->width, factors);
@@ -129,6 +172,7 @@ void plan_attention(Setup *setup) {
   int64_t rows = divide_up(a->queries, a->blocks), packed = a->packs ? a->keys + lanes : 0;
   a->keys_room = reserve(setup, packed, a->depth);
   a->values_room = reserve(setup, packed, a->padded_width);
+  a->extent_room = reserve(setup, 1, 1);
   a->scores_room = reserve(setup, rows, a->score_stride);
   a->sums_room = reserve(setup, rows, a->padded_width);
   a->largest_room = reserve(setup, rows, 1);

@@ -78,7 +78,7 @@ static const void *find_extension(void *context, const char *name, uint32_t vers
 
 static HsOptions defaults;
 
-static const HsBackend backend = {
+const HsBackend backend = {
     .struct_size = sizeof backend,
     .abi = HS_ABI(0),
     .option_count = HS_COUNT(option_specs),

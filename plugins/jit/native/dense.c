@@ -6,7 +6,7 @@
 #include "layer.h"
 
 /* Enough to fetch the next panel behind, and few enough to stay in the cache. */
-enum { MOST_ROWS = 128 };
+enum { MOST_ROWS = 128, SHALLOW = 256, FEWEST_OWN_ROWS = 48 };
 
 typedef struct Dense {
   Operand input;
@@ -33,17 +33,6 @@ static Range band_under(const Dense *d, Range rows) {
   return (Range){first, window_start(d, rows.first + rows.count - 1) + d->reach - first};
 }
 
-static void interleave(const Kernels *kernels, float *target, const float *planes, int64_t plane,
-                       int64_t channels, int64_t count) {
-  if (channels == 3) { /* Colours, for which a compiler finds better shuffles. */
-    for (int64_t x = 0; x < count; x++) {
-      for (int64_t c = 0; c < 3; c++) target[x * 3 + c] = planes[c * plane + x];
-    }
-  } else {
-    kernels->transpose(target, channels, planes, plane, channels, count);
-  }
-}
-
 static void copy_band(const Dense *d, const Worker *worker, Range band, float *target) {
   const Window *w = &d->window;
   const float *input = address(worker, d->input);
@@ -59,7 +48,8 @@ static void copy_band(const Dense *d, const Worker *worker, Range band, float *t
     if (is_padding || x < 0) {
       memset(target, 0, (size_t)count * pixel_size);
     } else if (d->is_planar) {
-      interleave(worker->kernels, target, pixels + y * w->width + x, plane, channels, count);
+      worker->kernels->transpose(target, channels, pixels + y * w->width + x, plane, channels,
+                                 count);
     } else {
       memcpy(target, pixels + (y * w->width + x) * channels, (size_t)count * pixel_size);
     }
@@ -84,13 +74,15 @@ static Rows window_rows(const Dense *d, const Worker *worker, int64_t block, Ran
   return (Rows){d->copies ? band : address(worker, d->input), 0, offsets, d->runs, d->run_offsets};
 }
 
+static Ahead dense_opening(const void *plan, int64_t index) {
+  const Dense *d = plan;
+  return opening_of(d->panels[index % d->panel_count]);
+}
+
 static void run_dense(const void *plan, const Worker *worker, int64_t index) {
   const Dense *d = plan;
   int64_t block = index / d->panel_count, number = index % d->panel_count;
   const Panel *panel = d->panels[number];
-  const Panel *next = number + 1 < d->panel_count ? d->panels[number + 1]
-                      : block + 1 < d->blocks     ? d->panels[0]
-                                                  : NULL;
   const Layer *layer = panel->layer;
   Range rows = part_of(d->rows, d->blocks, block);
   Rows left = d->has_window
@@ -98,7 +90,8 @@ static void run_dense(const void *plan, const Worker *worker, int64_t index) {
                   : plain_rows(address(worker, d->input) + rows.first * d->stride, d->stride);
   float *output = address(worker, layer->output) + rows.first * layer->columns;
   Block result = {rows, panel->columns, output + panel->columns.first, layer->columns};
-  multiply_panel(worker, panel, left, &result, next);
+  multiply_panel(worker, panel, left, &result,
+                 worker->upcoming ? *worker->upcoming : dense_opening(d, index + 1));
 }
 
 /* The pixels of a window's row are one run, unless they lie apart. */
@@ -133,14 +126,17 @@ static void plan_blocks(Setup *setup, Dense *d, const Layer *const *layers, int6
     for (int64_t j = 0; j < layers[i]->panel_count; j++) *panel++ = &layers[i]->panels[j];
   }
   int64_t row_flops = 2 * layers[0]->depth * d->panels[0]->stride;
-  d->blocks = block_count(setup, d->rows, MOST_ROWS, d->panel_count, row_flops);
+  int64_t most_rows = layers[0]->depth <= SHALLOW ? 2 * MOST_ROWS : MOST_ROWS;
+  d->blocks = block_count(setup, d->rows, most_rows, d->panel_count, row_flops);
+  /* Rows of its own are still in a thread's cache when the next layer reads them. */
+  if (d->rows >= FEWEST_OWN_ROWS * setup->threads) d->blocks = round_up(d->blocks, setup->threads);
 }
 
 void add_pointwise(Setup *setup, const Layer *layer, Operand input, int64_t rows) {
   Dense *d = keep(setup, 1, sizeof *d);
   *d = (Dense){.input = input, .rows = rows, .stride = layer->depth};
   plan_blocks(setup, d, &layer, 1);
-  add_phase(setup, run_dense, d, d->blocks * d->panel_count);
+  add_layer_phase(setup, run_dense, d, d->blocks * d->panel_count, dense_opening);
 }
 
 void plan_dense(Setup *setup) {
@@ -155,5 +151,5 @@ void plan_dense(Setup *setup) {
   for (int64_t i = 0; i < count; i++) layers[i] = take_layer(setup, groups);
   plan_blocks(setup, d, layers, count);
   if (d->has_window) plan_windows(setup, d, groups);
-  add_phase(setup, run_dense, d, d->blocks * d->panel_count);
+  add_layer_phase(setup, run_dense, d, d->blocks * d->panel_count, dense_opening);
 }

@@ -82,10 +82,16 @@ Product bare_product(Rows a, int64_t depth, const float *b, int64_t b_stride, co
                    .finish = NO_FINISH};
 }
 
+Ahead opening_of(const Panel *panel) {
+  if (!panel) return (Ahead){NULL, 0};
+  int64_t depth = panel->layer->depth;
+  return (Ahead){panel->weights, divide_up(depth, divide_up(depth, SLAB_DEPTH)) * panel->stride};
+}
+
 /* The depth goes in slabs, so that one slab of the panel, and the next as it arrives, stay in the
  * cache while the rows pass. A slab is some whole runs, or a part of one. */
 void multiply_panel(const Worker *worker, const Panel *panel, Rows rows, const Block *block,
-                    const Panel *next) {
+                    Ahead next) {
   const Layer *layer = panel->layer;
   Finish finish = finish_of(worker, &layer->epilogue, block);
   int64_t run_depth = layer->depth / rows.runs, cuts = divide_up(run_depth, SLAB_DEPTH);
@@ -108,9 +114,8 @@ void multiply_panel(const Worker *worker, const Panel *panel, Rows rows, const B
       } else {
         finish.bias = p.finish.bias;
         p.finish = finish;
-        p.ahead = next ? next->weights : NULL;
-        p.ahead_count =
-            next ? smaller(next->layer->depth, run_step * depth_step) * next->stride : 0;
+        p.ahead = next.data;
+        p.ahead_count = next.count;
       }
       worker->kernels->multiply(&p);
       p.b += slab * panel->stride;

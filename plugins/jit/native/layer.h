@@ -82,9 +82,11 @@ static inline Rows plain_rows(const float *data, int64_t stride) {
 
 /* A product with nothing to finish and nothing to fetch. */
 Product bare_product(Rows a, int64_t depth, const float *b, int64_t b_stride, const Block *c);
-/* The whole of a layer's work for a block. `next` may be NULL. */
+/* The weights that a product with the panel starts on. NULL has none. */
+Ahead opening_of(const Panel *panel);
+/* The whole of a layer's work for a block. */
 void multiply_panel(const Worker *worker, const Panel *panel, Rows rows, const Block *block,
-                    const Panel *next);
+                    Ahead next);
 
 /* Adds a phase that applies a layer to each of `rows` rows. */
 void add_pointwise(Setup *setup, const Layer *layer, Operand input, int64_t rows);

@@ -33,7 +33,7 @@ static void run_matmul(const void *plan, const Worker *worker, int64_t index) {
   rows.first += matrix * m->rows;
   float *output = address(worker, layer->output) + rows.first * layer->columns + columns.first;
   Block result = {rows, columns, output, layer->columns};
-  multiply_panel(worker, &panel, plain_rows(a, m->a.stride), &result, NULL);
+  multiply_panel(worker, &panel, plain_rows(a, m->a.stride), &result, opening_of(NULL));
 }
 
 void plan_matmul(Setup *setup) {

@@ -5,7 +5,7 @@
  * to be shared out by rows is shared out by channels, and is projected in a phase of its own. */
 #include "layer.h"
 
-enum { CHUNK_PIXELS = 100, MOST_CACHED_WEIGHTS = 100000, ROWS_PER_OVERLAP = 6 };
+enum { CHUNK_PIXELS = 200, MOST_CACHED_WEIGHTS = 32768, ROWS_PER_OVERLAP = 6 };
 
 typedef struct Separable {
   Operand input, output;
@@ -45,7 +45,11 @@ static void expand_rows(const Separable *s, const Worker *worker, const Panel *p
                         int64_t image, int64_t y, int64_t end) {
   const Window *w = &s->window;
   const Layer *layer = s->expand;
-  const Panel *next = panel + 1 < layer->panels + layer->panel_count ? panel + 1 : NULL;
+  bool is_last = panel + 1 == layer->panels + layer->panel_count;
+  Ahead next = opening_of(!is_last ? panel + 1 : s->project ? s->project->panels : NULL);
+  if (worker->upcoming && !s->project && (is_last || s->slices_per_task == 1)) {
+    next = *worker->upcoming;
+  }
   while (y < end) {
     int64_t slot = y % ring.rows, count = smaller(end - y, ring.rows - slot);
     Range pixels = {(image * w->height + y) * w->width, count * w->width};
@@ -98,8 +102,15 @@ static void project_rows(const Separable *s, const Worker *worker, Range pixels)
   for (int64_t i = 0; i < layer->panel_count; i++) {
     const Panel *panel = &layer->panels[i];
     Block block = {pixels, panel->columns, output + panel->columns.first, layer->columns};
-    multiply_panel(worker, panel, filtered, &block, i + 1 < layer->panel_count ? panel + 1 : NULL);
+    Ahead next = opening_of(i + 1 < layer->panel_count ? panel + 1 : NULL);
+    if (worker->upcoming && !next.count) next = *worker->upcoming;
+    multiply_panel(worker, panel, filtered, &block, next);
   }
+}
+
+static Ahead separable_opening(const void *plan, int64_t index) {
+  const Separable *s = plan;
+  return opening_of(s->expand ? &s->expand->panels[index / s->chunks / s->window.batch] : NULL);
 }
 
 static void run_separable(const void *plan, const Worker *worker, int64_t index) {
@@ -176,7 +187,7 @@ void plan_separable(Setup *setup) {
   s->slices = s->expand || !by_rows ? count_panels(kernels, w->channels) : 1;
   s->slices_per_task = by_rows ? s->slices : 1;
   int64_t groups = s->slices / s->slices_per_task;
-  int64_t most_rows = divide_up(by_rows ? CHUNK_PIXELS : 2 * CHUNK_PIXELS, w->output_width);
+  int64_t most_rows = divide_up(CHUNK_PIXELS, w->output_width);
   s->chunks = divide_up(w->output_height, most_rows);
   while (s->chunks * w->batch * groups % setup->threads && by_rows && s->chunks < w->output_height)
     s->chunks++;
@@ -187,6 +198,6 @@ void plan_separable(Setup *setup) {
   s->ring_room = reserve(setup, s->expand ? s->ring_rows * w->width : 0, ring_width);
   s->filtered_room = reserve(setup, s->project ? rows * w->output_width : 0, s->padded_channels);
   s->pointers_room = reserve(setup, w->size[0], sizeof(uintptr_t) / sizeof(float));
-  add_phase(setup, run_separable, s, groups * w->batch * s->chunks);
+  add_layer_phase(setup, run_separable, s, groups * w->batch * s->chunks, separable_opening);
   if (later) add_pointwise(setup, later, s->output, pixels);
 }

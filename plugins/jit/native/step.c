@@ -12,6 +12,7 @@ typedef struct Phase {
   Task *task;
   const void *plan;
   int64_t count, worker_floats;
+  Ahead *upcoming; /* For each seat, or NULL. */
 } Phase;
 
 typedef struct Kept {
@@ -25,7 +26,15 @@ typedef struct Note {
   int64_t held, unused[6];
 } Note;
 
+/* A session plans its steps in the order that they run. */
+typedef struct Sequence {
+  const HsExecutable *step;
+  Ahead *upcoming; /* Of the last phase with weights, which is in `step`. */
+} Sequence;
+
 struct HsExecutable {
+  Sequence *sequence;
+  int64_t threads;
   const Kernels *kernels;
   Phase *phases, **last_phase;
   Kept *kept;
@@ -74,10 +83,34 @@ Operand reserve_shared(Setup *setup, int64_t floats) {
 void add_phase(Setup *setup, Task *task, const void *plan, int64_t count) {
   HsExecutable *step = setup->step;
   Phase *phase = *step->last_phase = keep(setup, 1, sizeof *phase);
-  *phase = (Phase){NULL, task, plan, count, setup->worker_floats};
+  *phase = (Phase){NULL, task, plan, count, setup->worker_floats, NULL};
   step->last_phase = &phase->next;
   step->worker_floats = larger(step->worker_floats, setup->worker_floats);
   setup->worker_floats = 0;
+}
+
+static Sequence *sequence_of(Setup *setup) {
+  HsSession *session = setup->args->session;
+  Sequence *sequence = host->session_state(session, &backend);
+  if (sequence) return sequence;
+  sequence = calloc(1, sizeof *sequence);
+  bool is_kept = sequence && host->set_session_state(session, &backend, sequence, free) == HS_OK;
+  if (!is_kept) free(sequence);
+  require_memory(setup, is_kept);
+  return sequence;
+}
+
+void add_layer_phase(Setup *setup, Task *task, const void *plan, int64_t count,
+                     Ahead (*opening)(const void *plan, int64_t index)) {
+  Phase **phase = setup->step->last_phase;
+  add_phase(setup, task, plan, count);
+  Sequence *sequence = setup->step->sequence = sequence_of(setup);
+  int64_t seats = smaller(setup->threads, count);
+  for (int64_t seat = 0; seat < seats && sequence->step; seat++) {
+    sequence->upcoming[seat] = opening(plan, part_of(count, seats, seat).first);
+  }
+  (*phase)->upcoming = keep(setup, setup->threads, sizeof(Ahead));
+  *sequence = (Sequence){setup->step, (*phase)->upcoming};
 }
 
 const float *take_packed(Setup *setup, const Packing *packing) {
@@ -136,7 +169,8 @@ HsStatus create_step(HsInitArgs *args, const char *isa, const Kernels *kernels, 
                  .word = words,
                  .end = words + args->blob_size / sizeof *words};
   if (!setup.step) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
-  *setup.step = (HsExecutable){.kernels = kernels, .last_phase = &setup.step->phases};
+  *setup.step = (HsExecutable){
+      .kernels = kernels, .threads = setup.threads, .last_phase = &setup.step->phases};
   plan_step(&setup);
   if (setup.status == HS_OK) {
     *step = setup.step;
@@ -153,26 +187,36 @@ typedef struct Loop {
   float *scratch;
   Note *notes;
   uint64_t number;
+  int64_t seats;
 } Loop;
 
 static void run_task(void *argument, int64_t index, int32_t seat) {
   const Loop *loop = argument;
   Note *note = &loop->notes[seat];
   if (note->loop != loop->number) note->loop = loop->number, note->held = -1;
-  Worker worker = {loop->kernels, loop->args, loop->scratch + seat * loop->phase.worker_floats,
-                   &note->held};
-  loop->phase.task(loop->phase.plan, &worker, index);
+  const Phase *phase = &loop->phase;
+  bool is_last = phase->upcoming && index + 1 == phase->count * (seat + 1) / loop->seats;
+  Worker worker = {loop->kernels, loop->args, loop->scratch + seat * phase->worker_floats,
+                   &note->held, is_last ? &phase->upcoming[seat] : NULL};
+  phase->task(phase->plan, &worker, index);
 }
 
 void run_step(HsExecutable *step, const HsExecuteArgs *args) {
   float *scratch = (float *)args->scratch + step->shared_floats;
   for (const Phase *phase = step->phases; phase; phase = phase->next) {
-    Loop loop = {*phase, step->kernels, args, scratch, step->notes, ++step->loops};
+    Loop loop = {*phase,
+                 step->kernels,
+                 args,
+                 scratch,
+                 step->notes,
+                 ++step->loops,
+                 smaller(step->threads, phase->count)};
     host->parallel_for(args->session, phase->count, run_task, &loop);
   }
 }
 
 void destroy_step(HsExecutable *step) {
+  if (step->sequence && step->sequence->step == step) step->sequence->step = NULL;
   for (Kept *kept = step->kept, *next; kept; kept = next) {
     next = kept->next;
     free(kept);

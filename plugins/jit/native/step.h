@@ -35,11 +35,19 @@ typedef struct Operand {
   const float *data; /* Of a weight. */
 } Operand;
 
+/* Weights to fetch into the cache while others are in use. */
+typedef struct Ahead {
+  const float *data;
+  int64_t count;
+} Ahead;
+
 typedef struct Worker {
   const Kernels *kernels;
   const HsExecuteArgs *args;
   float *scratch; /* Its own. */
   int64_t *held;  /* A task's note of what it left in that scratch. Each phase starts it at -1. */
+  /* In the last task of the worker's share: what it will start on in the next layer. */
+  const Ahead *upcoming;
 } Worker;
 
 typedef void Task(const void *plan, const Worker *worker, int64_t index);
@@ -94,6 +102,9 @@ int64_t reserve(Setup *setup, int64_t rows, int64_t columns);
 /* Room that passes a tensor from one phase to the next. */
 Operand reserve_shared(Setup *setup, int64_t floats);
 void add_phase(Setup *setup, Task *task, const void *plan, int64_t count);
+/* For a phase with weights. `opening` gives those that a task reads first. */
+void add_layer_phase(Setup *setup, Task *task, const void *plan, int64_t count,
+                     Ahead (*opening)(const void *plan, int64_t index));
 
 /* `pack` gets zeros to write on, with `spare_floats` more after them for its own use. */
 typedef struct Packing {
@@ -148,6 +159,8 @@ float *locate(const Worker *worker, const View *view, const Axes *axes, int64_t 
 // clang-format on
 #define DECLARE_PLANNER(name) void plan_##name(Setup *setup);
 EACH_PLANNER(DECLARE_PLANNER)
+
+extern const HsBackend backend;
 
 HsStatus create_step(HsInitArgs *args, const char *isa, const Kernels *kernels, HsExecutable **step,
                      HsError *error);

@@ -5,6 +5,7 @@
 enum { TAPS = 9, MOST_POINTS = 36, MOST_PATCHES = 30, LINE_FLOATS = 16 };
 
 typedef struct Winograd {
+  const Kernels *kernels;
   Operand input, output;
   Window window;
   int64_t side, point_count, columns, panel_count;
@@ -148,6 +149,14 @@ static void store_patches(const Winograd *g, const Worker *worker, Range patches
   }
 }
 
+static Ahead winograd_opening(const void *plan, int64_t index) {
+  const Winograd *g = plan;
+  Range columns = panel_columns(g->kernels, g->columns, index % g->panel_count);
+  int64_t channels = g->window.channels;
+  return (Ahead){g->weights + columns.first * g->point_count * channels,
+                 channels * round_up(columns.count, g->kernels->lanes)};
+}
+
 static void run_winograd(const void *plan, const Worker *worker, int64_t index) {
   const Winograd *g = plan;
   const Kernels *kernels = worker->kernels;
@@ -169,9 +178,11 @@ static void run_winograd(const void *plan, const Worker *worker, int64_t index) 
   Product p =
       bare_product(plain_rows(points, g->padded_channels), channels, weights, width, &result);
   for (int64_t point = 0; point < g->point_count; point++) {
-    bool is_last = point + 1 == g->point_count && number + 1 == g->panel_count;
-    p.ahead = is_last ? g->weights : p.b + length;
-    p.ahead_count = length;
+    Ahead next = {p.b + length, length};
+    if (point + 1 == g->point_count) {
+      next = worker->upcoming ? *worker->upcoming : winograd_opening(g, index + 1);
+    }
+    p.ahead = next.data, p.ahead_count = next.count;
     kernels->multiply(&p);
     p.a += g->point_stride, p.b += length, p.c += g->sum_stride;
   }
@@ -182,6 +193,7 @@ void plan_winograd(Setup *setup) {
   const Kernels *kernels = setup->kernels;
   Winograd *g = keep(setup, 1, sizeof *g);
   const Window *w = &g->window;
+  g->kernels = kernels;
   g->input = take_operand(setup);
   g->window = take_window(setup);
   g->side = 2 * take_count(setup, 2);
@@ -213,5 +225,5 @@ void plan_winograd(Setup *setup) {
   g->sums_room = reserve(setup, g->point_count, g->sum_stride);
   g->square_room = reserve(setup, g->point_count, w->channels);
   g->taps_room = reserve(setup, taps, width);
-  add_phase(setup, run_winograd, g, g->blocks * g->panel_count);
+  add_layer_phase(setup, run_winograd, g, g->blocks * g->panel_count, winograd_opening);
 }

@@ -27,32 +27,61 @@ INLINE void finish_run(const Depthwise *d, Vector *sums, int64_t x, int64_t chan
   }
 }
 
+/* Adds `window` neighbouring taps of one row. The first sum's first tap is on the pixel at `first`.
+ * Only the `margin` pixels at either end may lie outside the image. */
+INLINE void add_taps(const Depthwise *d, Vector *sums, const float *row, int64_t first,
+                     const float *weights, const int window, const int stride, const int margin) {
+  const int span = (LONG_RUN - 1) * stride + window;
+  int64_t step = d->pixel_stride, before = -first, inside = d->width - first;
+  const float *pixel = row + first * step;
+  Vector taps[WIDEST_WINDOW];
+  UNROLL for (int t = 0; t < window; t++) taps[t] = load(weights + t * LANES);
+  UNROLL for (int j = 0; j < span; j++, pixel += step) {
+    if ((j < margin && j < before) || (j >= span - margin && j >= inside)) continue;
+    Vector value = in_register(load(pixel));
+    UNROLL for (int t = 0; t < window; t++) {
+      int i = (j - t) / stride;
+      if (j >= t && (j - t) % stride == 0 && i < LONG_RUN) sums[i] = fused(value, taps[t], sums[i]);
+    }
+  }
+}
+
 /* For a window with at most half its width in the padding on either side. */
 INLINE void dense_run(const Depthwise *d, int64_t x, const int window, const int stride) {
-  const int span = (LONG_RUN - 1) * stride + window;
-  int64_t first = x * stride - d->left, step = d->pixel_stride;
-  int64_t before = -first, inside = d->width - first;
   const float *weights = d->weights;
   for (int64_t channel = 0; channel < d->channels; channel += LANES, weights += d->weight_stride) {
-    Vector sums[LONG_RUN], taps[WIDEST_WINDOW];
+    Vector sums[LONG_RUN];
     begin_run(d, sums, channel, LONG_RUN);
     for (int64_t row = 0; row < d->row_count; row++) {
-      UNROLL for (int t = 0; t < window; t++) taps[t] = load(weights + (row * window + t) * LANES);
-      const float *pixel = d->rows[row] + first * step + channel;
-      UNROLL for (int j = 0; j < span; j++, pixel += step) {
-        if (j < window / 2 && j < before) continue;
-        if (j >= span - window / 2 && j >= inside) continue;
-        Vector value = in_register(load(pixel));
-        UNROLL for (int t = 0; t < window; t++) {
-          int i = (j - t) / stride;
-          if (j >= t && (j - t) % stride == 0 && i < LONG_RUN) {
-            sums[i] = fused(value, taps[t], sums[i]);
-          }
-        }
-      }
+      add_taps(d, sums, d->rows[row] + channel, x * stride - d->left,
+               weights + row * window * LANES, window, stride, window / 2);
     }
     finish_run(d, sums, x, channel, LONG_RUN);
   }
+}
+
+/* For any window whose taps and outputs are neighbours: it goes in pieces. */
+static void wide_run(const Depthwise *d, int64_t x, int64_t channel) {
+  enum { PIECE = REGISTERS == 32 ? 6 : 4, ALL = LONG_RUN + PIECE };
+  const float *weights = d->weights + channel / LANES * d->weight_stride;
+  int64_t start = x - d->left, width = d->window_width;
+  Vector sums[LONG_RUN];
+  begin_run(d, sums, channel, LONG_RUN);
+  for (int64_t row = 0; row < d->row_count; row++, weights += width * LANES) {
+    const float *pixels = d->rows[row] + channel;
+    /* Taps beyond these meet nothing but padding. */
+    int64_t t = start + LONG_RUN > 0 ? 0 : 1 - LONG_RUN - start;
+    int64_t end = smaller(width, d->width - start);
+    for (; t + PIECE <= end; t += PIECE) {
+      if (start + t >= 0 && start + t + ALL - 1 <= d->width) {
+        add_taps(d, sums, pixels, start + t, weights + t * LANES, PIECE, 1, 0);
+      } else {
+        add_taps(d, sums, pixels, start + t, weights + t * LANES, PIECE, 1, ALL);
+      }
+    }
+    for (; t < end; t++) add_taps(d, sums, pixels, start + t, weights + t * LANES, 1, 1, ALL);
+  }
+  finish_run(d, sums, x, channel, LONG_RUN);
 }
 
 /* For any window. */
@@ -114,6 +143,11 @@ void depthwise(const Depthwise *d) {
     EACH_RUN(SHORT_RUN, sparse_run(d, x, SHORT_RUN))
   } else if (is_dense(d)) {
     dense[d->window_width][d->stride](d);
+  } else if (d->stride == 1 && d->dilation == 1) {
+    /* Channel by channel, since one vector's taps alone may fill the cache. */
+    for (int64_t channel = 0; channel < d->channels; channel += LANES) {
+      EACH_RUN(LONG_RUN, wide_run(d, x, channel))
+    }
   } else {
     EACH_RUN(LONG_RUN, sparse_run(d, x, LONG_RUN))
   }

@@ -29,8 +29,23 @@ INLINE void transpose_square(Vector *square) {
   }
 }
 
+/* Three planes into pixels, as at the start of most networks that see. */
+static void interleave_colours(float *restrict target, const float *restrict source, int64_t stride,
+                               int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; i++) {
+    target[3 * i] = source[i];
+    target[3 * i + 1] = source[stride + i];
+    target[3 * i + 2] = source[2 * stride + i];
+  }
+}
+
 void transpose(float *target, int64_t target_stride, const float *source, int64_t stride,
                int64_t rows, int64_t columns) {
+  if (rows == 3 && target_stride == 3) {
+    interleave_colours(target, source, stride, columns);
+    return;
+  }
   for (int64_t r = 0; r < rows; r += LANES) {
     int64_t height = smaller(rows - r, LANES);
     for (int64_t c = 0; c < columns; c += LANES) {

@@ -81,11 +81,14 @@ INLINE float sum_about(const float *row, int64_t count, float centre, const bool
 float reduce(const float *row, int64_t count, Reduction reduction) {
   if (reduction == SUM) return sum_about(row, count, 0, false);
   float sign = reduction == LARGEST ? 1 : -1;
-  Vector best = splat(-INFINITY);
+  Vector best = splat(-INFINITY), nan = splat(0);
   for (int64_t i = 0; i < count; i += LANES) {
-    best = op_max(best, first_of(load(row + i) * sign, count - i, -INFINITY));
+    Vector x = load(row + i) * sign;
+    if (i + LANES > count) x = first_of(x, count - i, -INFINITY);
+    best = at_least(best, x);
+    nan += choose(is_nan(x), x, splat(0));
   }
-  return sum_of(choose(is_nan(best), best, splat(0))) + sign * largest_of(best);
+  return sum_of(nan) + sign * largest_of(best);
 }
 
 void layer_norm(float *target, const float *row, int64_t count, const float *gain,

@@ -1,0 +1,139 @@
+/* The least host that runs jit's steps, for an emulator. It is linked with the plugin, the kernels
+ * and one generated chain.
+ *
+ * For each step it reads int64 words: whether the step has that chain, the numbers of inputs,
+ * outputs and weights, the floats in each of those, and the blob's bytes. Then come the blob, the
+ * inputs and the weights. It writes the outputs. */
+#include <stdlib.h>
+
+#include "hotshoe/plugin.h"
+#include "supplier.h"
+
+enum { THREADS = 3, MOST_TENSORS = 64 };
+
+extern const Kernels hotshoe_jit_kernels;
+MapFunction hotshoe_jit_chain;
+HsStatus hotshoe_plugin_entry(const HsHost *host, HsError *error);
+
+static const HsBackend *backend;
+static HsError error = {sizeof error, ""};
+static HsTensor tensors[MOST_TENSORS], *weights;
+static int64_t has_chain;
+static void *state;
+
+static void must(bool worked) {
+  if (worked) return;
+  fprintf(stderr, "failed: %s\n", error.message);
+  exit(1);
+}
+
+/* Full of NaN, padding and all. */
+static void *allocate(uint64_t size) {
+  size_t room = (size + HS_PADDING + HS_ALIGNMENT - 1) / HS_ALIGNMENT * HS_ALIGNMENT;
+  return memset(aligned_alloc(HS_ALIGNMENT, room), 0xff, room);
+}
+
+static int64_t read_word(void) {
+  int64_t word;
+  if (fread(&word, sizeof word, 1, stdin) != 1) exit(0);
+  return word;
+}
+
+static HsStatus register_backend(const HsBackend *given, HsError *unused) {
+  return (void)unused, backend = given, HS_OK;
+}
+static int32_t thread_budget(const HsSession *session) { return (void)session, THREADS; }
+static void parallel_for(HsSession *session, int64_t count, HsTask task, void *argument) {
+  (void)session;
+  for (int64_t i = 0; i < count; i++) task(argument, i, (int32_t)(i * THREADS / count));
+}
+static void *session_state(const HsSession *session, const HsBackend *owner) {
+  return (void)session, (void)owner, state;
+}
+static HsStatus set_state(HsSession *session, const HsBackend *owner, void *given,
+                          void (*release)(void *)) {
+  return (void)session, (void)owner, (void)release, state = given, HS_OK;
+}
+static HsStatus map_weight(HsWeights *store, uint32_t index, const void **data, HsError *unused) {
+  return (void)store, (void)unused, *data = weights[index].data, HS_OK;
+}
+static HsStatus read_weight(HsWeights *store, uint32_t index, void *target, HsError *unused) {
+  memcpy(target, weights[index].data, (size_t)hs_byte_count(&weights[index]));
+  return (void)store, (void)unused, HS_OK;
+}
+static HsStatus find_packed(HsWeights *store, const HsPackKey *key, const void **data,
+                            uint64_t *size, HsError *unused) {
+  return (void)store, (void)key, (void)data, (void)size, (void)unused, HS_NOT_FOUND;
+}
+static HsStatus store_packed(HsWeights *store, const HsPackKey *key, const void *data,
+                             uint64_t size, const void **stored, HsError *unused) {
+  return (void)store, (void)key, (void)unused, *stored = memcpy(allocate(size), data, size), HS_OK;
+}
+
+static HsStatus choose(const char *isa, char name[ISA_NAME_SIZE], char *message) {
+  return (void)isa, (void)name, (void)message, HS_OK;
+}
+static HsStatus give_kernels(const char *isa, const Kernels **kernels, char *message) {
+  return (void)isa, (void)message, *kernels = &hotshoe_jit_kernels, HS_OK;
+}
+static HsStatus give_chain(const char *isa, const Chain *chain, int64_t size, MapFunction **code) {
+  return (void)isa, (void)chain, (void)size, *code = has_chain ? hotshoe_jit_chain : NULL, HS_OK;
+}
+
+static void run_step(const HsOptions *options) {
+  static int64_t sizes[MOST_TENSORS];
+  has_chain = read_word();
+  HsInitArgs init = {.struct_size = sizeof init, .options = options, .inputs = tensors};
+  init.input_count = (uint32_t)read_word();
+  init.output_count = (uint32_t)read_word();
+  init.weight_count = (uint32_t)read_word();
+  init.outputs = tensors + init.input_count;
+  init.weights = weights = tensors + init.input_count + init.output_count;
+  HsTensor *end = weights + init.weight_count;
+  must(end <= tensors + MOST_TENSORS);
+  for (int64_t i = 0; tensors + i < end; i++) {
+    sizes[i] = read_word();
+    tensors[i] = (HsTensor){
+        .data = allocate((uint64_t)sizes[i] * 4), .rank = 1, .type_bits = 32, .shape = &sizes[i]};
+  }
+  init.blob_size = (uint64_t)read_word();
+  void *blob = allocate(init.blob_size);
+  must(fread(blob, init.blob_size, 1, stdin) == 1);
+  init.blob = blob;
+  for (HsTensor *t = tensors; t < end; t++) {
+    if (t < init.outputs || t >= weights)
+      must(fread(t->data, (size_t)*t->shape * 4, 1, stdin) == 1);
+  }
+
+  HsExecutable *step;
+  must(backend->init(backend->context, &init, &step, &error) == HS_OK);
+  HsExecuteArgs run = {sizeof run, init.input_count, init.output_count,           0,
+                       tensors,    init.outputs,     allocate(init.scratch_size), NULL};
+  must(backend->execute(backend->context, step, &run, &error) == HS_OK);
+  backend->destroy(backend->context, step);
+  for (const HsTensor *t = init.outputs; t < weights; t++) {
+    fwrite(t->data, (size_t)*t->shape * 4, 1, stdout);
+  }
+}
+
+int main(void) {
+  static const HsHost host = {.struct_size = sizeof host,
+                              .abi = HS_ABI(0),
+                              .register_backend = register_backend,
+                              .allocate = allocate,
+                              .deallocate = free,
+                              .thread_budget = thread_budget,
+                              .parallel_for = parallel_for,
+                              .session_state = session_state,
+                              .set_session_state = set_state,
+                              .map_weight = map_weight,
+                              .read_weight = read_weight,
+                              .find_packed = find_packed,
+                              .store_packed = store_packed};
+  static HsOptions options;
+  hs_options_init(&options);
+  must(hs_options_set_string(&options, "isa", "neon", &error) == HS_OK);
+  must(hotshoe_plugin_entry(&host, &error) == HS_OK);
+  supplier = (Supplier){choose, give_kernels, give_chain};
+  for (;;) run_step(&options);
+}

@@ -1,0 +1,258 @@
+"""Graphs that reach each way in which jit fuses and splits work, and their float64 results."""
+
+import numpy as np
+
+from hotshoe.graph import OPERATORS, Graph, Node, apply, constant
+
+RELU, RELU6 = (0.0, np.inf), (0.0, 6.0)
+
+
+class Net:
+    """`net.add(x, y)` makes a node."""
+
+    def __init__(self, seed=0):
+        self.random, self.fed = np.random.default_rng(seed), {}
+
+    def __getattr__(self, op):
+        return lambda *operands, **attrs: apply(op, *operands, **attrs)
+
+    def floats(self, *shape):
+        return self.random.standard_normal(shape, dtype=np.float32)
+
+    def input(self, *shape, values=None):
+        values = self.floats(*shape) if values is None else np.array(values, np.float32, order="C")
+        node = Node("input", (), {}, values.dtype, values.shape, f"x{len(self.fed)}")
+        self.fed[node] = values
+        return node
+
+    def weight(self, *shape, terms=1):
+        return constant(self.floats(*shape) * np.float32(terms**-0.5))
+
+    def linear(self, x, count, **attrs):
+        weight = self.weight(x.shape[-1], count, terms=x.shape[-1])
+        return apply("matmul", x, weight, self.weight(count), **attrs)
+
+    def convolve(self, x, count, size=1, stride=1, groups=1, **attrs):
+        depth = x.shape[3] // groups
+        weight = self.weight(count, size, size, depth, terms=size * size * depth)
+        attrs = {"pads": (size // 2,) * 4, "strides": (stride, stride), "groups": groups, **attrs}
+        return apply("conv", x, weight, self.weight(count), **attrs)
+
+    def depthwise(self, x, size=3, stride=1, **attrs):
+        return self.convolve(x, x.shape[3], size, stride, x.shape[3], **attrs)
+
+    def cut(self, x, axis, start, size, step=1):
+        def only(value, others):
+            return tuple(value if a == axis else others[a] for a in range(x.rank))
+
+        starts, steps = only(start, [0] * x.rank), only(step, [1] * x.rank)
+        return apply("slice", x, starts=starts, steps=steps, shape=only(size, x.shape))
+
+    def graph(self, *outputs):
+        graph = Graph(list(self.fed))
+        for node in outputs:
+            graph.add(node, "node")
+        graph.outputs = list(outputs)
+        return graph
+
+    def values(self, graph):
+        """Of every node."""
+        known = {node: array.astype(np.float64) for node, array in self.fed.items()}
+        with np.errstate(all="ignore"):
+            for node in graph.nodes:
+                operands = [
+                    x.constant.array().astype(np.float64) if x.constant else known[x]
+                    for x in node.inputs
+                ]
+                known[node] = np.asarray(OPERATORS[node.op].reference(*operands, **node.attrs))
+        return known
+
+
+def silu(x):
+    return x * apply("sigmoid", x)
+
+
+def bottleneck(shape, wide, size=3, stride=1, **attrs):
+    def build(net):
+        x = net.input(*shape)
+        y = net.convolve(x, wide, bounds=RELU6)
+        y = net.convolve(net.hardswish(net.depthwise(y, size, stride, **attrs)), shape[3])
+        return [x + y if y.shape == x.shape else y]
+
+    return build
+
+
+def winograd(shape, count, pads=(1, 1, 1, 1)):
+    def build(net):
+        y = net.convolve(net.input(*shape), count, 3, pads=pads)
+        return [net.tanh(net.clamp(y + net.input(*y.shape), bounds=(-0.5, 2.0)))]
+
+    return build
+
+
+def depthwise(shape, size, stride=1, **attrs):
+    def build(net):
+        y = net.depthwise(net.input(*shape), size, stride, **attrs)
+        return [y + net.input(*y.shape)]
+
+    return build
+
+
+def stem(shape, size, stride, **attrs):
+    def build(net):
+        x = net.transpose(net.input(*shape), order=(0, 2, 3, 1))
+        return [net.convolve(x, 21, size, stride, bounds=RELU, **attrs)]
+
+    return build
+
+
+def self_attention(batch, length, heads=3, depth=20):
+    def build(net):
+        x = net.input(batch, length, 40)
+        split = (batch, length, heads, depth)
+        q, k, v = (net.reshape(net.linear(x, heads * depth), shape=split) for _ in range(3))
+        q, k, v = (net.transpose(y, order=(0, 2, 1, 3)) for y in (q, k, v))
+        y = net.attention(q, k, v, net.input(batch, 1, 1, length), scale=0.2)
+        return [net.transpose(y, order=(0, 2, 1, 3))]
+
+    return build
+
+
+def packed_attention(net):
+    """Queries, keys and values are slices of one tensor."""
+    x = net.transpose(net.input(2, 19, 3, 4, 8), order=(2, 0, 3, 1, 4))
+    parts = [net.reshape(net.cut(x, 0, i, 1), shape=(2, 4, 19, 8)) for i in range(3)]
+    return [net.attention(*parts, scale=0.3)]
+
+
+def causal(length, fill):
+    return np.triu(np.full((length, length), fill, np.float32), 1)
+
+
+def masked_attention(mask, queries=None):
+    def build(net):
+        keys = mask.shape[-1]
+        q, k, v = (net.input(2, count, 12) for count in (queries or keys, keys, keys))
+        return [net.attention(q, k, v, net.input(values=mask), scale=0.5)]
+
+    return build
+
+
+def gated(net):
+    x = net.input(2, 9, 33)
+    return [silu(net.linear(x, 70)) * net.linear(x, 70)]
+
+
+def scaled_layer(net):
+    """Its chain has an operand for each column, for each row and for each element."""
+    y = net.linear(net.input(150, 600), 70, bounds=RELU)
+    return [net.gelu(y * net.weight(70) + net.input(150, 1)) - net.input(150, 70)]
+
+
+def batched_product(net):
+    y = net.matmul(net.input(2, 3, 40, 530), net.input(3, 75, 530), transpose_b=True)
+    return [net.tanh(y * 0.05) + net.input(*y.shape)]
+
+
+def rotary(net):
+    x = net.input(3, 50, 24)
+    turned = net.concat(-net.cut(x, 2, 12, 12), net.cut(x, 2, 0, 12), axis=2)
+    return [x * net.input(50, 24) + turned * net.input(50, 24)]
+
+
+def long_chain(net):
+    x = y = net.input(3, 700)
+    for i in range(12):
+        y = net.clamp(y * (1 + i / 8), bounds=(-2.0, 3.0)) - x
+    return [y]
+
+
+def large_movements(net):
+    x = net.input(3, 70, 45, 37)
+    return [
+        net.transpose(x, order=(0, 3, 2, 1)),
+        net.cut(x, 3, 36, 18, -2),
+        net.reduce_mean(x, axes=(1, 2)),
+        net.reduce_max(x, axes=(0,)),
+        net.reduce_sum(x, axes=(1, 2, 3)),
+        net.max_pool(x, window=(3, 3), strides=(2, 2), pads=(1, 1, 1, 1)),
+    ]
+
+
+def long_rows(net):
+    x = net.input(5, 5003) * 3.0
+    return [net.softmax(x, axis=1), net.layer_norm(x, epsilon=1e-5)]
+
+
+# Each, and the number of steps that it must come to.
+CASES = {
+    "bottleneck by rows": (bottleneck((2, 37, 23, 10), 70), 1),
+    "bottleneck by channels": (bottleneck((1, 7, 9, 70), 330), 1),
+    "bottleneck, strided": (bottleneck((1, 61, 45, 8), 40, stride=2), 1),
+    "bottleneck, 5x5 strided": (bottleneck((2, 30, 31, 9), 50, 5, 2), 1),
+    "bottleneck, dilated": (bottleneck((1, 40, 30, 8), 35, dilations=(3, 2), pads=(3, 2, 3, 2)), 1),
+    "bottleneck, rows skipped": (bottleneck((1, 90, 130, 4), 20, 3, 4), 1),
+    "bottleneck, rows of padding": (bottleneck((1, 9, 210, 4), 20, pads=(5, 0, 6, 1)), 1),
+    "depthwise 7x7": (depthwise((1, 16, 15, 37), 7), 1),
+    "depthwise 17x17": (depthwise((1, 12, 40, 19), 17), 1),
+    "depthwise 4x4": (depthwise((2, 9, 13, 18), 4), 1),
+    "depthwise, one-sided pads": (depthwise((1, 20, 20, 33), 3, 2, pads=(0, 0, 1, 1)), 1),
+    "winograd 4x4": (winograd((2, 23, 30, 35), 70), 1),
+    "winograd 2x2": (winograd((1, 7, 9, 130), 100), 1),
+    "winograd, uneven pads": (winograd((1, 26, 25, 32), 33, (2, 0, 0, 2)), 1),
+    "stem": (stem((2, 3, 45, 37), 7, 2), 1),
+    "stem of patches": (stem((1, 5, 33, 50), 16, 16, pads=(0, 0, 0, 0)), 1),
+    "deep window": (lambda net: [net.convolve(net.input(2, 9, 8, 200), 20, 3, 2)], 1),
+    "groups": (lambda net: [net.convolve(net.input(2, 15, 14, 60), 210, 3, groups=3)], 1),
+    "self-attention": (self_attention(2, 37), 2),
+    "self-attention of one token": (self_attention(1, 1), 2),
+    "packed attention": (packed_attention, 1),
+    "causal attention": (masked_attention(causal(530, -np.inf)), 1),
+    "causal attention, finite mask": (masked_attention(causal(300, -10000)), 1),
+    "attention to late keys alone": (masked_attention(causal(300, -np.inf).T), 1),
+    "attention of one query": (masked_attention(np.zeros((1, 600)), queries=1), 1),
+    "gated": (gated, 2),
+    "scaled layer": (scaled_layer, 1),
+    "batched product": (batched_product, 1),
+    "rotary": (rotary, 3),
+    "long chain": (long_chain, 3),
+    "large movements": (large_movements, 6),
+    "long rows": (long_rows, 3),
+}
+
+
+def random_outputs(net):
+    """Of a tangle of layers, elementwise operators and moves, most of which have several users."""
+    pick = net.random.integers
+    nodes = [net.input(int(pick(1, 3)), 6, int(pick(1, 9)), 12)]
+
+    def like(x):
+        others = [y for y in nodes if y.shape == x.shape]
+        thin = [size if pick(2) else 1 for size in x.shape]
+        return others[pick(len(others))] if pick(3) else (net.input, net.weight)[pick(2)](*thin)
+
+    def some_slice(x):
+        axis = int(pick(4))
+        return net.cut(x, axis, x.shape[axis] // 3, -(-x.shape[axis] // 3), int(pick(1, 3)))
+
+    makers = (
+        lambda x: x + like(x),
+        lambda x: like(x) + x,
+        lambda x: net.tanh(like(x)) * x,
+        lambda x: net.clamp(x, bounds=(-1.0, 1.5)),
+        silu,
+        lambda x: net.linear(x, x.shape[3]),
+        lambda x: net.convolve(x, x.shape[3], int(pick(1, 4)) | 1),
+        net.depthwise,
+        lambda x: net.transpose(x, order=tuple(map(int, net.random.permutation(4)))),
+        lambda x: net.transpose(x, order=(0, 2, 3, 1)),
+        lambda x: net.reshape(x, shape=(x.shape[0], x.shape[2], x.shape[1], x.shape[3])),
+        lambda x: net.attention(x, x, net.tanh(x), scale=0.1),
+        lambda x: net.concat(x, x, axis=int(pick(4))),
+        lambda x: net.expand(net.cut(x, 1, 0, 1), shape=x.shape),
+        lambda x: net.atan(x),  # jit declines it, which cuts the run.
+        some_slice,
+    )
+    for _ in range(14):
+        nodes.append(makers[pick(len(makers))](nodes[-1] if pick(3) else nodes[pick(len(nodes))]))
+    return list(dict.fromkeys([nodes[-1], *(nodes[pick(1, len(nodes))] for _ in range(2))]))
