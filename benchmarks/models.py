@@ -6,11 +6,14 @@ import os
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+
+from quantizing import QUANTIZERS
 
 Feed = dict[str, npt.NDArray[Any]]
 
@@ -67,17 +70,26 @@ class Model:
         """The ONNX file, downloaded or exported on first use."""
         return self._file(".onnx", self._download if self.published else self._export_onnx)
 
-    def pte(self) -> Path:
-        """The same network lowered to ExecuTorch's XNNPACK delegate."""
-        return self._file(".pte", self._export_pte)
+    def pte(self, *, delegated: bool = True, quantized: str = "") -> Path:
+        """The same network for ExecuTorch, by default lowered to its XNNPACK delegate."""
+        suffix = (f".{quantized}" if quantized else "") + ("" if delegated else ".plain") + ".pte"
+        return self._file(suffix, partial(self._export_pte, delegated, quantized))
+
+    def eager(self) -> npt.NDArray[Any]:
+        """What PyTorch gives for the feed."""
+        import torch
+
+        network, inputs = self._traceable()
+        with torch.no_grad():
+            return np.asarray(network(*inputs))
 
     def _file(self, suffix: str, write: Callable[[Path], None]) -> Path:
         path = FOLDER / (self.name + suffix)
         if not path.exists():
             FOLDER.mkdir(parents=True, exist_ok=True)
-            partial = path.with_suffix(".partial")
-            write(partial)
-            partial.rename(path)
+            unfinished = path.with_suffix(".partial")
+            write(unfinished)
+            unfinished.rename(path)
         return path
 
     def _download(self, path: Path) -> None:
@@ -116,13 +128,17 @@ class Model:
             verbose=False,
         )
 
-    def _export_pte(self, path: Path) -> None:
+    def _export_pte(self, delegated: bool, quantized: str, path: Path) -> None:
         import torch
         from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
         from executorch.exir import to_edge_transform_and_lower
 
-        exported = torch.export.export(*self._traceable())
-        lowered = to_edge_transform_and_lower(exported, partitioner=[XnnpackPartitioner()])
+        network, inputs = self._traceable()
+        network = QUANTIZERS[quantized](network, inputs) if quantized else network
+        partitioners = [XnnpackPartitioner()] if delegated else []
+        lowered = to_edge_transform_and_lower(
+            torch.export.export(network, inputs), partitioner=partitioners
+        )
         path.write_bytes(lowered.to_executorch().buffer)
 
 

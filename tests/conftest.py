@@ -43,3 +43,13 @@ def install_plugin(tmp_path, monkeypatch):
         "PYTHONPATH", os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
     )
     return lambda *flags, **settings: install(folder, *flags, **settings)
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """Each graph that is planned."""
+    from hotshoe.planning import compiler
+
+    seen, make_plan = [], compiler.make_plan
+    monkeypatch.setattr(compiler, "make_plan", lambda g, b: seen.append(g) or make_plan(g, b))
+    return seen

@@ -32,7 +32,7 @@ def sizes(values: Sequence[Dim], shape: tuple[int, ...] | None = None) -> Node:
 
 
 def reshape(x: Node, shape: Sequence[Dim]) -> Node:
-    x = x.inputs[0] if x.op == "reshape" else x
+    x = x.inputs[0] if x.op == "reshape" and not same_shape(x.shape, shape) else x
     return x if same_shape(x.shape, shape) else apply("reshape", x, shape=tuple(shape))
 
 

@@ -87,10 +87,28 @@ def _static_pair(node: Node, result: Quantization, bounds: tuple[float, float]) 
     return apply(f"quantized_{node.op}", a[0], b[0], **types, bounds=bounds)
 
 
+def _requantized(graph: Graph, x: Node, result: Quantization) -> Node | None:
+    """For a padding or a clamp that a quantizer has left between two layers."""
+    if (given := _integers(x)) and given[0].op == "pad":
+        (inner, fill), first = given[0].inputs, given[1]
+        if scalar(fill) == first.zero_point:
+            again = apply("quantize", apply("dequantize", inner, first=first), result=result)
+            return apply("pad", again, result.zero_point, **given[0].attrs)
+    given = _integers(x.inputs[0]) if x.op == "clamp" else None
+    if not given or any(graph.uses[each] != 1 for each in (x, x.inputs[0], given[0])):
+        return None
+    layer = given[0]
+    if given[1] == result == layer.attrs.get("result") and layer.attrs.get("bounds") == UNBOUNDED:
+        return apply(layer.op, *layer.inputs, **{**layer.attrs, **x.attrs})
+    return None
+
+
 def _quantize(graph: Graph, node: Node) -> Node | None:
     x, result, bounds = node.inputs[0], node.attrs["result"], UNBOUNDED
     if x.op == "dequantize" and (x.inputs[0].dtype, x.attrs["first"]) == (node.dtype, result):
         return x.inputs[0]
+    if node.dtype == I8 and (simpler := _requantized(graph, x, result)):
+        return simpler
     if x.op == "reshape" and graph.uses[x] == 1:
         x = x.inputs[0]
     if x.op == "clamp" and graph.uses[x] == 1 and x.inputs[0].op in ("add", "mul"):

@@ -50,6 +50,7 @@ class Conversion:
         self._method, self._bindings, self._weights = method, bindings, weights
         self._graph, self._context = Graph(bindings.inputs), Context(bindings)
         self._memory = Memory[Node | None]()
+        self._views: dict[tuple[int, Node], Node] = {}
         self._bound: dict[int, Any] = {}
         """The values that are not in planned memory."""
 
@@ -113,16 +114,20 @@ class Conversion:
         written, node = found
         if node is None:
             raise UnsupportedError("a use of a pooling's indices or of a norm's statistics")
-        return node if written is value else _viewed(node, written, value)
+        if written is not value and (index, node) not in self._views:
+            self._views[index, node] = _viewed(node, written, value)
+        return node if written is value else self._views[index, node]
 
-    def _write(self, index: int, result: Any) -> None:
+    def _write(self, index: int, result: Any, *, is_alias: bool = False) -> None:
         value = self._method.value(index)
         if isinstance(value, Tensor) != isinstance(result, Node | None):
             raise ModelError(f"its result does not have the type of value {index}")
         if isinstance(value, Tensor) and result is not None:
             value.require_shape(result)
-            result = fold(cast(result, value.dtype))
-        if isinstance(value, Tensor) and value.place:
+            result = cast(result, value.dtype)
+            # A product that is given expanded weights wants to see the weights themselves.
+            result = result if result.op == "expand" else fold(result)
+        if isinstance(value, Tensor) and value.place and not is_alias:
             self._memory.write(value, result)
             self._bound.pop(index, None)
         else:
@@ -171,11 +176,10 @@ class Conversion:
                 self._graph.add(node, name)
         for argument, node in zip(converter.updates, updated, strict=True):
             self._write(step.arguments[argument], node)
-        if converter.is_in_place:
-            self._bound[step.results[0]] = self._read(step.arguments[0])
-            return
-        for index, result in zip(step.results, results, strict=True):
-            self._write(index, result)
+        for index, result in zip(
+            step.results, updated if converter.is_in_place else results, strict=True
+        ):
+            self._write(index, result, is_alias=converter.is_alias)
 
     def _delegate(self, step: Delegated, position: int) -> None:
         """A delegate sees its tensors as they lie in memory."""

@@ -126,7 +126,7 @@ class Method:
                 yield from ((m, "read") for index in step.arguments for m in self.members(index))
                 yield from ((step.arguments[i], "update") for i in step.converter.updates)
                 yield from (
-                    (i, "alias" if step.converter.is_in_place else "write") for i in step.results
+                    (i, "alias" if step.converter.is_alias else "write") for i in step.results
                 )
             elif isinstance(step, Delegated):
                 for ids, access in ((step.blob.inputs, "read"), (step.blob.outputs, "write")):

@@ -88,6 +88,8 @@ class Converter:
     """The arguments that it changes. It gives their new values first, then its results."""
     is_in_place: bool
     """Its one result is its first argument."""
+    is_alias: bool
+    """Its one result has no memory of its own."""
 
     @cached_property
     def _parameters(self) -> tuple[list[Any], list[str]]:
@@ -122,8 +124,9 @@ def converts(
     def register(function: _Function) -> _Function:
         for name in names.split():
             is_in_place = name.endswith("_")
+            is_alias = is_in_place or name.startswith("et_view")
             changed = (0,) if is_in_place else updates
-            CONVERTERS[f"{namespace}::{name}"] = Converter(function, changed, is_in_place)
+            CONVERTERS[f"{namespace}::{name}"] = Converter(function, changed, is_in_place, is_alias)
         return function
 
     return register

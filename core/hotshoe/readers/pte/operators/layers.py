@@ -22,6 +22,15 @@ _LARGEST_TABLE = 1 << 24
 
 @converts("mm.out bmm.out")
 def _product(a: Node, b: Node) -> Node:
+    # A linear layer whose input is not contiguous comes as a product with copies of its weights.
+    copies = b.inputs[0] if b.op == "reshape" else b
+    if (
+        copies.op == "expand"
+        and same_shape(copies.inputs[0].shape, b.shape[-2:])
+        and same_shape(copies.shape[-2:], b.shape[-2:])
+    ):
+        require(a.shape[:-2] == b.shape[:-2], "cannot multiply {} by {}", a.shape, b.shape)
+        b = copies.inputs[0]
     return apply("matmul", a, b)
 
 

@@ -35,10 +35,9 @@ def _dequantize(
     high: int,
     context: Context,
 ) -> Node:
-    if scales in context.ranges:
-        source, axis = context.ranges[scales]
-        if _quantized_from(x, source):
-            return apply("round_to_int8", source, axis=axis)
+    source, axis = context.ranges.get(scales.inputs[0] if scales.op == "cast" else scales, (x, -1))
+    if axis >= 0 and _quantized_from(x, source):
+        return apply("round_to_int8", source, axis=axis)
     scales, zeros = _shaped(scales, shape), _shaped(zeros, shape)
     if x.constant and scales.constant and zeros.constant:
         bits = 4 if low in _FOUR_BITS and high in _FOUR_BITS else 8
@@ -179,11 +178,9 @@ def _register_embedding(name: str, bits: int) -> None:
         table: Node, scales: Node, zeros: Node | None, low: int, high: int, indices: Node
     ) -> Node:
         """Only the rows that are asked for are dequantized."""
-        groups = scales.shape[1] if scales.rank > 1 else 1
+        shape = [table.shape[0], scales.shape[1] if scales.rank > 1 else 1]
         own = [
-            build.gather(_shaped(x, [table.shape[0], groups]), indices, 0)
-            if x
-            else constant(0, I32)
+            build.gather(_shaped(x, shape), indices, 0) if x else constant(0, I32)
             for x in (scales, zeros)
         ]
         return dequantized(_unpacked(build.gather(table, indices, 0), bits), *own)

@@ -90,7 +90,9 @@ class Blob:
             operation: Any = node.operation
             result = NODES[node.kind](operation, *map(real, _operands(node)))
             if node.bounds and (node.bounds.low, node.bounds.high) != UNBOUNDED:
-                result = apply("clamp", result, bounds=(node.bounds.low, node.bounds.high))
+                # As in PyTorch, the upper bound wins over a higher lower one.
+                low, high = min(node.bounds.low, node.bounds.high), node.bounds.high
+                result = apply("clamp", result, bounds=(low, high))
             stored[operation.output] = self._values[operation.output].stored(result)
             reals.pop(operation.output, None)
             graph.add(real(operation.output), f"{prefix}{position}:{node.kind}")
