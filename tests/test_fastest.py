@@ -13,7 +13,8 @@ import pytest
 import hotshoe
 from hotshoe.comparing import fastest, race
 from hotshoe.comparing.agreement import difference
-from support.models import Builder, floats, one_operator
+from support import pte
+from support.models import Builder, assert_close, floats, one_operator
 
 WIDTH = 1024
 X = floats(4, WIDTH)
@@ -198,6 +199,23 @@ def test_backends_that_each_take_a_part_race_together_too(toy):
     assert names <= module.explain().flops.keys()
 
 
+def test_measuring_leaves_a_models_state_alone(toy, races):
+    toy(takes="add")  # It negates in place of adding, so it disagrees.
+    module, ones = load(pte.path("counter")), np.ones(4, np.float32)
+    for total in ([11, 21, 31, 41], [12, 22, 32, 42]):
+        assert module.method("add")(ones)[0].ravel().tolist() == total
+    assert module.method("peek")(ones)[0].tolist() == [13, 23, 33, 43]
+    assert module.method("get_rate")()[0] == 0.5
+    assert [task.method for task in races] == ["add", "peek"]
+
+
+def test_a_race_in_a_decoders_first_call_changes_no_result(toy):
+    raced, plain = load(pte.path("decoder")), hotshoe.load(pte.path("decoder"), "portable")
+    for start, end in ((0, 3), (3, 4)):
+        feed = np.arange(start, end)[None] + 7, np.arange(start, end)
+        assert_close(raced(*feed), plain(*feed))
+
+
 def test_the_tolerance_follows_the_device_and_the_setting(toy, monkeypatch):
     """The toys give -x where -1.01x is right."""
     exact, half = toy(), toy("-DFLAGS=HS_DEVICE_FLOAT16")
@@ -207,6 +225,15 @@ def test_the_tolerance_follows_the_device_and_the_setting(toy, monkeypatch):
     assert "differs by 0.0099" in dict(report.skipped)[exact]
     monkeypatch.setenv("HOTSHOE_FASTEST_TOLERANCE", "0.005")
     assert list(load(model).explain().flops) == ["portable"]
+
+
+def test_a_quantized_model_may_differ_by_its_rounding():
+    for name, is_quantized in (("static-channel.xnnpack", True), ("cnn", False)):
+        with hotshoe.load(pte.path(name), "portable") as module:
+            plans = module._open[1].idle[0].instances.values()
+            assert [each.plan.summary().is_quantized for each in plans] == [is_quantized]
+    steps = np.int8([100, -3]), np.int8([100, -4])
+    assert [difference(*steps, is_quantized=each) for each in (True, False)] == [0.01, 0.5]
 
 
 def test_bad_settings_raise(toy, monkeypatch):
