@@ -41,7 +41,7 @@ def test_every_truncation_is_refused(name):
 
 def test_a_newer_format_says_to_upgrade():
     data = path("cnn").read_bytes()
-    with pytest.raises(hotshoe.UnsupportedError, match="ET13.*upgrade Hotshoe"):
+    with pytest.raises(hotshoe.UnsupportedError, match=r"ET13.*upgrade Hotshoe"):
         hotshoe.load(data.replace(b"ET12", b"ET13", 1))
 
 

@@ -48,7 +48,7 @@ def test_file_lowered_to_xnnpack_runs_on_any_backend(name, other):
 
 
 def test_every_converter_is_in_some_fixture():
-    """But for other spellings of an operator, which share its converter, and Python's arithmetic."""
+    """But for other spellings, which share a converter, and for Python's own arithmetic."""
     kinds, names = set(), set()
     for file in FILES.glob("*.pte"):
         data = memoryview(file.read_bytes())

@@ -149,7 +149,7 @@ class Conversion:
         except UnsupportedError as error:
             is_branch = isinstance(step, schema.JumpIfFalse)
             what = "a torch.cond on the data" if is_branch else f"{kind} with {error}"
-            cure = _BRANCH_ADVICE if is_branch else "Export it without this; see docs/models.md"
+            cure = _BRANCH_ADVICE if is_branch else "Export it without this; see docs/executorch.md"
             raise UnsupportedError(
                 f"the model uses what Hotshoe cannot run: {what}. {cure}"
             ) from None

@@ -27,10 +27,10 @@ _ADVICE = {
     ),
     "operator": (
         "the operator {}",
-        "Export it without those operators; docs/models.md lists what is supported",
+        "Export it without those operators; docs/operators.md lists those that are read",
     ),
     "loop": ("{}", "Export the loop's body and loop in Python, or unroll it with a Python `for`"),
-    "feature": ("{}", "Export it without these; docs/models.md lists what is supported"),
+    "feature": ("{}", "Export it without these; see docs/executorch.md"),
 }
 
 
