@@ -9,7 +9,7 @@ OPTIONAL_PLUGINS := $(addprefix $(VENV)/.plugin-,jit vulkan qnn coreai)
 sources = $(shell find $(1) -type f ! -path '*/__pycache__/*')
 C_FILES := $(shell find core plugins tests -name '*.[ch]')
 
-.PHONY: demo test test-all sanitize lint format benchmark clean
+.PHONY: demo test test-all sanitize dist test-dist lint format benchmark clean
 
 demo: $(VENV)/.hotshoe
 	$(BIN)/python examples/digits/demo.py
@@ -22,6 +22,14 @@ test-all: $(VENV)/.group-neighbours
 
 sanitize: $(VENV)/.hotshoe $(VENV)/.group-test $(OPTIONAL_PLUGINS)
 	PYTHONPATH=tests $(BIN)/python -m support.sanitizers --numprocesses=auto --maxprocesses=8 $(ARGS)
+
+# `build` makes each wheel from the source distribution, so none can depend on this checkout.
+dist: $(VENV)/.group-dist
+	rm -rf dist
+	set -e; for project in . plugins/*; do $(BIN)/python -m build --quiet --outdir dist $$project; done
+
+test-dist: dist $(VENV)/.group-test
+	$(BIN)/pytest --numprocesses=2 --noconftest tests/packaging/check_distributions.py
 
 lint: $(VENV)/.hotshoe $(VENV)/.group-test $(VENV)/.group-lint
 	$(BIN)/ruff check .
@@ -39,7 +47,7 @@ benchmark: $(VENV)/.hotshoe $(VENV)/.peers $(OPTIONAL_PLUGINS)
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 clean:
-	rm -rf $(VENV) build
+	rm -rf $(VENV) build dist
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
