@@ -22,4 +22,7 @@ def dynamic_metadata(settings: Mapping[str, Any], project: Mapping[str, Any]) ->
     plugins, version = settings["plugins"], project["version"]
     extras = {name: [_requirement(name, "", version)] for name in plugins}
     extras["all"] = [_requirement(name, marker, version) for name, marker in plugins.items()]
+    for name, requirements in settings["libraries"].items():
+        extras[name] = requirements
+        extras["all"] += requirements
     return {"optional-dependencies": extras}

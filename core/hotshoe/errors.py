@@ -4,6 +4,11 @@
 class HotshoeError(Exception):
     """The base of them all. A message names the thing, the offending value and the way out."""
 
+    def __str__(self) -> str:
+        # A name from a model may hold a terminal's control codes.
+        message = Exception.__str__(self)
+        return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in message)
+
 
 class ModelError(HotshoeError):
     """The model's file is missing, damaged or inconsistent."""
@@ -31,8 +36,6 @@ class OptionError(HotshoeError):
 
 class MissingOptionError(OptionError, KeyError):
     """There is no option with that key."""
-
-    __str__ = OptionError.__str__  # KeyError's would put the message in quotes.
 
 
 class OptionTypeError(OptionError):

@@ -58,7 +58,7 @@ class Module:
         self._model: LoadedModel | None = model
         self._name, self._family = name, family
         signature = model.source.signatures[name] if name is not None else Signature((), ())
-        self.inputs, self.outputs, self._states, self._values = signature
+        self.inputs, self.outputs, self._states, self._values, _ = signature
         self.methods = tuple(model.source.signatures)
         self._is_plain = not self._states and self._values is None
         self._dtypes = [spec.dtype for spec in self.inputs]

@@ -29,7 +29,8 @@ class TensorSpec(NamedTuple):
 
     def __str__(self) -> str:
         sizes = ["..."] if self.shape is None else ["?" if s is None else s for s in self.shape]
-        return f"{self.name!r}: {self.dtype}[{', '.join(map(str, sizes))}]"
+        listed = ", ".join(str(s) if str(s).isprintable() else repr(s) for s in sizes)
+        return f"{self.name!r}: {self.dtype}[{listed}]"
 
 
 class State(NamedTuple):
@@ -51,6 +52,8 @@ class Signature(NamedTuple):
     states: Sequence[State] = ()
     values: Sequence[bool | int | float | str] | None = None
     """The outputs of a method that just gives these, and has no graph."""
+    bounds: Sequence[Sequence[int]] = ()
+    """The largest shape of each input, if the format states it."""
 
 
 def static_shape(spec: TensorSpec) -> tuple[int, ...] | None:

@@ -68,6 +68,7 @@ add_library(hotshoe::hotshoe ALIAS hotshoe)
 set(libraries hotshoe)
 
 if(SKBUILD)
+  target_sources(hotshoe PRIVATE runtime/interrupt.c)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   add_custom_command(OUTPUT _ffi.py
     COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/generate_ffi.py" _ffi.py

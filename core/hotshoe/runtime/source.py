@@ -74,7 +74,7 @@ class ModelSource:
         return {
             "name": self.name,
             "methods": {
-                name: [_records(s.inputs), _records(s.outputs), _records(s.states), s.values]
+                name: [*map(_records, (s.inputs, s.outputs, s.states)), s.values, s.bounds]
                 for name, s in parsed.signatures.items()
             },
             "external": parsed.external_files,
@@ -154,7 +154,7 @@ class MethodSource:
         self.group, self.reading, self.weights = model.group, model.reading, model.weights
         self.digest = digest(model.digest, name)
         self.build = partial(model.build, name)
-        inputs, outputs, states, _ = self.signature
+        inputs, outputs, states, *_ = self.signature
         self.inputs = (*inputs, *(TensorSpec(*state[:3]) for state in states))
         self.outputs = (*outputs, *(TensorSpec(*state[:3]) for state in states if state.is_written))
 
@@ -170,7 +170,7 @@ def _specs(kind: Any, records: list[Any]) -> tuple[Any, ...]:
     )
 
 
-def _signature(inputs: Any, outputs: Any, states: Any, values: Any) -> Signature:
+def _signature(inputs: Any, outputs: Any, states: Any, *rest: Any) -> Signature:
     return Signature(
-        _specs(TensorSpec, inputs), _specs(TensorSpec, outputs), _specs(State, states), values
+        _specs(TensorSpec, inputs), _specs(TensorSpec, outputs), _specs(State, states), *rest
     )

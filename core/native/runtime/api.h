@@ -93,6 +93,8 @@ void *hs_map_file(int32_t descriptor, uint64_t size, int32_t populate);
 /* Takes a file's pages out of this process's memory. They come back when read. */
 void hs_drop_pages(void *data, uint64_t size);
 void hs_unmap_file(void *data, uint64_t size);
+/* From now on SIGINT still reaches its handler, but ends the process a second later. */
+void hs_hasten_interrupt(void);
 
 #pragma GCC visibility pop
 

@@ -17,7 +17,7 @@ from hotshoe.readers.pte.names import names
 from hotshoe.readers.pte.operators import CONVERTERS, Converter
 from hotshoe.readers.pte.tensors import Tensor
 from hotshoe.readers.pte.xnnpack import Blob
-from hotshoe.signature import Signature, State, TensorSpec
+from hotshoe.signature import Signature, State, TensorSpec, static_shape
 
 Value = Tensor | schema.Plain | schema.Indices
 
@@ -206,4 +206,6 @@ class Method:
             return Signature(inputs, outputs, values=given)
         if any(spec.dtype.kind == "U" for spec in (*inputs, *outputs)):
             self._problems["feature", "text as an input or output"] += 1
-        return Signature(inputs, outputs, list(self.states.values()))
+        taken = zip(map(self.value, self.inputs), inputs, strict=True)
+        bounds = [x.shape if isinstance(x, Tensor) else static_shape(s) or () for x, s in taken]
+        return Signature(inputs, outputs, list(self.states.values()), bounds=bounds)

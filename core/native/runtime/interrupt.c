@@ -1,0 +1,35 @@
+/* For the `hotshoe` command. Python acts on a signal only between two of its own instructions, and
+ * a vendor's library may keep even its other threads from running. */
+#define _POSIX_C_SOURCE 200809L
+#include <signal.h>
+#include <unistd.h>
+
+#include "api.h"
+
+static struct sigaction earlier;
+static volatile sig_atomic_t is_interrupted;
+
+static void end_now(int number) {
+  (void)number;
+  signal(SIGINT, SIG_DFL);
+  kill(getpid(), SIGINT);
+}
+
+static void on_interrupt(int number) {
+  /* A launcher may forward the one that the terminal has sent, which must not stop the cleanup. */
+  if (is_interrupted) return;
+  is_interrupted = 1;
+  sigaction(SIGALRM, &(struct sigaction){.sa_handler = end_now}, NULL);
+  alarm(1);
+  earlier.sa_handler(number);
+}
+
+void hs_hasten_interrupt(void) {
+  struct sigaction action;
+  if (sigaction(SIGINT, NULL, &action) != 0 || action.sa_flags & SA_SIGINFO) return;
+  void (*handler)(int) = action.sa_handler;
+  if (handler == SIG_IGN || handler == SIG_DFL || handler == on_interrupt) return;
+  earlier = action;
+  action.sa_handler = on_interrupt;
+  sigaction(SIGINT, &action, NULL);
+}
