@@ -30,6 +30,10 @@ set(parts hotshoe_objects)
 # Integers wrap, as NumPy's do. The other flags let loops vectorize and change no result, but for
 # fused multiply-adds and the sums that a `#pragma omp simd` marks.
 set(kernel_flags -fwrapv -fno-math-errno -fno-trapping-math -ffp-contract=fast -fopenmp-simd)
+if(MINGW)
+  # Its isnan has a branch for each type, which warns even where it is not taken.
+  list(APPEND kernel_flags -Wno-float-conversion)
+endif()
 
 function(add_instruction_set name)
   add_library(hotshoe_kernels_${name} OBJECT
@@ -63,6 +67,10 @@ if(WIN32)
   target_link_options(hotshoe PRIVATE -static)
 else()
   set_target_properties(hotshoe PROPERTIES SUFFIX .so)
+endif()
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # The pool's threads outlive any dlclose.
+  target_link_options(hotshoe PRIVATE LINKER:-z,nodelete)
 endif()
 add_library(hotshoe::hotshoe ALIAS hotshoe)
 set(libraries hotshoe)

@@ -8,7 +8,8 @@ function(hotshoe_add_sealed_library target exported edits)
   set(sealed "${CMAKE_CURRENT_BINARY_DIR}/${target}${CMAKE_C_OUTPUT_EXTENSION}")
   add_custom_command(OUTPUT "${sealed}"
     COMMAND "${CMAKE_LINKER}" -r ${objects} -o "${sealed}.whole"
-    COMMAND "${CMAKE_OBJCOPY}" ${edits} "${sealed}.whole" "${sealed}.edited"
+    # On Windows that section lists what a DLL would export.
+    COMMAND "${CMAKE_OBJCOPY}" --remove-section=.drectve ${edits} "${sealed}.whole" "${sealed}.edited"
     COMMAND "${CMAKE_OBJCOPY}" --wildcard "--keep-global-symbol=${exported}"
             "${sealed}.edited" "${sealed}"
     DEPENDS ${ARGN} ${objects}

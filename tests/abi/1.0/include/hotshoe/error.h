@@ -15,7 +15,9 @@
   } while (0)
 
 /* Writes the message, unless `error` is NULL, and returns `status`. */
-#if defined(__GNUC__)
+#if defined(__MINGW_PRINTF_FORMAT)
+__attribute__((format(__MINGW_PRINTF_FORMAT, 3, 4)))
+#elif defined(__GNUC__)
 __attribute__((format(printf, 3, 4)))
 #endif
 static inline HsStatus hs_fail(HsError *error, HsStatus status, const char *format, ...) {

@@ -1,0 +1,264 @@
+"""The calls of hotshoe/runtime.h, and what they say to a caller's mistakes."""
+
+import threading
+
+import numpy as np
+import pytest
+
+from hotshoe.native import ffi, lib, new_sized, text
+from support.backends import require
+from support.bundles import (
+    VERSION_1,
+    after_text,
+    assert_results,
+    bundle,
+    recorded_calls,
+    resealed,
+    words_of,
+)
+from support.c_api import CError, Model, call, library_of, tensors
+from support.models import Builder, assert_close, floats, one_operator
+
+IMAGE = floats(1, 1, 12, 12)
+
+
+@pytest.fixture(autouse=True)
+def _xnnpack():
+    call(lib.hotshoe_open_plugin, library_of("xnnpack").encode())
+
+
+def fails(status, message, function, *arguments, **settings):
+    with pytest.raises(CError, match=message) as caught:
+        function(*arguments, **settings)
+    assert caught.value.status == status
+
+
+@pytest.fixture
+def toy(install_plugin, tmp_path):
+    """Installs and opens a toy, and gives its name and a bundle for it and for XNNPACK."""
+
+    def make(*flags):
+        name = install_plugin(*flags, source="stored_backend.c")
+        call(lib.hotshoe_open_plugin, library_of(name).encode())
+        options = {name: {"gain": 3}}
+        return name, bundle(
+            tmp_path / f"{name}.hsb", one_operator("Neg"), [name, "xnnpack"], options=options
+        )
+
+    return make
+
+
+@pytest.mark.parametrize("name", ["portable", "xnnpack", "vulkan"])
+def test_the_version_1_bundle_still_runs(name):
+    model = Model(VERSION_1, f"{require(name)},")
+    for method, inputs, expected in recorded_calls():
+        if method:
+            assert_results(model(*inputs, method=method), expected)
+        else:
+            model.reset()
+    placement = model.prepare(IMAGE)
+    assert text(placement.backend) == name or "blobs of versions" in text(placement.skipped)
+
+
+@pytest.mark.parametrize("offset", [0, 1, 8])
+def test_a_bundle_in_memory_may_lie_anywhere(offset):
+    data = VERSION_1.read_bytes()
+    room = np.zeros(len(data) + 128, np.uint8)
+    start = -room.ctypes.data % 64 + offset
+    room[start : start + len(data)] = np.frombuffer(data, np.uint8)
+    _, inputs, expected = recorded_calls()[0]
+    assert_results(Model(room[start : start + len(data)].data)(*inputs), expected)
+
+
+def test_a_model_describes_its_methods():
+    model = Model(VERSION_1)
+    methods = [lib.hotshoe_method(model.handle, index) for index in range(7)]
+    names = [text(method.name) for method in methods if method]
+    assert names == ["forward", "reshape", "operators", "remember", "recall", "about"]
+    forward, reshape = methods[:2]
+    assert (forward.input_count, forward.output_count, forward.case_count) == (1, 1, 2)
+    assert text(forward.names[0]) == "image"
+    assert ffi.unpack(forward.cases[1][0].shape, 4) == [1, 1, 5, 12]
+    assert not forward.cases[1][0].data
+    assert ffi.unpack(ffi.cast("int64_t *", reshape.cases[1][1].data), 2) == [6, 1]
+    assert not model.method("backward")
+    assert not lib.hotshoe_find_method(ffi.NULL, b"forward")
+
+
+def test_backends_are_chosen_by_rank_by_list_or_by_name(toy):
+    def chosen(path, backend):
+        model = Model(path, backend)
+        placement = model.prepare(floats(2, 3))
+        return text(placement.backend), text(placement.skipped)
+
+    assert chosen(toy("-DRANK=50")[1], None) == ("xnnpack", "")
+    name, path = toy("-DRANK=150")
+    assert chosen(path, "auto") == (name, "")
+    assert chosen(path, f"xnnpack, {name}") == ("xnnpack", "")
+    assert chosen(path, "portable") == ("portable", "")
+    assert chosen(path, "qnn,")[1].startswith("qnn is not in the bundle, which has portable, toy")
+    fails(lib.HS_UNAVAILABLE, "backend 'qnn' is not in the bundle", Model, path, "qnn")
+    fails(lib.HS_INVALID_ARGUMENT, "must be 'auto', a name or", Model, path, " ,")
+    name, path = toy("-DRANK=150", "-DFLAGS=HS_DEVICE_EMULATED")
+    assert chosen(path, None) == (
+        "xnnpack",
+        f"{name} is emulated here (a red toy); name it to use it\n",
+    )
+    assert chosen(path, name) == (name, "")
+
+
+@pytest.mark.parametrize("stage", ["probe", "init"])
+def test_a_backend_that_fails_gives_way_unless_it_alone_is_named(toy, stage):
+    (name, path), x = toy(f'-DFAILS_IN="{stage}"'), floats(2, 3)
+    model = Model(path, f"{name},xnnpack")
+    assert_close(model(x), [-x])
+    assert f"the toy broke in {stage}" in text(model.prepare(x).skipped)
+    with pytest.raises(CError, match=f"the toy broke in {stage}"):
+        Model(path, name)(x)
+
+
+def test_blobs_or_options_that_a_plugin_does_not_take_are_passed_over(toy):
+    name, path = toy()
+    for place, value, reason in (
+        (name, 2, "have version 2; upgrade"),
+        ("gain", 99, "cannot be 99"),
+    ):
+        words, _ = words_of(path)
+        words[after_text(words, place) + (place == "gain")] = value
+        model = Model(resealed(words), f"{name},xnnpack")
+        placement = model.prepare(floats(2, 3))
+        assert text(placement.backend) == "xnnpack"
+        assert reason in text(placement.skipped)
+
+
+def test_options_are_checked_and_the_bundles_are_fixed(toy):
+    (name, path), x = toy(), floats(2, 3)
+    model = Model(path, name, {name: {"colour": "blue", "gain": 3}, "absent": {"any": 1}})
+    assert text(model.prepare(x).device) == "a blue toy"
+    assert_close(model(x), [-3 * x])
+    fails(lib.HS_INVALID_ARGUMENT, "'gain' .* was fixed", Model, path, None, {name: {"gain": 1}})
+    fails(lib.HS_NOT_FOUND, "no option 'size'; its options", Model, path, None, {name: {"size": 1}})
+    fails(lib.HS_WRONG_TYPE, "it takes a string", Model, path, name, {name: {"colour": 1}})
+
+
+def test_strict_rules_out_a_plan_that_needs_portable():
+    _, inputs, expected = next(each for each in recorded_calls() if each[0] == "operators")
+    model = Model(VERSION_1, "xnnpack,", flags=lib.HS_LOAD_STRICT)
+    assert text(model.prepare(IMAGE).backend) == "xnnpack"
+    fails(
+        lib.HS_UNSUPPORTED,
+        "xnnpack is ruled out by HS_LOAD_STRICT",
+        model,
+        *inputs,
+        method="operators",
+    )
+    model = Model(VERSION_1, "xnnpack,portable", flags=lib.HS_LOAD_STRICT)
+    assert_results(model(*inputs, method="operators"), expected)
+
+
+def test_loading_says_what_is_wrong(tmp_path):
+    (tmp_path / "empty").touch()
+    (tmp_path / "model.onnx").write_bytes(one_operator("Neg"))
+    fails(lib.HS_NOT_FOUND, "cannot read .*absent: No such file", Model, tmp_path / "absent")
+    fails(lib.HS_INVALID_ARGUMENT, "it is a folder", Model, tmp_path)
+    for name in ("empty", "model.onnx"):
+        fails(
+            lib.HS_BAD_DATA, "not a bundle; make one with `hotshoe bundle`", Model, tmp_path / name
+        )
+    fails(lib.HS_BAD_DATA, "should have", Model, VERSION_1.read_bytes()[:-8])
+    fails(lib.HS_INVALID_ARGUMENT, "from 0 to 1024, not -1", Model, VERSION_1, threads=-1)
+    fails(lib.HS_INVALID_ARGUMENT, "set `struct_size`", Model, VERSION_1, struct_size=0)
+    fails(lib.HS_INVALID_ARGUMENT, "not absolute", call, lib.hotshoe_open_plugin, b"plugin.so")
+    fails(lib.HS_INVALID_ARGUMENT, "is NULL", call, lib.hotshoe_register_plugin, ffi.NULL)
+    handle = ffi.new("HsModel **", ffi.cast("HsModel *", 1))
+    assert lib.hotshoe_load(ffi.NULL, ffi.NULL, handle, ffi.NULL) == lib.HS_INVALID_ARGUMENT
+    assert not handle[0]
+    lib.hotshoe_close(ffi.NULL)
+
+
+STRIDES = ffi.new("int64_t[]", [144, 144, 1, 12])
+MISTAKES = {
+    "no plan of 'forward' for .*int32.1, 1, 12, 12.*; give it .* or .*1, 1, 5, 12": (
+        0,
+        "type_code",
+        0,
+    ),
+    "'image' has no shape": (0, "rank", 9),
+    "'image' must have `device_type`": (0, "device_type", 0),
+    "'image' is not dense": (0, "strides", STRIDES),
+    "'image' has no data": (0, "data", ffi.NULL),
+    r"is float64\[1, 5\], and for these inputs it must be float32\[1, 5\]": (1, "type_bits", 64),
+    "overlaps 'image'": (1, "data", ffi.cast("char *", IMAGE.ctypes.data + 572)),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_running_says_what_is_wrong_and_the_model_stays_usable(message):
+    model, (index, field, value) = Model(VERSION_1), MISTAKES[message]
+    given, _kept = tensors([IMAGE, np.empty((1, 5), np.float32)])
+    setattr(given[index], field, value)
+    arguments = model.handle, model.method("forward"), given, given + 1
+    fails(lib.HS_INVALID_ARGUMENT, message, call, lib.hotshoe_run, *arguments)
+    assert_results(model(IMAGE), recorded_calls()[0][2])
+
+
+def test_a_method_must_be_the_models_own():
+    model, other = Model(VERSION_1), Model(VERSION_1)
+    for method in (ffi.NULL, other.method("recall")):
+        arguments = model.handle, method, ffi.NULL, new_sized("HsPlacement")
+        fails(
+            lib.HS_NOT_FOUND,
+            "this one has 'forward', 'reshape'",
+            call,
+            lib.hotshoe_prepare,
+            *arguments,
+        )
+    fails(
+        lib.HS_INVALID_ARGUMENT,
+        "with stated values",
+        model,
+        floats(6),
+        np.array([3, 2]),
+        method="reshape",
+    )
+
+
+def test_tensors_may_be_unaligned_and_have_dense_strides():
+    model, result = Model(VERSION_1), np.zeros(21, np.uint8)
+    given, _kept = tensors([IMAGE, np.empty((1, 5), np.float32)])
+    given[0].strides = strides = ffi.new("int64_t[]", [7, 7, 12, 1])
+    given[1].data, given[1].byte_offset = ffi.from_buffer(result), 1
+    call(lib.hotshoe_run, model.handle, model.method("forward"), given, given + 1)
+    assert_results([result[1:].view(np.float32)[None]], recorded_calls()[0][2])
+    del strides
+
+
+def test_a_bad_index_is_an_error(tmp_path):
+    b = Builder()
+    path = bundle(
+        tmp_path / "gather.hsb", b.model(b.Gather(b.weight(4, 2), b.input("i", (1,), "int64")))
+    )
+    fails(lib.HS_BAD_DATA, "index 4 is out of range .*in 'forward'", Model(path), np.array([4]))
+
+
+def test_two_threads_on_one_model_get_a_result_or_an_error_and_never_a_wrong_number():
+    model, (_, inputs, expected) = Model(VERSION_1, threads=1), recorded_calls()[0]
+    outcomes = []
+
+    def work():
+        for _ in range(200):
+            try:
+                outcomes.append(model(*inputs))
+            except CError as error:
+                outcomes.append(error)
+
+    threads = [threading.Thread(target=work) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    for outcome in outcomes:
+        if isinstance(outcome, CError):
+            assert "the model is in another call" in str(outcome)
+        else:
+            assert_results(outcome, expected)
