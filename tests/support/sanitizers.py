@@ -34,7 +34,7 @@ _LEFT_OUT = {
 }
 _WORDS_LEFT_OUT = {
     "run a vendor's code, not ours": ["qnn", "coreai", "test_together", "torch_and_onnxruntime"],
-    "cannot run with the sanitizer preloaded": ["qemu", "wine"],
+    "cannot run with the sanitizer preloaded": ["qemu", "wine", "test_jit_neon"],
     "can hang, as GCC 12's sanitizer keeps its locks in a forked child": ["forking_while"],
 }
 
