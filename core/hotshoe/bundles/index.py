@@ -112,7 +112,7 @@ class Index:
         self._bytes(ffi.buffer(*plan.code)[:])
 
     def _method(self, method: Method) -> None:
-        inputs, outputs, states, values = method.signature
+        inputs, outputs, states, values, *_ = method.signature
         self._text(method.name)
         self._words(len(inputs), len(outputs))
         for spec in (*inputs, *outputs):
@@ -129,7 +129,7 @@ class Index:
             self._words(0)
 
     def _case(self, method: Method, case: Case) -> None:
-        inputs, outputs, _, _ = method.signature
+        inputs, outputs, *_ = method.signature
         for index, (spec, shape) in enumerate(zip(inputs, case.shapes, strict=True)):
             self._tensor(spec.dtype, shape, case.values.get(index))
         for spec, shape in zip(outputs, case.plans[PORTABLE].output_shapes, strict=False):
