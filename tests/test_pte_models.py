@@ -20,7 +20,7 @@ FLOAT_FILES = [
     *("cnn", "cnn.xnnpack", "cnn.external", "cnn.xnnpack-external"),
     *("cnn.channels-last", "cnn.xnnpack-channels-last"),
     *("encoder", "encoder.xnnpack", "sizes", "branch"),
-    *("decoder", "decoder.xnnpack", "decoder.slicing", "decoder.custom"),
+    *("decoder", "decoder.xnnpack", "decoder.slicing", "decoder.custom", "decoder.in-place"),
 ]
 
 

@@ -72,6 +72,12 @@ def test_methods_share_a_buffer_where_the_file_says_so(counter):
     np.testing.assert_array_equal(total(separate), START)
 
 
+def test_a_buffer_without_planned_memory_keeps_its_state():
+    add = hotshoe.load(path("counter.unplanned")).method("add")
+    for count in (1, 2):
+        np.testing.assert_array_equal(add(ONES)[0].ravel(), START + count)
+
+
 def test_concurrent_calls_lose_no_update(counter):
     add = counter.method("add")
     with ThreadPoolExecutor(8) as pool:

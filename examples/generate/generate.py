@@ -1,4 +1,4 @@
-"""Continues a text with the decoder that export.py wrote. It needs the `tokenizers` package."""
+"""Continues a text with the decoder that export_decoder.py wrote. It needs `tokenizers`."""
 
 from __future__ import annotations
 

@@ -98,6 +98,7 @@ class Conversion:
         return as_tensor(value, np.asarray(declared.content).dtype)
 
     def _read(self, index: int) -> Any:
+        index = self._method.origin(index)
         value = self._method.value(index)
         if isinstance(value, schema.Indices):
             members = set(self._method.members(index))
@@ -118,7 +119,7 @@ class Conversion:
             self._views[index, node] = _viewed(node, written, value)
         return node if written is value else self._views[index, node]
 
-    def _write(self, index: int, result: Any, *, is_alias: bool = False) -> None:
+    def _write(self, index: int, result: Any, *, is_view: bool = False) -> None:
         value = self._method.value(index)
         if isinstance(value, Tensor) != isinstance(result, Node | None):
             raise ModelError(f"its result does not have the type of value {index}")
@@ -127,7 +128,7 @@ class Conversion:
             result = cast(result, value.dtype)
             # A product that is given expanded weights wants to see the weights themselves.
             result = result if result.op == "expand" else fold(result)
-        if isinstance(value, Tensor) and value.place and not is_alias:
+        if isinstance(value, Tensor) and value.place and not is_view:
             self._memory.write(value, result)
             self._bound.pop(index, None)
         else:
@@ -175,11 +176,10 @@ class Conversion:
             if isinstance(node, Node):
                 self._graph.add(node, name)
         for argument, node in zip(converter.updates, updated, strict=True):
-            self._write(step.arguments[argument], node)
-        for index, result in zip(
-            step.results, updated if converter.is_in_place else results, strict=True
-        ):
-            self._write(index, result, is_alias=converter.is_alias)
+            self._write(self._method.origin(step.arguments[argument]), node)
+        if not converter.is_in_place:
+            for index, result in zip(step.results, results, strict=True):
+                self._write(index, result, is_view=converter.is_view)
 
     def _delegate(self, step: Delegated, position: int) -> None:
         """A delegate sees its tensors as they lie in memory."""

@@ -59,6 +59,14 @@ class Method:
         instructions = plan.chains[0].instructions
         self.steps = [self._step(each.content, index) for index, each in enumerate(instructions)]
         self.states: dict[int, State] = {}
+        self._same: dict[int, int] = {}
+        for step in self.steps:
+            if isinstance(step, Kernel) and step.converter.is_in_place:
+                self._same.update(dict.fromkeys(step.results, self.origin(step.arguments[0])))
+
+    def origin(self, index: int) -> int:
+        """What an in-place operator returns is the very tensor that it was given."""
+        return self._same.get(index, index)
 
     def _value(self, content: Any) -> Value:
         if content is None:
@@ -125,9 +133,9 @@ class Method:
             if isinstance(step, Kernel):
                 yield from ((m, "read") for index in step.arguments for m in self.members(index))
                 yield from ((step.arguments[i], "update") for i in step.converter.updates)
-                yield from (
-                    (i, "alias" if step.converter.is_alias else "write") for i in step.results
-                )
+                if not step.converter.is_in_place:
+                    access = "alias" if step.converter.is_view else "write"
+                    yield from ((index, access) for index in step.results)
             elif isinstance(step, Delegated):
                 for ids, access in ((step.blob.inputs, "read"), (step.blob.outputs, "write")):
                     yield from ((item(step.arguments, i, "argument"), access) for i in ids)
@@ -139,14 +147,16 @@ class Method:
 
     def _find_states(self) -> None:
         """A state is a tensor that is read before anything has written it."""
-        memory, known = Memory[int](), set[int]()
+        memory, known, changed = Memory[int](), set[int](), set[int]()
         # Views of a buffer come after the buffer itself.
         owners = {
             v.place: i for i, v in reversed(list(enumerate(self.values))) if isinstance(v, Tensor)
         }
-        for index, access in self._accesses():
+        accesses = [(self.origin(index), access) for index, access in self._accesses()]
+        updated = {index for index, access in accesses if access == "update"}
+        for index, access in accesses:
             tensor = self.value(index)
-            if not isinstance(tensor, Tensor) or tensor.is_constant:
+            if not isinstance(tensor, Tensor) or (tensor.is_constant and index not in updated):
                 continue
             if access == "write" and tensor.place:
                 memory.write(tensor, index)
@@ -159,8 +169,13 @@ class Method:
                     self.states[owner] = self._state(owner)
                     if tensor.place:
                         memory.write(self.tensor(owner), owner)
-                if access == "update" and owner in self.states:
-                    self.states[owner] = self.states[owner]._replace(is_written=True)
+                if access == "update":
+                    changed.add(owner)
+        for index, state in self.states.items():
+            # A result may also be planned right into a state's memory, with no copy.
+            last = memory.read(self.tensor(index)) if self.tensor(index).place else None
+            is_written = index in changed or (last is not None and last[1] != index)
+            self.states[index] = state._replace(is_written=is_written)
 
     def tensor(self, index: int) -> Tensor:
         value = self.value(index)

@@ -88,7 +88,7 @@ class Converter:
     """The arguments that it changes. It gives their new values first, then its results."""
     is_in_place: bool
     """Its one result is its first argument."""
-    is_alias: bool
+    is_view: bool
     """Its one result has no memory of its own."""
 
     @cached_property
@@ -124,9 +124,10 @@ def converts(
     def register(function: _Function) -> _Function:
         for name in names.split():
             is_in_place = name.endswith("_")
-            is_alias = is_in_place or name.startswith("et_view")
             changed = (0,) if is_in_place else updates
-            CONVERTERS[f"{namespace}::{name}"] = Converter(function, changed, is_in_place, is_alias)
+            CONVERTERS[f"{namespace}::{name}"] = Converter(
+                function, changed, is_in_place, name.startswith("et_view")
+            )
         return function
 
     return register
