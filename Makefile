@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 OPTIONAL_PLUGINS := $(addprefix $(VENV)/.plugin-,jit vulkan qnn coreai)
 
 sources = $(shell find $(1) -type f ! -path '*/__pycache__/*')
-C_FILES := $(shell find core plugins tests -name '*.[ch]')
+C_FILES := $(shell find benchmarks/embedded core examples/embed plugins tests -name '*.[ch]')
 
 .PHONY: demo test test-all sanitize dist test-dist lint format benchmark clean
 

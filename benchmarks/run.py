@@ -11,6 +11,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
+import modularity
 import overhead
 import serving
 import speed
@@ -32,6 +33,7 @@ def main() -> None:
         "speed": lambda: speed.run(models, given.threads, given.rounds, given.chart),
         "generality": lambda: speed.generality(others, given.threads, given.rounds),
         "overhead": lambda: overhead.run(given.threads, given.rounds),
+        "modularity": lambda: modularity.run(given.threads, given.rounds),
         "startup": lambda: serving.startup(models, given.threads, given.rounds),
         "lengths": lambda: serving.lengths(given.threads, given.rounds),
         "scaling": lambda: serving.scaling(given.threads, min(given.rounds, 3)),

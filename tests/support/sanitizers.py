@@ -28,8 +28,16 @@ _LEFT_OUT = {
     "are about compilers and installing": [
         *("test_abi_baseline", "test_code_cache", "test_plugin_new", "test_pool", "test_toolchain")
     ],
+    "build sanitized programs of their own": ["test_embedding"],
     "are slow, and reach little more of the C": [
-        *("test_cache", "test_cli", "test_examples", "test_measuring", "test_onnx_cases")
+        *(
+            "test_bundles",
+            "test_cache",
+            "test_cli",
+            "test_examples",
+            "test_measuring",
+            "test_onnx_cases",
+        )
     ],
 }
 _WORDS_LEFT_OUT = {
