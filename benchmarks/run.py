@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument(
-        "--without-avx512", action="store_true", help="hide it from every runtime (x86-64 Linux)"
+        "--without-avx512", action="store_true", help="for `speed` and `generality`, on x86-64"
     )
     given = parser.parse_args()
     if given.without_avx512:

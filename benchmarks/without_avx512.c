@@ -29,6 +29,7 @@ static void answer(int number, siginfo_t *info, void *context) {
 }
 
 __attribute__((constructor)) static void hide(void) {
+  unsetenv("LD_PRELOAD"); /* A compiler replaces the handler, and would crash. */
   sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = answer, .sa_flags = SA_SIGINFO}, NULL);
   if (allow_cpuid(0) == 0) return;
   perror("this CPU or kernel cannot hide AVX-512");

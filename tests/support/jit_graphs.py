@@ -175,6 +175,9 @@ def large_movements(net):
         net.reduce_mean(x, axes=(1, 2)),
         net.reduce_max(x, axes=(0,)),
         net.reduce_sum(x, axes=(1, 2, 3)),
+        net.transpose(net.input(2, 50, 37, 3), order=(0, 3, 1, 2)),
+        net.transpose(net.input(9, 2, 10, 2, 3), order=(0, 2, 1, 3, 4)),
+        net.reduce_sum(net.input(70_000, 2), axes=(0,)),
         net.max_pool(x, window=(3, 3), strides=(2, 2), pads=(1, 1, 1, 1)),
     ]
 
@@ -200,6 +203,8 @@ CASES = {
     "winograd 4x4": (winograd((2, 23, 30, 35), 70), 1),
     "winograd 2x2": (winograd((1, 7, 9, 130), 100), 1),
     "winograd, uneven pads": (winograd((1, 26, 25, 32), 33, (2, 0, 0, 2)), 1),
+    "winograd, few outputs": (winograd((1, 26, 25, 32), 3), 1),
+    "residual in blocks": (lambda net: [net.linear(x := net.input(700, 150), 150) + x], 1),
     "stem": (stem((2, 3, 45, 37), 7, 2), 1),
     "stem of patches": (stem((1, 5, 33, 50), 16, 16, pads=(0, 0, 0, 0)), 1),
     "deep window": (lambda net: [net.convolve(net.input(2, 9, 8, 200), 20, 3, 2)], 1),
@@ -216,7 +221,7 @@ CASES = {
     "batched product": (batched_product, 1),
     "rotary": (rotary, 3),
     "long chain": (long_chain, 3),
-    "large movements": (large_movements, 6),
+    "large movements": (large_movements, 9),
     "long rows": (long_rows, 3),
 }
 

@@ -41,8 +41,10 @@ def winograd_side(node: Node) -> int:
     attrs = node.attrs
     if (window, attrs["strides"], attrs["dilations"]) != ([3, 3], (1, 1), (1, 1)):
         return 1
-    if attrs["groups"] > 1 or max(attrs["pads"]) > 2 or min(count, depth) < _FEWEST_CHANNELS:
+    if attrs["groups"] > 1 or max(attrs["pads"]) > 2 or depth < _FEWEST_CHANNELS:
         return 1
+
+    count = max(count, _FEWEST_CHANNELS)  # Fewer take as long, since they fill no vector.
 
     def cost(side: int) -> float:
         patches: int = node.shape[0] * -(-node.shape[1] // side) * -(-node.shape[2] // side)

@@ -11,6 +11,9 @@ from hotshoe_jit.chains import Chain
 from hotshoe_jit.strides import View, dense, merged
 from hotshoe_jit.support import POOLS, REDUCTIONS
 
+# A matrix with fewer takes longer to find than to copy.
+_FEW_ROWS = 8
+
 
 def _with_axes(view: View, shape: Sequence[int], strides: Sequence[int]) -> View:
     return View(view.source, view.offset, shape, strides)
@@ -36,11 +39,14 @@ def write_map(blob: Blob, node: Node, chain: Chain, strips: Sequence[View]) -> N
 
 def write_copy(blob: Blob, target: View, source: View) -> None:
     views = merged([target, source])
-    strides = list(views[1].strides)
-    if 1 in strides[:-1]:
-        # The source's dense axis becomes the rows, which makes each matrix a plain transpose.
-        order = list(range(len(strides)))
-        order.insert(-1, order.pop(strides.index(1)))
+    sizes, strides = views[1].shape, list(views[1].strides)
+    if len(sizes) > 2:
+        order = list(range(len(sizes)))
+        if 1 in strides[:-1]:
+            # The source's dense axis becomes the rows, which makes each matrix a plain transpose.
+            order.insert(-1, order.pop(strides.index(1)))
+        elif sizes[-2] < _FEW_ROWS:
+            order.insert(-1, order.pop(max(order[:-1], key=lambda a: (sizes[a] >= _FEW_ROWS, a))))
         views = [
             _with_axes(v, [v.shape[a] for a in order], [v.strides[a] for a in order]) for v in views
         ]
@@ -62,8 +68,16 @@ def write_concat(blob: Blob, node: Node, parts: Sequence[View]) -> None:
 
 def _pad(blob: Blob, node: Node) -> None:
     x, fill = node.inputs
-    write_copy(blob, dense(node), dense(fill).broadcast(node.shape))
-    write_copy(blob, _part(node, node.attrs["before"], x.shape), dense(x))
+    starts, shape = [0] * node.rank, list(node.shape)
+    # Each axis in turn gives up its two borders, until what is left is the place of `x`.
+    for axis, size in enumerate(x.shape):
+        before, after = node.attrs["before"][axis], node.attrs["after"][axis]
+        for start, count in ((0, before), (before + size, after)):
+            starts[axis], shape[axis] = start, count
+            if count:
+                write_copy(blob, _part(node, starts, shape), dense(fill).broadcast(shape))
+        starts[axis], shape[axis] = before, size
+    write_copy(blob, _part(node, starts, shape), dense(x))
 
 
 def write_attention(blob: Blob, node: Node, operands: Sequence[View], output: View) -> None:

@@ -26,7 +26,8 @@ POOLS = {"avg_pool": 0, "max_pool": 1}
 VIEWS = ("reshape", "transpose", "slice", "expand")
 
 # Taking the light nodes between these would cut another backend's model into many pieces.
-_FROM_INTEGERS = ("dequantize", "dynamic_matmul")
+_FROM_INTEGERS = frozenset(("dequantize", "dynamic_matmul"))
+_HEAVY = ("conv", "matmul")
 _REACH = 6
 
 _LIMITS: dict[str, Callable[[Node], str | None]] = {
@@ -39,11 +40,17 @@ _OTHERS = ("matmul", "attention", "layer_norm", "concat", "pad")
 OPERATORS = frozenset((*FUNCTIONS, *REDUCTIONS, *POOLS, *VIEWS, *_LIMITS, *_OTHERS))
 
 
-def _follows_integers(node: Node, reach: int) -> bool:
+def _follows_integers(node: Node) -> bool:
     """Whether it is a light node just after a quantized layer."""
-    if node.op in ("conv", "matmul") or not reach:
-        return False
-    return any(x.op in _FROM_INTEGERS or _follows_integers(x, reach - 1) for x in node.inputs)
+    front = [node]
+    for _ in range(_REACH):
+        front = [x for y in front if y.op not in _HEAVY for x in y.inputs if x.inputs]
+        if not front:
+            break
+        if not _FROM_INTEGERS.isdisjoint([x.op for x in front]):
+            return True
+        del front[_REACH:]
+    return False
 
 
 def reason_to_decline(node: Node) -> str | None:
@@ -54,6 +61,6 @@ def reason_to_decline(node: Node) -> str | None:
             return f"it computes in float32, not {x.dtype}"
         if 0 in x.shape and node.op != "concat":
             return "an operand is empty"
-    if _follows_integers(node, _REACH):
+    if _follows_integers(node):
         return "it follows a quantized layer, and is best left to that layer's backend"
     return _LIMITS[node.op](node) if node.op in _LIMITS else None

@@ -5,8 +5,12 @@
  * band of pixels under its block. */
 #include "layer.h"
 
-/* Enough to fetch the next panel behind, and few enough to stay in the cache. */
-enum { MOST_ROWS = 128, SHALLOW = 256, FEWEST_OWN_ROWS = 48 };
+/* Enough rows to fetch the next panel behind, and few enough to stay in the cache. */
+enum { MOST_ROWS = 128, FEWEST_OWN_ROWS = 48, SHALLOW = 256 };
+/* This many weights stay in the cache from one block to the next. */
+enum { CACHED_WEIGHTS = 1 << 16 };
+/* What a task may fetch: the next panel, and the next block's input and residual. */
+enum { AHEADS = 3 };
 
 typedef struct Dense {
   Operand input;
@@ -17,6 +21,7 @@ typedef struct Dense {
   Window window;
   int64_t padded_height, padded_width, reach; /* `reach` is the pixels that a window spans. */
   int64_t runs, *run_offsets;
+  bool fetches_weights, fetches_rows;
   int64_t offsets_room, band_room;
 } Dense;
 
@@ -79,19 +84,51 @@ static Ahead dense_opening(const void *plan, int64_t index) {
   return opening_of(d->panels[index % d->panel_count]);
 }
 
+/* A task's share of what the next block reads from a tensor with `floats` for each row. */
+static Ahead next_block(const Dense *d, int64_t index, const float *tensor, int64_t floats) {
+  Range rows = part_of(d->rows, d->blocks, index / d->panel_count + 1);
+  Range share = part_of(rows.count * floats, d->panel_count, index % d->panel_count);
+  return tensor ? (Ahead){tensor + rows.first * floats + share.first, share.count} : (Ahead){0};
+}
+
+static void find_aheads(const Dense *d, const Worker *worker, int64_t index, Ahead aheads[AHEADS]) {
+  if (worker->upcoming) {
+    aheads[0] = *worker->upcoming;
+    return;
+  }
+  if (d->fetches_weights || index + 1 < d->panel_count) aheads[0] = dense_opening(d, index + 1);
+  if (d->fetches_rows && index / d->panel_count + 1 < d->blocks) {
+    const Layer *layer = d->panels[0]->layer;
+    aheads[1] = next_block(d, index, address(worker, d->input), d->stride);
+    aheads[2] = next_block(d, index, address(worker, layer->epilogue.residual), layer->columns);
+  }
+}
+
 static void run_dense(const void *plan, const Worker *worker, int64_t index) {
   const Dense *d = plan;
-  int64_t block = index / d->panel_count, number = index % d->panel_count;
-  const Panel *panel = d->panels[number];
+  int64_t block = index / d->panel_count, tile = worker->kernels->tile_rows;
+  const Panel *panel = d->panels[index % d->panel_count];
   const Layer *layer = panel->layer;
   Range rows = part_of(d->rows, d->blocks, block);
   Rows left = d->has_window
                   ? window_rows(d, worker, block, rows)
                   : plain_rows(address(worker, d->input) + rows.first * d->stride, d->stride);
-  float *output = address(worker, layer->output) + rows.first * layer->columns;
-  Block result = {rows, panel->columns, output + panel->columns.first, layer->columns};
-  multiply_panel(worker, panel, left, &result,
-                 worker->upcoming ? *worker->upcoming : dense_opening(d, index + 1));
+  Ahead aheads[AHEADS] = {{0}};
+  find_aheads(d, worker, index, aheads);
+  /* A product fetches from one place, so each place gets its part of the rows. */
+  int64_t unfetched = aheads[0].count + aheads[1].count + aheads[2].count;
+  for (const Ahead *ahead = aheads; rows.count; unfetched -= ahead++->count) {
+    Range part = rows;
+    if (ahead->count < unfetched) {
+      part.count = smaller(round_up(rows.count * ahead->count / unfetched, tile), rows.count);
+    }
+    if (!part.count) continue;
+    float *output = address(worker, layer->output) + part.first * layer->columns;
+    Block result = {part, panel->columns, output + panel->columns.first, layer->columns};
+    multiply_panel(worker, panel, left, &result, *ahead);
+    left.data += part.count * left.stride;
+    rows = (Range){rows.first + part.count, rows.count - part.count};
+  }
 }
 
 /* The pixels of a window's row are one run, unless they lie apart. */
@@ -126,7 +163,10 @@ static void plan_blocks(Setup *setup, Dense *d, const Layer *const *layers, int6
     for (int64_t j = 0; j < layers[i]->panel_count; j++) *panel++ = &layers[i]->panels[j];
   }
   int64_t row_flops = 2 * layers[0]->depth * d->panels[0]->stride;
-  int64_t most_rows = layers[0]->depth <= SHALLOW ? 2 * MOST_ROWS : MOST_ROWS;
+  int64_t most_rows = d->has_window && layers[0]->depth <= SHALLOW ? 2 * MOST_ROWS : MOST_ROWS;
+  int64_t weights = d->panel_count * d->panels[0]->stride * layers[0]->depth;
+  d->fetches_weights = weights > CACHED_WEIGHTS;
+  d->fetches_rows = !d->has_window && weights <= 8 * CACHED_WEIGHTS;
   d->blocks = block_count(setup, d->rows, most_rows, d->panel_count, row_flops);
   /* Rows of its own are still in a thread's cache when the next layer reads them. */
   if (d->rows >= FEWEST_OWN_ROWS * setup->threads) d->blocks = round_up(d->blocks, setup->threads);

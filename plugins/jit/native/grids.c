@@ -66,6 +66,11 @@ static void copy_block(const Grid *g, const Worker *worker, int64_t outer, const
     worker->kernels->copy(block->data, block->stride, source, stride, rows, columns, NULL);
   } else if (stride == 1 && step && g->target.step == 1) {
     worker->kernels->transpose(block->data, block->stride, source, step, columns, rows);
+  } else if (step == 0 && g->target.step == 1) {
+    for (int64_t r = 0; r < rows; r++) {
+      float *target = block->data + r * block->stride, value = source[r * stride];
+      for (int64_t i = 0; i < columns; i++) target[i] = value;
+    }
   } else {
     for (int64_t r = 0; r < rows; r++) {
       float *target = block->data + r * block->stride;

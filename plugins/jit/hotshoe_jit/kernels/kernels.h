@@ -63,7 +63,8 @@ typedef struct Patch {
 
 typedef enum Reduction { SUM, LARGEST, SMALLEST } Reduction;
 
-/* Reduces a grid of pixels to one, channel by channel, and multiplies it by `factor`. */
+/* Reduces a grid of pixels to one, channel by channel, and multiplies it by `factor`. A grid
+ * without columns must have no rows. */
 typedef struct Pool {
   Reduction reduction;
   int64_t channels, rows, columns, row_stride, column_stride;

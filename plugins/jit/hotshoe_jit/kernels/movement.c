@@ -1,6 +1,8 @@
 /* Copies and transposes, and the table of all the kernels. */
 #include "internal.h"
 
+enum { STRIP_ROWS = 64 };
+
 void copy(float *target, int64_t target_stride, const float *source, int64_t stride, int64_t rows,
           int64_t columns, const float *factors) {
   for (int64_t r = 0; r < rows; r++, target += target_stride, source += stride) {
@@ -40,25 +42,45 @@ static void interleave_colours(float *restrict target, const float *restrict sou
   }
 }
 
-void transpose(float *target, int64_t target_stride, const float *source, int64_t stride,
-               int64_t rows, int64_t columns) {
-  if (rows == 3 && target_stride == 3) {
-    interleave_colours(target, source, stride, columns);
-    return;
+static void separate_colours(float *restrict target, int64_t stride, const float *restrict source,
+                             int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; i++) {
+    target[i] = source[3 * i];
+    target[stride + i] = source[3 * i + 1];
+    target[2 * stride + i] = source[3 * i + 2];
   }
-  for (int64_t r = 0; r < rows; r += LANES) {
-    int64_t height = smaller(rows - r, LANES);
-    for (int64_t c = 0; c < columns; c += LANES) {
+}
+
+static void transpose_strip(float *target, int64_t target_stride, const float *source,
+                            int64_t stride, int64_t rows, int64_t columns) {
+  for (int64_t c = 0; c < columns; c += LANES) {
+    for (int64_t r = 0; r < rows; r += LANES) {
       Vector square[LANES];
       const float *from = source + r * stride + c;
       float *to = target + c * target_stride + r;
       UNROLL for (int i = 0; i < LANES; i++) {
-        square[i] = i < height ? load(from + i * stride) : splat(0);
+        square[i] = r + i < rows ? load(from + i * stride) : splat(0);
       }
       transpose_square(square);
       UNROLL for (int i = 0; i < LANES; i++) {
-        if (c + i < columns) store_within(to + i * target_stride, square[i], height);
+        if (c + i < columns) store_within(to + i * target_stride, square[i], rows - r);
       }
+    }
+  }
+}
+
+void transpose(float *target, int64_t target_stride, const float *source, int64_t stride,
+               int64_t rows, int64_t columns) {
+  if (rows == 3 && target_stride == 3) {
+    interleave_colours(target, source, stride, columns);
+  } else if (columns == 3 && stride == 3) {
+    separate_colours(target, target_stride, source, rows);
+  } else {
+    /* In strips, so that each side moves in whole lines of the cache. */
+    for (int64_t r = 0; r < rows; r += STRIP_ROWS) {
+      transpose_strip(target + r, target_stride, source + r * stride, stride,
+                      smaller(rows - r, STRIP_ROWS), columns);
     }
   }
 }

@@ -117,7 +117,8 @@ void multiply(const Product *p) {
   int64_t count = vectors == PANEL_VECTORS ? (p->rows + TILE_ROWS - 1) / TILE_ROWS
                                            : (p->rows + NARROW_TILE_ROWS - 1) / NARROW_TILE_ROWS;
   Tile tile = {0, (uintptr_t)p->b, 0};
-  if (p->ahead_count) {
+  /* A lone tile already reads as fast as memory gives. */
+  if (p->ahead_count && count > 1) {
     int64_t steps = count * p->runs * p->depth;
     int64_t most = vectors * LANES > 2 * LINE_FLOATS ? 2 * LINE_BYTES : LINE_BYTES;
     tile.ahead = (uintptr_t)p->ahead;

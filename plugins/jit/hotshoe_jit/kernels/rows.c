@@ -17,21 +17,20 @@ INLINE Vector combined(Vector a, Vector b, const Reduction reduction) {
 
 INLINE void pool_vectors(float *target, const float *source, const Pool *p, int64_t room,
                          const Reduction reduction, const int count) {
-  Vector totals[4], parts[4];
+  Vector totals[4];
   UNROLL for (int v = 0; v < count; v++) totals[v] = splat(neutral(reduction));
   for (int64_t y = 0; y < p->rows; y++) {
-    for (int64_t x = 0; x < p->columns;) {
-      UNROLL for (int v = 0; v < count; v++) { parts[v] = reduction == SUM ? splat(0) : totals[v]; }
-      for (int64_t end = smaller(x + 256, p->columns); x < end; x++) {
-        const float *pixel = source + y * p->row_stride + x * p->column_stride;
-        UNROLL for (int v = 0; v < count; v++) {
-          parts[v] = combined(parts[v], load(pixel + v * LANES), reduction);
-        }
-      }
+    const float *pixel = source + y * p->row_stride;
+    /* Each row by itself, so that rows overlap in the CPU and round less. */
+    Vector parts[4];
+    UNROLL for (int v = 0; v < count; v++) parts[v] = load(pixel + v * LANES);
+    for (int64_t x = 1; x < p->columns; x++) {
+      pixel += p->column_stride;
       UNROLL for (int v = 0; v < count; v++) {
-        totals[v] = reduction == SUM ? totals[v] + parts[v] : parts[v];
+        parts[v] = combined(parts[v], load(pixel + v * LANES), reduction);
       }
     }
+    UNROLL for (int v = 0; v < count; v++) totals[v] = combined(totals[v], parts[v], reduction);
   }
   UNROLL for (int v = 0; v < count; v++) {
     store_within(target + v * LANES, totals[v] * p->factor, room);
@@ -43,6 +42,10 @@ INLINE void pool_with(float *target, const float *source, const Pool *p,
   int64_t i = 0;
   for (; i + 4 * LANES <= p->channels; i += 4 * LANES) {
     pool_vectors(target + i, source + i, p, LANES, reduction, 4);
+  }
+  if (i + 2 * LANES <= p->channels) {
+    pool_vectors(target + i, source + i, p, LANES, reduction, 2);
+    i += 2 * LANES;
   }
   for (; i < p->channels; i += LANES) {
     pool_vectors(target + i, source + i, p, p->channels - i, reduction, 1);
