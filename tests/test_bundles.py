@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import hotshoe
-from hotshoe.graph import Constant, apply, constant
+from hotshoe.graph import OPERATORS, Constant, apply, constant
 from hotshoe.graph.constants import QuantizedWeights
+from hotshoe.native import lib
 from support.backends import require
 from support.bundles import (
     VERSION_1,
@@ -71,6 +72,13 @@ def test_the_version_1_bundle_still_runs(native_backend):
             module.reset()
     report = module.explain(floats(1, 1, 12, 12))
     assert native_backend in report.flops or "blobs of versions" in report.skipped[0].reason
+
+
+def test_a_new_operator_raises_the_version_of_portables_blobs():
+    """Or an older release would call a bundle that has it damaged, and not ask for an upgrade."""
+    data = VERSION_1.read_bytes()
+    added = [op for op in OPERATORS if op.encode().ljust(24, b"\0") not in data]
+    assert not added or lib.hs_blob_version(backends_for([])[0].plugin.table) > 1
 
 
 def test_a_network_runs_on_each_backend_from_one_copy_of_its_weights(path, native_backend):

@@ -1,7 +1,9 @@
 /* Loads and runs damaged bundles whose checksums have been made right again.
  *
  *   fuzz_bundle ROUNDS BUNDLE...   Seeded: ROUNDS changes to each bundle's index.
- *   With -DLIBFUZZER -fsanitize=fuzzer it is a target for libFuzzer instead.
+ *
+ * For libFuzzer, build libhotshoe_static.a with Clang and -fsanitize=address,fuzzer-no-link, and
+ * this file with -DLIBFUZZER -fsanitize=address,fuzzer. Any small bundles will do as its corpus.
  *
  * FUZZ_PLUGIN and FUZZ_BACKEND give a plugin's library, and the backend to run on. */
 #include <stdlib.h>

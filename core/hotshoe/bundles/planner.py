@@ -86,7 +86,7 @@ class BundlePlanner(Planner):
         def listed(shapes: Shapes, values: dict[int, Array]) -> str:
             inputs = enumerate(zip(self.source.signature.inputs, shapes, strict=False))
             return ", ".join(
-                f"{spec.name!r} {f'= {values[i].tolist()}' if i in values else f'of shape {shape}'}"
+                f"{spec.name!r} {f'= {values[i].ravel().tolist()}' if i in values else f'of shape {shape}'}"
                 for i, (spec, shape) in inputs
             )
 

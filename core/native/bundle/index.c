@@ -134,8 +134,10 @@ static const HsTensor *take_case(Index *index, const HsStoredMethod *method, con
   bool is_constant = !stored->plan_count;
   require(index->reader,
           !is_constant || (!shown->input_count && !method->state_count && shown->case_count == 1));
-  for (uint32_t i = 0; goes_on(index, i, shown->output_count); i++)
-    require(index->reader, is_constant == (tensors[shown->input_count + i].data != NULL));
+  for (uint32_t i = shown->input_count; goes_on(index, i, count); i++) {
+    const HsTensor *output = &tensors[i];
+    require(index->reader, is_constant ? output->data && output->rank <= 1 : !output->data);
+  }
   return tensors;
 }
 
