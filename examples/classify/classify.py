@@ -1,4 +1,4 @@
-"""Names what pictures show, with the classifier that export_classifier.py wrote. It needs Pillow."""
+"""Names what pictures show, with the file that export_classifier.py wrote. It needs Pillow."""
 
 from __future__ import annotations
 
