@@ -27,7 +27,7 @@ from hotshoe.runtime.cpus import usable_cpus
 from hotshoe.runtime.lanes import Instance, Lane, Lanes
 from hotshoe.runtime.model import LoadedModel
 from hotshoe.runtime.planner import Planner
-from hotshoe.runtime.source import Source
+from hotshoe.runtime.source import Source, hub_address
 from hotshoe.runtime.state import States
 from hotshoe.signature import Array, Signature, TensorSpec, static_shape
 
@@ -42,6 +42,7 @@ class _Family(NamedTuple):
 
     modules: WeakSet[Module]
     settings: dict[str, Any]
+    address: str | None
 
 
 class Module:
@@ -77,7 +78,7 @@ class Module:
         strict: bool = False,
         cache_dir: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Loads a model, or a bundle, from a path or from bytes.
+        """Loads a model, or a bundle, from a path, from bytes or from hf://OWNER/REPO/FILE.
 
         backend: a name; a list of names in order of preference; "fastest", which measures them;
             or "auto", the default unless HOTSHOE_BACKEND is set. What they decline runs on
@@ -93,6 +94,10 @@ class Module:
             cache = Cache(cache_dir)
             selection = select(backend, options, cache)
             used = Cache(selection.cache_dir) if selection.cache_dir else cache
+            if address := hub_address(source):
+                from hotshoe.runtime.hub import fetch
+
+                source, address = fetch(address, used)
             opened = open_source(source, used)
             selection = narrow(selection, opened, options)
             new_planner = planner_maker(selection, used, options, count, strict)
@@ -106,7 +111,7 @@ class Module:
             "strict": strict,
             "cache_dir": cache_dir and os.path.dirname(cache.folder),
         }
-        return cls(model, model.main_method, _Family(WeakSet(), settings))
+        return cls(model, model.main_method, _Family(WeakSet(), settings, address))
 
     def __call__(self, /, *given: Any, **named: Any) -> Outputs:
         planner, lanes = self._open or self._refuse()
@@ -258,12 +263,17 @@ class Module:
 
     def __reduce__(self) -> tuple[Callable[..., Module], tuple[Any, ...]]:
         """A pickle holds how the module was loaded, by path or by bytes, and none of its state."""
-        source = self._loaded().source
-        return _load_again, (source.origin, source.digest, self._family.settings, self._name)
+        source, (_, settings, address) = self._loaded().source, self._family
+        return _load_again, (address or source.origin, source.digest, settings, self._name)
 
     def __repr__(self) -> str:
         taken, given = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
         return f"<hotshoe.Module ({taken}) -> ({given})>"
+
+
+def planner_of(module: Module) -> Planner:
+    """For the command line, which looks deeper than a report does."""
+    return (module._open or module._refuse())[0]
 
 
 def _checked_threads(threads: Any) -> int:

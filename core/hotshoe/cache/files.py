@@ -33,6 +33,19 @@ def _has_settled(status: os.stat_result) -> bool:
     return time.time_ns() - status.st_ctime_ns > (3 * 10**9 if counts_seconds else 2 * 10**7)
 
 
+def _no_file(path: str, status: os.stat_result) -> str:
+    if not stat.S_ISDIR(status.st_mode):
+        return "it is a device or a pipe, not a file"
+    from glob import glob
+
+    patterns = (f"{level}*.{kind}" for level in ("", "*/") for kind in ("onnx", "pte", "hsb"))
+    found = [name for pattern in patterns for name in sorted(glob(pattern, root_dir=path))]
+    cure = (
+        f"; give a model in it, such as {found[0]!r}" if found else ", with no .onnx or .pte file"
+    )
+    return f"it is a folder{cure}"
+
+
 class MappedFile:
     """It stays readable when its path is deleted or replaced."""
 
@@ -43,8 +56,7 @@ class MappedFile:
             try:
                 status = os.fstat(descriptor)
                 if not stat.S_ISREG(status.st_mode):
-                    kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a device or a pipe"
-                    raise ModelError(f"cannot read {path!r}: it is {kind}, not a file")
+                    raise ModelError(f"cannot read {path!r}: {_no_file(path, status)}")
                 size = status.st_size
                 self._block = map_file(descriptor, size, populate=False) if size else allocate(0)
             finally:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -17,7 +17,8 @@ from hotshoe.cache.builds import core_build
 from hotshoe.cache.files import MappedFile
 from hotshoe.digest import digest
 from hotshoe.errors import ModelError
-from hotshoe.signature import OWN_DATA_FILE, Array, Signature, State, TensorSpec
+from hotshoe.runtime.external import ModelFolder, check_content
+from hotshoe.signature import Array, Signature, State, TensorSpec
 
 if TYPE_CHECKING:
     from hotshoe.graph import Graph
@@ -26,6 +27,11 @@ if TYPE_CHECKING:
     from hotshoe.readers import ParsedModel
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+def hub_address(source: Source) -> str | None:
+    text = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    return text if isinstance(text, str) and text.startswith("hf:/") else None
 
 
 class ModelSource:
@@ -39,6 +45,10 @@ class ModelSource:
             self.origin, self.name = bytes(source), "the model given as bytes"
             self._data, self.group = memoryview(self.origin), xxhash.xxh3_128_digest(self.origin)
         elif isinstance(source, str | os.PathLike) and "\0" not in (path := os.fsdecode(source)):
+            if path.startswith(("http:/", "https:/")):
+                raise ModelError(
+                    f"{path!r} is a web address; download the file, or give hf://OWNER/REPO/FILE"
+                )
             # Not abspath, which would take "link/.." for no step at all.
             self.origin = self.name = (
                 path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
@@ -55,26 +65,33 @@ class ModelSource:
 
     def _learn(self, cache: Cache) -> None:
         """Sets `signatures` and `digest`."""
+        record = self._record(cache)
+        self.signatures = {name: _signature(*parts) for name, parts in record["methods"].items()}
+        self._external: dict[str, MappedFile] = {}
+        names = {name: name for name in record["external"]}
+        if names or record["needs_data_files"]:
+            folder = ModelFolder(self.origin, ", ".join(map(repr, [*names][:1])) or "a .ptd file")
+            names |= folder.data_files() if record["needs_data_files"] else {}
+            for role, name in names.items():
+                file = self._external[role] = MappedFile(folder.locate(name), cache)
+                check_content(file.path, file.data)
+        self._files += self._external.values()
+        self.digest = digest(self.group, [(role, f.digest) for role, f in self._external.items()])
+
+    def _record(self, cache: Cache) -> Any:
         key = Key(self.group, "model", digest(core_build(), self.group))
         record = cache.read_json(key)
         if record is None:
             record = self._describe()
             cache.write_json(key, record)
-        self.signatures = {name: _signature(*parts) for name, parts in record["methods"].items()}
-        names = {name: name for name in record["external"]}
-        names |= self._data_files() if record["needs_data_files"] else {}
-        self._external = {
-            role: MappedFile(self._locate(name), cache) for role, name in names.items()
-        }
-        self._files += self._external.values()
-        self.digest = digest(self.group, [(role, f.digest) for role, f in self._external.items()])
+        return record
 
     def _describe(self) -> dict[str, Any]:
         parsed = self._parse()
         return {
             "name": self.name,
             "methods": {
-                name: [*map(_records, (s.inputs, s.outputs, s.states)), s.values, s.bounds]
+                name: [_records(s.inputs), _records(s.outputs), _records(s.states), *s[3:]]
                 for name, s in parsed.signatures.items()
             },
             "external": parsed.external_files,
@@ -92,38 +109,6 @@ class ModelSource:
                     name = repr(self.name) if self._files else self.name
                     raise ModelError(f"cannot read {name}: {error}") from None
         return self._parsed
-
-    def _folders(self, wanted: str) -> list[str]:
-        """External weights must be in the model's folder, or in that of the file it links to."""
-        if not isinstance(self.origin, str):
-            raise ModelError(
-                f"the model keeps weights in {wanted}; load it by its path, not as bytes"
-            )
-        return [os.path.dirname(self.origin), os.path.dirname(os.path.realpath(self.origin))]
-
-    def _data_files(self) -> dict[str, str]:
-        """A .pte file names its external weights, but not the .ptd files that hold them."""
-        folders, names = self._folders("a .ptd file"), set[str]()
-        for folder in folders:
-            with suppress(OSError):
-                names.update(name for name in os.listdir(folder) if name.endswith(".ptd"))
-        if not names:
-            raise ModelError(f"the model keeps weights in a .ptd file, and {folders[0]!r} has none")
-        own = os.path.splitext(os.path.basename(self.name))[0] + ".ptd"
-        return {OWN_DATA_FILE if name == own else name: name for name in sorted(names)}
-
-    def _locate(self, name: str) -> str:
-        folders = self._folders(repr(name))
-        paths = [] if "\0" in name else [os.path.join(folder, name) for folder in folders]
-        path = next(filter(os.path.exists, paths), None)
-        if path is None:
-            raise ModelError(f"the model keeps weights in {name!r}, which is not in {folders[0]!r}")
-        inside = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
-        if not os.path.realpath(path).startswith(inside):
-            raise ModelError(
-                f"the model's weights {name!r} are outside its folder, so they are not read"
-            )
-        return path
 
     @contextmanager
     def reading(self) -> Iterator[None]:

@@ -1,0 +1,128 @@
+"""Models on the Hugging Face Hub, as hf://OWNER/REPO[@REVISION]/FILE."""
+
+from __future__ import annotations
+
+import logging
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from hotshoe.cache import Cache
+from hotshoe.errors import HotshoeError, ModelError
+from hotshoe.runtime.external import check_name
+from hotshoe.runtime.source import ModelSource
+
+# pathlib makes one slash of the two.
+_ADDRESS = r"hf://?([\w.-]+/[\w.-]+)(?:@(refs/pr/\d+|[^/]+))?/(.+)"
+# By the name of huggingface_hub's exception, the most specific first.
+_CAUSES = {
+    "GatedRepoError": "the repository is gated; accept its terms, and set HF_TOKEN",
+    "RepositoryNotFoundError": "there is no such repository, or it needs HF_TOKEN",
+    "RevisionNotFoundError": "the repository has no such branch, tag or commit",
+    "LocalEntryNotFoundError": "it is not downloaded yet, and the Hub does not answer or refuses",
+    "EntryNotFoundError": "the repository has no such file",
+}
+
+_log = logging.getLogger("hotshoe.hub")
+
+
+class Address(NamedTuple):
+    repository: str
+    revision: str | None
+    file: str
+
+    @classmethod
+    def parse(cls, text: str) -> Address:
+        match = re.fullmatch(_ADDRESS, text)
+        if not match or {"", ".", ".."} & {*match[3].split("/")}:
+            raise ModelError(f"{text!r} is not like hf://OWNER/REPO[@REVISION]/FILE")
+        return cls(match[1], match[2] and unquote(match[2]), match[3])
+
+    def __str__(self) -> str:
+        return f"hf://{self.repository}{f'@{self.revision}' if self.revision else ''}/{self.file}"
+
+    def beside(self, name: str) -> Address:
+        return self._replace(file=posixpath.join(posixpath.dirname(self.file), check_name(name)))
+
+
+class Fetched(NamedTuple):
+    path: str
+    address: str
+    """With the commit, so that it names these very files."""
+
+
+class _Survey(ModelSource):
+    """Reads a model just far enough to tell which files it needs."""
+
+    def _learn(self, cache: Cache) -> None:
+        self.record = self._record(cache)
+
+
+def _client() -> Any:
+    try:
+        import huggingface_hub
+    except ImportError:
+        raise HotshoeError(
+            'a model at hf:// needs huggingface_hub; run `pip install "hotshoe[hub]"`'
+        ) from None
+    return huggingface_hub
+
+
+def downloaded(address: Address) -> str | None:
+    """Its path, if it is in the Hugging Face cache."""
+    with suppress(ValueError):
+        repository, revision, file = address
+        path = _client().try_to_load_from_cache(repository, file, revision=revision)
+        return path if isinstance(path, str) else None
+    return None
+
+
+def _download(address: Address) -> str:
+    client = _client()
+    if not downloaded(address):
+        _log.info("downloading hf://%s/%s", address.repository, address.file)
+    try:
+        # It draws its own progress bar on a terminal, and uses its cache when it is offline.
+        path = client.hf_hub_download(address.repository, address.file, revision=address.revision)
+    except Exception as error:  # Those of its HTTP library too, which differs between versions.
+        kinds = {kind.__name__ for kind in type(error).__mro__}
+        said = str(error).strip().partition("\n")[0] or type(error).__name__
+        cause = next((cause for kind, cause in _CAUSES.items() if kind in kinds), said)
+        raise ModelError(f"cannot fetch {str(address)!r}: {cause}") from error
+    return str(path)
+
+
+def _data_files(model: Address, local_folder: str) -> Iterable[str]:
+    """The .ptd files beside a .pte file, but for those that are named after another one."""
+    folder, own = posixpath.split(model.file)
+    try:
+        files = _client().list_repo_files(model.repository, revision=model.revision)
+    except Exception as error:
+        _log.debug("cannot list the files of %s: %s", model.repository, error)
+        has_some = any(name.endswith(".ptd") for name in os.listdir(local_folder))
+        return [] if has_some else [f"{posixpath.splitext(own)[0]}.ptd"]
+    names = [name for place, name in map(posixpath.split, files) if place == folder]
+    taken = {name.removesuffix(".pte") + ".ptd" for name in names if name.endswith(".pte")}
+    taken.discard(f"{posixpath.splitext(own)[0]}.ptd")
+    return [name for name in names if name.endswith(".ptd") and name not in taken]
+
+
+def fetch(text: str, cache: Cache) -> Fetched:
+    """Downloads the model and its external weights, all from one commit."""
+    address = Address.parse(text)
+    path = _download(address)
+    # The path ends in snapshots/COMMIT/FILE.
+    pinned = address._replace(revision=path.split(os.sep)[-2 - address.file.count("/")])
+    try:
+        record = _Survey(path, cache).record
+    except ModelError:  # A bundle, which needs no other file, or what loading will refuse.
+        return Fetched(path, str(pinned))
+    names = [*record["external"]]
+    names += _data_files(pinned, os.path.dirname(path)) if record["needs_data_files"] else ()
+    for needed in [*map(pinned.beside, names)]:
+        _download(needed)
+    return Fetched(path, str(pinned))
