@@ -100,6 +100,8 @@ def duration(seconds: float) -> str:
 
 def printable(text: str) -> str:
     """A name from a model may hold a terminal's control codes."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 

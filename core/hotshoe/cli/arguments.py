@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hotshoe.errors import OptionError
-from hotshoe.module import Module
+from hotshoe.cache import Cache
+from hotshoe.errors import ModelError, OptionError
+from hotshoe.module import Module, planner_of
 from hotshoe.options import OptionValue
 from hotshoe.plugins.discovery import backends
 from hotshoe.plugins.plugin import load_plugin
 from hotshoe.plugins.selection import parse_choice
+from hotshoe.runtime import hub
+from hotshoe.runtime.cpus import usable_cpus
+from hotshoe.runtime.source import hub_address
+from hotshoe.signature import FORWARD
 
-Model = Annotated[Path, typer.Argument(help="An ONNX or ExecuTorch file, or a bundle.")]
+Model = Annotated[
+    Path, typer.Argument(help="An ONNX or ExecuTorch file, a bundle, or hf://OWNER/REPO/FILE.")
+]
 Inputs = Annotated[
     list[str] | None,
     typer.Argument(
-        help="FILE.npy in order, NAME=FILE.npy, or FILE.npz. Without any, made-up ones."
+        help=".npy, .npz or JSON, as FILE in order or NAME=FILE. Without any, made-up ones."
     ),
 ]
 Backend = Annotated[
@@ -32,6 +40,10 @@ Shapes = Annotated[
 Options = Annotated[list[str] | None, typer.Option("--option", help="BACKEND.KEY=VALUE.")]
 Threads = Annotated[int | None, typer.Option(help="By default, the CPUs that the process has.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail rather than fall back to portable.")]
+Method = Annotated[str | None, typer.Option(help="Of a model that has several.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
+
+_MOST_THREADS = 1024
 
 
 def _typed(backend: str, key: str, text: str) -> OptionValue:
@@ -50,9 +62,46 @@ def parse_options(settings: Sequence[str]) -> dict[str, dict[str, OptionValue]]:
     return options
 
 
+def thread_count(threads: int | None) -> int:
+    if threads is not None and not 1 <= threads <= _MOST_THREADS:
+        raise OptionError(f"--threads must be from 1 to {_MOST_THREADS}, not {threads}")
+    return threads or usable_cpus()
+
+
+def check_output(output: Path | None, model: Path) -> None:
+    with suppress(OSError):
+        if output and output.samefile(model):
+            raise OptionError(f"the output would replace the model {str(model)!r}; name another")
+
+
+def local_path(model: Path, cache: Cache) -> Path:
+    """A model on the Hub is downloaded first."""
+    if address := hub_address(model):
+        return Path(hub.fetch(address, cache).path)
+    return model
+
+
+def chosen_method(name: str | None, present: Collection[str]) -> str:
+    name = name or (next(iter(present)) if len(present) == 1 else FORWARD)
+    if name not in present:
+        listed = ", ".join(map(repr, present)) or "none"
+        raise ModelError(f"the model has no method {name!r} to run; for --method it has {listed}")
+    return name
+
+
 def load(
-    model: Path, backend: str | None, settings: Sequence[str], threads: int | None, strict: bool
+    model: Path,
+    backend: str | None,
+    settings: Sequence[str],
+    threads: int | None,
+    strict: bool,
+    method: str | None,
 ) -> Module:
     options = parse_options(settings)
     choice = None if backend is None else parse_choice(backend)
-    return Module.load(model, choice, options=options, threads=threads, strict=strict)
+    threads = thread_count(threads)
+    module = Module.load(model, choice, options=options, threads=threads, strict=strict)
+    if method is None:
+        with suppress(ModelError):  # It has no main method.
+            method = planner_of(module).source.name
+    return module.method(chosen_method(method, module.methods))

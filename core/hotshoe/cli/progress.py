@@ -1,4 +1,4 @@
-"""Says on standard error what is taking time, such as a compiler."""
+"""Shows the log on standard error: warnings, and what is taking time, such as a compiler."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from hotshoe.report import printable
 
-_LOGGERS = ("hotshoe.toolchain", "hotshoe.comparing", "hotshoe.testing")
+_SLOW_PARTS = ("hotshoe.toolchain", "hotshoe.comparing", "hotshoe.testing", "hotshoe.hub")
 _PAUSE_SECONDS = 2
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -20,6 +20,13 @@ class _Progress(logging.Handler):
     is_line_open = False
     last_shown = 0.0
 
+    def format(self, record: logging.LogRecord) -> str:
+        message = record.getMessage()
+        if record.levelno < logging.WARNING and record.name in _SLOW_PARTS:
+            return message
+        part = record.name.removeprefix("hotshoe").lstrip(".")
+        return ": ".join(filter(None, (record.levelname.lower(), part, message)))
+
     def emit(self, record: logging.LogRecord) -> None:
         is_unfinished, is_terminal = getattr(record, "is_unfinished", False), sys.stderr.isatty()
         if is_unfinished and not is_terminal and record.created < self.last_shown + _PAUSE_SECONDS:
@@ -27,7 +34,7 @@ class _Progress(logging.Handler):
         self.clear_line()
         self.is_line_open, self.last_shown = is_unfinished and is_terminal, record.created
         ending = "" if self.is_line_open else "\n"
-        print(printable(record.getMessage()), end=ending, file=sys.stderr, flush=True)
+        print(printable(self.format(record)), end=ending, file=sys.stderr, flush=True)
 
     def clear_line(self) -> None:
         if self.is_line_open:
@@ -35,16 +42,17 @@ class _Progress(logging.Handler):
 
 
 @contextmanager
-def shown() -> Iterator[None]:
-    handler = _Progress()
-    loggers = {logger: logger.level for logger in map(logging.getLogger, _LOGGERS)}
-    for logger in loggers:
-        logger.setLevel(logging.INFO)
-        logger.addHandler(handler)
+def shown(*, is_verbose: bool = False) -> Iterator[None]:
+    handler, root = _Progress(), logging.getLogger("hotshoe")
+    raised = [root] if is_verbose else map(logging.getLogger, _SLOW_PARTS)
+    levels = {logger: logger.level for logger in raised}
+    for logger in levels:
+        logger.setLevel(logging.DEBUG if is_verbose else logging.INFO)
+    root.addHandler(handler)
     try:
         yield
     finally:
         handler.clear_line()
-        for logger, level in loggers.items():
+        root.removeHandler(handler)
+        for logger, level in levels.items():
             logger.setLevel(level)
-            logger.removeHandler(handler)

@@ -49,9 +49,14 @@ class Compiler:
         self, shapes: Shapes, arrays: Sequence[Array] | None
     ) -> tuple[Plan, Collection[int]]:
         """The plan, and the inputs whose values it depends on."""
+        graph, decisive = self.bind(shapes, arrays)
+        return make_plan(graph, self._backends), decisive
+
+    def bind(self, shapes: Shapes, arrays: Sequence[Array] | None) -> tuple[Graph, Collection[int]]:
+        """The graph as the backends see it, and the same inputs."""
         with self._lock:
             bindings, template, values = self._template_for(shapes, arrays)
-        return make_plan(template.bind(values), self._backends), bindings.decisive.keys()
+        return template.bind(values), bindings.decisive.keys()
 
     def _template_for(
         self, shapes: Shapes, arrays: Sequence[Array] | None

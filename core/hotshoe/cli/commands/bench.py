@@ -10,8 +10,17 @@ import typer
 
 from hotshoe.cache import Cache
 from hotshoe.cli import measuring
-from hotshoe.cli.arguments import Inputs, Model, Options, Shapes, Threads, parse_options
-from hotshoe.cli.measuring import AsJson, Method
+from hotshoe.cli.arguments import (
+    AsJson,
+    Inputs,
+    Method,
+    Model,
+    Options,
+    Shapes,
+    Threads,
+    parse_options,
+    thread_count,
+)
 from hotshoe.comparing.limits import Limits, limits_in_force, positive
 from hotshoe.comparing.messages import Task
 from hotshoe.comparing.race import Entrant, finishers, race
@@ -87,7 +96,7 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Time the model on each backend, and check each against portable."""
-    cache, threads = Cache(None), measuring.thread_count(threads)
+    cache, threads = Cache(None), thread_count(threads)
     present = [*installed(cache)]
     named, limits = _named(backend, present), limits_in_force()
     # The budget is for preparing, so the runs that were asked for come on top of it.

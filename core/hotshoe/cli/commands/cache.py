@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,10 @@ from typing import Annotated
 import typer
 
 from hotshoe.cache.upkeep import clear_cache, known_caches, list_code, list_models
-from hotshoe.report import table
+from hotshoe.cli.arguments import AsJson
+from hotshoe.report import printable, table
+from hotshoe.runtime import hub
+from hotshoe.runtime.source import hub_address
 
 app = typer.Typer(
     name="cache", help="Look at the compile cache, or clear it.", no_args_is_help=True
@@ -23,11 +27,19 @@ def _mebibytes(size: int) -> str:
 
 
 @app.command("list")
-def show(cache_dir: CacheDir = None) -> None:
+def show(cache_dir: CacheDir = None, as_json: AsJson = False) -> None:
     """List the cached models, the most recently used first."""
     caches = known_caches(cache_dir)
     models = sorted((m for cache in caches for m in list_models(cache)), key=lambda m: -m.last_used)
     models += (code for cache in caches for code in list_code(cache))
+    sizes = {
+        cache.folder: sum(item.size for item in (*list_models(cache), *list_code(cache)))
+        for cache in caches
+    }
+    if as_json:
+        folders = [{"path": folder, "size": size} for folder, size in sizes.items()]
+        print(json.dumps({"models": [m._asdict() for m in models], "folders": folders}, indent=2))
+        return
     rows = [
         (
             m.name,
@@ -39,15 +51,18 @@ def show(cache_dir: CacheDir = None) -> None:
     ]
     if rows:
         print(table(("Model", "Plans", "Size", "Last used"), rows) + "\n")
-    for cache in caches:
-        size = sum(item.size for item in (*list_models(cache), *list_code(cache)))
-        print(f"{_mebibytes(size)} in {cache.folder}")
+    for folder, size in sizes.items():
+        print(f"{_mebibytes(size)} in {printable(folder)}")
 
 
 @app.command()
 def clear(
     model: Annotated[Path | None, typer.Argument(help="Only this model's entries.")] = None,
     cache_dir: CacheDir = None,
+    as_json: AsJson = False,
 ) -> None:
     """Remove what is cached. Running programs are not disturbed."""
-    print(f"Removed {_mebibytes(clear_cache(model, cache_dir=cache_dir))}")
+    if model and (address := hub_address(model)):
+        model = Path(hub.downloaded(hub.Address.parse(address)) or model)
+    size = clear_cache(model, cache_dir=cache_dir)
+    print(json.dumps({"removed": size}) if as_json else f"Removed {_mebibytes(size)}")

@@ -14,16 +14,20 @@ from hotshoe.bundles import is_bundle
 from hotshoe.cache import Cache
 from hotshoe.cli import measuring
 from hotshoe.cli.arguments import (
+    AsJson,
     Backend,
     Inputs,
+    Method,
     Model,
     Options,
     Shapes,
     Strict,
     Threads,
+    check_output,
     parse_options,
+    thread_count,
 )
-from hotshoe.cli.measuring import AsJson, Method
+from hotshoe.cli.arrays import writing
 from hotshoe.comparing import planner_maker, profiling
 from hotshoe.comparing.limits import positive
 from hotshoe.comparing.profiling import Profile, StepTime
@@ -93,13 +97,6 @@ def _show(measured: Profile, top: int) -> None:
     print("\n\n".join(filter(None, sections)))
 
 
-def _save_trace(measured: Profile, title: str, path: Path) -> None:
-    try:
-        path.write_text(json.dumps(profiling.trace(measured, title)), "ascii")
-    except OSError as error:
-        raise HotshoeError(f"cannot write {str(path)!r}: {error.strerror}") from None
-
-
 @app.command()
 def profile(
     model: Model,
@@ -121,7 +118,8 @@ def profile(
     as_json: AsJson = False,
 ) -> None:
     """Show the time and GFLOP/s of each step of the plan."""
-    seconds, threads = positive("--seconds", seconds), measuring.thread_count(threads)
+    check_output(trace, model)
+    seconds, threads = positive("--seconds", seconds), thread_count(threads)
     cache, options = Cache(None), parse_options(option or ())
     selection = select(None if backend is None else parse_choice(backend), options, cache)
     cache = Cache(selection.cache_dir) if selection.cache_dir else cache
@@ -129,7 +127,7 @@ def profile(
     arrays = measuring.gather_arrays(source, inputs or (), shape or ())
     planner = planner_maker(selection, cache, options, threads, strict)(source)
     if per_node:
-        if is_bundle(model):
+        if is_bundle(source.model.origin):
             raise HotshoeError("the steps of a bundle are fixed; use --per-node on its model")
         if selection.choice == FASTEST:
             Runner(planner, arrays, threads)  # Its first plan settles its selection.
@@ -137,7 +135,8 @@ def profile(
     measured = profiling.profile(Runner(planner, arrays, threads), seconds)
 
     if trace:
-        _save_trace(measured, model.name, trace)
+        with writing(trace) as file:
+            file.write(json.dumps(profiling.trace(measured, model.name)).encode())
     if as_json:
         steps = [{**step._asdict(), "gflops_per_second": step.gflops} for step in measured.steps]
         summary = {"seconds": measured.seconds, "runs": len(measured.stamps), "threads": threads}

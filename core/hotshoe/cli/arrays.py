@@ -1,0 +1,137 @@
+"""Arrays in files: .npy, .npz and JSON. None of them can hold a pickle."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import re
+import sys
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from hotshoe.errors import HotshoeError, InputError
+from hotshoe.signature import MAX_RANK, Array
+
+Arrays = Array | dict[str, Array]
+
+# JSON has no such numbers.
+_SPELLED = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_LITERAL = r"\s*([\[{].*|-?\d[\d.eE+-]*|true|false)"
+
+
+def _numbers(value: Any, depth: int = 0) -> Any:
+    if type(value) is list and depth < MAX_RANK:
+        return [x if type(x) is float else _numbers(x, depth + 1) for x in value]
+    if type(value) in (bool, int, float):
+        return value
+    if value in _SPELLED.values():
+        return float(value)
+    raise ValueError(f"it has {json.dumps(value):.40} where a number should be")
+
+
+def _array(value: Any) -> Array:
+    numbers = _numbers(value)
+    try:
+        array = np.array(numbers)
+    except ValueError:
+        raise ValueError("its lists differ in length or in depth") from None
+    if array.dtype.hasobject:
+        raise ValueError("it has an integer of more than 64 bits")
+    return array
+
+
+def _each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("it has two values with one name")
+    return found
+
+
+def _from_json(data: bytes) -> Arrays:
+    try:
+        # Given bytes, it tells UTF-8, -16 and -32 apart, with a byte-order mark or without.
+        value = json.loads(data, object_pairs_hook=_each_once)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ValueError(f"it is not .npy, .npz or JSON ({error.msg}: {place})") from None
+    except (UnicodeDecodeError, RecursionError):
+        raise ValueError("it is not .npy, .npz or JSON") from None
+    return {k: _array(v) for k, v in value.items()} if isinstance(value, dict) else _array(value)
+
+
+def _from_numpy(file: IO[bytes]) -> Arrays:
+    try:
+        loaded = np.load(file, allow_pickle=False)
+        arrays: Arrays = loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+    except Exception as error:  # Damage comes out of zipfile, zlib and tokenize in many forms.
+        cause = ": it holds pickled objects" if "allow_pickle" in str(error) else ""
+        raise ValueError(f"it is not a whole .npy or .npz file of numbers{cause}") from None
+    if isinstance(arrays, dict) and not all(isinstance(x, np.ndarray) for x in arrays.values()):
+        raise ValueError("it is a PyTorch file or another archive; save arrays with numpy.savez")
+    return arrays
+
+
+def _parse(file: IO[bytes]) -> Arrays:
+    file = file if file.seekable() else io.BytesIO(file.read())
+    start, head = file.tell(), file.read(6)
+    file.seek(start)
+    if not head:
+        raise ValueError("it is empty")
+    if re.match(rb"\x80[\x02-\x05]", head):
+        raise ValueError("it is a pickle, which is never loaded; save arrays with numpy.savez")
+    return _from_numpy(file) if head.startswith((b"\x93NUMPY", b"PK")) else _from_json(file.read())
+
+
+def read(source: str) -> Arrays:
+    """From a file of any name, from standard input for "-", or from JSON given in its place."""
+    try:
+        if source == "-":
+            return _parse(sys.stdin.buffer)
+        if re.fullmatch(_LITERAL, source, re.DOTALL) and not os.path.lexists(source):
+            return _from_json(os.fsencode(source))
+        with open(source, "rb") as file:
+            return _parse(file)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {source!r:.200}: {cause}") from None
+
+
+def as_lists(array: Array) -> Any:
+    """For JSON."""
+    if array.dtype.kind != "f" or (is_finite := np.isfinite(array)).all():
+        return array.tolist()
+    values = array.astype(object)
+    values[~is_finite] = [_SPELLED[str(x)] for x in array[~is_finite]]
+    return values.tolist()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with open(path, "wb") as file:
+            yield file
+    except OSError as error:
+        raise HotshoeError(f"cannot write {str(path)!r}: {error.strerror or error}") from None
+
+
+def write(arrays: Mapping[str, Array], path: Path) -> None:
+    """In the format that the path ends with, or else as .npz."""
+    ending = path.suffix.lower()
+    if ending == ".npy" and len(arrays) != 1:
+        raise HotshoeError(f"a .npy file holds one array, not {len(arrays)}; use .npz or .json")
+    with writing(path) as file:
+        if ending == ".json":
+            file.write(json.dumps({name: as_lists(x) for name, x in arrays.items()}).encode())
+        elif ending == ".npy":
+            np.save(file, next(iter(arrays.values())), allow_pickle=False)
+        else:
+            # Not numpy.savez, which takes an output named "file" for its own argument.
+            with zipfile.ZipFile(file, "w") as archive:
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array, allow_pickle=False)

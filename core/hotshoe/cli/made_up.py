@@ -1,0 +1,146 @@
+"""Inputs for a model that is given none."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from hotshoe.bundles.source import BundleSource, data_of, shape_of
+from hotshoe.errors import HotshoeError, InputError
+from hotshoe.runtime.inputs import check_shapes
+from hotshoe.runtime.source import MethodSource
+from hotshoe.signature import Array, TensorSpec, static_shape
+
+_USUAL_SIZE = 16
+_CHANNELS_FIRST, _CHANNELS_LAST = (1, 3, 224, 224), (1, 224, 224, 3)
+
+_Shape = tuple[int, ...]
+_Axis = str | tuple[int, int | None]
+"""Axes that are taken to have one size: those with one name, or else one place and one bound."""
+
+
+def _stated(specs: Sequence[TensorSpec], settings: Sequence[str]) -> dict[str, _Shape]:
+    names, shapes = [spec.name for spec in specs], {}
+    for setting in settings:
+        name, _, sizes = setting.rpartition("=")
+        name = name or "".join(names[:1])
+        parts = sizes.strip("[]()").replace("x", ",").split(",")
+        if name not in names or not all(part.strip().isdecimal() for part in parts):
+            raise InputError(f"--shape {setting!r} is not like NAME=1,128 for one of {names}")
+        shapes[name] = tuple(map(int, parts))
+    check_shapes([specs[names.index(name)] for name in shapes], [*shapes.values()])
+    return shapes
+
+
+def _usual_shape(spec: TensorSpec) -> _Shape:
+    is_dynamic = [not isinstance(size, int) for size in spec.shape or ()]
+    if spec.dtype.kind == "f" and len(is_dynamic) == 4 and is_dynamic[2]:
+        if is_dynamic[3]:
+            return _CHANNELS_FIRST
+        if is_dynamic[1]:
+            return _CHANNELS_LAST
+    return (1, *[_USUAL_SIZE] * len(is_dynamic))
+
+
+def _axes(source: MethodSource) -> list[list[int | _Axis]]:
+    """Each input's shape, with an `_Axis` for each size that is not fixed."""
+    specs, bounds = source.signature.inputs, source.signature.bounds
+    return [
+        [
+            (axis, bounds[index][axis] if bounds else None) if size is None else size
+            for axis, size in enumerate(spec.shape or ())
+        ]
+        for index, spec in enumerate(specs)
+    ]
+
+
+def _builds(source: MethodSource, shapes: Sequence[_Shape]) -> bool:
+    from hotshoe.graph.bindings import Bindings
+
+    shapes = [*shapes, *(state.shape for state in source.signature.states)]
+    ones = [*map(np.broadcast_to, (np.ones((), spec.dtype) for spec in source.inputs), shapes)]
+    try:
+        with source.reading():
+            source.build(Bindings(source.inputs, shapes, ones))
+    except HotshoeError:
+        return False
+    return True
+
+
+def _shapes(source: MethodSource, stated: Mapping[str, _Shape]) -> list[_Shape]:
+    specs, axes = source.signature.inputs, _axes(source)
+    settled: dict[_Axis, int] = {}
+    guessed: dict[_Axis, int] = {}
+    for spec, own in zip(specs, axes, strict=True):
+        into = settled if spec.name in stated else guessed
+        for axis, size in zip(own, stated.get(spec.name, _usual_shape(spec)), strict=False):
+            if not isinstance(axis, int):
+                into.setdefault(axis, size)
+    free = guessed.keys() - settled.keys()
+    bounds: dict[_Axis, int] = {a: a[1] for a in free if isinstance(a, tuple) and a[1]}
+    guessed |= {axis: min(guessed[axis], bound) for axis, bound in bounds.items()}
+
+    def shapes_for(sizes: Mapping[_Axis, int]) -> list[_Shape]:
+        known = {**sizes, **settled}
+        return [
+            stated.get(spec.name) or tuple(a if isinstance(a, int) else known[a] for a in own)
+            for spec, own in zip(specs, axes, strict=True)
+        ]
+
+    if not bounds or _builds(source, shapes_for(guessed)):
+        return shapes_for(guessed)
+    # A .pte file does not say which axes are in truth fixed. From its bounds, shrink what can be.
+    sizes = guessed | bounds
+    for most in sorted({*bounds.values()}, reverse=True):
+        group = {axis: guessed[axis] for axis, bound in bounds.items() if bound == most}
+        smaller = {**sizes, **group}
+        if smaller != sizes and _builds(source, shapes_for(smaller)):
+            sizes = smaller
+    return shapes_for(sizes)
+
+
+def _filled(spec: TensorSpec, shape: _Shape, random: np.random.Generator) -> Array:
+    try:
+        if spec.dtype.kind == "f":
+            return random.standard_normal(shape, np.float32).astype(spec.dtype, copy=False)
+        # 1 is a sound value for a token, an index and a mask alike.
+        return np.ones(shape, spec.dtype)
+    except (MemoryError, ValueError):
+        raise InputError(f"there is no memory for input {spec.name!r} of shape {shape}") from None
+
+
+def _case(
+    source: MethodSource, bundle: BundleSource, stated: Mapping[str, _Shape]
+) -> tuple[list[_Shape], dict[int, Array]] | None:
+    """The shapes of a bundle's first case that fits, and the values that are a part of it."""
+    specs, method = source.signature.inputs, bundle.methods[source.name].shown
+    with source.reading():
+        for number in range(method.case_count):
+            tensors = [*method.cases[number][0 : len(specs)]]
+            shapes = {spec.name: shape_of(x) for spec, x in zip(specs, tensors, strict=True)}
+            if stated.items() <= shapes.items():
+                values = {index: data_of(x).copy() for index, x in enumerate(tensors) if x.data}
+                return [*shapes.values()], values
+    return None
+
+
+def inputs_for(source: MethodSource, settings: Sequence[str]) -> list[Array]:
+    """A notice on standard error says what they are."""
+    specs, random = source.signature.inputs, np.random.default_rng(0)
+    stated = _stated(specs, settings)
+    case = _case(source, source.model, stated) if isinstance(source.model, BundleSource) else None
+    shapes, values = case or (_shapes(source, stated), {})
+    check_shapes(specs, shapes)
+    arrays = [
+        values[index] if index in values else _filled(spec, shape, random)
+        for index, (spec, shape) in enumerate(zip(specs, shapes, strict=True))
+    ]
+    if specs:
+        listed = ", ".join(f"{s.name!r} {list(x)}" for s, x in zip(specs, shapes, strict=True))
+        is_fixed = stated or None not in map(static_shape, specs)
+        advice = "" if is_fixed else " (--shape sets others)"
+        notice = f"No inputs given; using seeded random floats and ones: {listed}{advice}"
+        print(notice, file=sys.stderr)
+    return arrays
