@@ -11,6 +11,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
+import compiling
 import modularity
 import overhead
 import serving
@@ -35,6 +36,7 @@ def main() -> None:
         "overhead": lambda: overhead.run(given.threads, given.rounds),
         "modularity": lambda: modularity.run(given.threads, given.rounds),
         "startup": lambda: serving.startup(models, given.threads, given.rounds),
+        "compiling": lambda: compiling.run(models, given.threads, given.rounds),
         "lengths": lambda: serving.lengths(given.threads, given.rounds),
         "scaling": lambda: serving.scaling(given.threads, min(given.rounds, 3)),
         "leaks": lambda: serving.leaks(given.threads),

@@ -196,3 +196,28 @@ def test_an_instruction_set_that_the_cpu_lacks_is_refused():
     lacking = next(isa for isa in ("neon", "avx2") if isa not in supported_isas())
     with pytest.raises(hotshoe.BackendUnavailableError, match=f"lacks {lacking}"):
         hotshoe.load(cnn(), "jit", options={"jit": {"isa": lacking}})
+
+
+@pytest.mark.parametrize(
+    ("group", "message"),
+    [
+        (lambda run, _: [[node] for node in reversed(run.nodes)], "after its operands"),
+        (lambda run, _: [run.nodes[:1]], "each node once"),
+        (lambda run, _: [run.nodes, run.nodes[-1:]], "each node once"),
+        (lambda run, _: 1 / 0, "failed to group nodes: ZeroDivisionError"),
+    ],
+)
+def test_the_core_refuses_unsound_groups(group, message, monkeypatch):
+    chosen, net = backends(), Net()
+    monkeypatch.setattr(chosen[0].plugin, "spec", chosen[0].plugin.spec._replace(group=group))
+    with pytest.raises(hotshoe.BackendError, match=message):
+        Runner(net.graph(silu(net.input(4))), chosen)
+
+
+def test_an_interrupt_while_the_native_half_waits_for_code_reaches_the_caller(code, monkeypatch):
+    def interrupt(_isa):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(code, "choose_isa", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        hotshoe.load(cnn(), "auto")
