@@ -59,8 +59,9 @@ class Conversion:
         symbols: dict[tuple[int, int], Dim] = {}
         for index, node in zip([*method.inputs, *method.states], self._graph.inputs, strict=True):
             self._take_input(index, node, symbols)
-        while position < len(method.steps):
-            position = self._run(method.steps[position], position)
+        with np.errstate(all="ignore"):
+            while position < len(method.steps):
+                position = self._run(method.steps[position], position)
         written = [index for index, state in method.states.items() if state.is_written]
         results = [*map(self._output, method.outputs), *map(self._read, written)]
         for number, node in enumerate(results):
