@@ -8,6 +8,7 @@ import pytest
 
 import hotshoe
 from hotshoe.graph import OPERATORS
+from support.backends import require
 from support.bundles import (
     HEADER_WORDS,
     after_text,
@@ -19,7 +20,7 @@ from support.bundles import (
     words_of,
     write_methods,
 )
-from support.models import Builder, floats, mlp
+from support.models import Builder, assert_close, floats, mlp, one_operator
 
 
 @pytest.fixture
@@ -91,3 +92,21 @@ def test_an_output_that_overlaps_its_steps_input_is_refused(tmp_path):
     first, second = (np.flatnonzero((words[: end - 1] == 777) & (words[1:end] == -1)) + 2).tolist()
     words[second] = words[first] + 64
     refused(resealed(words), "damaged in a plan for 'forward'")
+
+
+# Words in each plugin's blob for a negation of 64 numbers, and what the last of them becomes.
+BLOBS = {
+    "xnnpack": ([0, 1, 1, 0], 1),  # The node's operand becomes its own result.
+    "vulkan": ([16, 64 << 32], 64 << 32 | 4),  # The shader starts to read 4 elements later.
+}
+
+
+@pytest.mark.parametrize("name", BLOBS)
+def test_a_plugin_refuses_its_damaged_blob_and_gives_way(name, tmp_path):
+    model, (found, changed), x = one_operator("Neg", (64,)), BLOBS[name], floats(64)
+    words, end = words_of(bundle(tmp_path / "model.hsb", model, [require(name)]))
+    *_, start = (i for i in range(end) if words[i : i + len(found)].tolist() == found)
+    words[start + len(found) - 1] = changed
+    with pytest.raises(hotshoe.BackendError, match="the blob is damaged"):
+        hotshoe.load(resealed(words), name)
+    assert_close(hotshoe.load(resealed(words), [name])(x), [-x])

@@ -5,16 +5,23 @@ import threading
 import numpy as np
 import pytest
 
+from hotshoe import native
+from hotshoe.graph import apply, constant
 from hotshoe.native import ffi, lib, new_sized, text
 from support.backends import require
 from support.bundles import (
     VERSION_1,
     after_text,
     assert_results,
+    backends_for,
     bundle,
+    graph_method,
+    graph_of,
+    input_like,
     recorded_calls,
     resealed,
     words_of,
+    write_methods,
 )
 from support.c_api import CError, Model, call, library_of, tensors
 from support.models import Builder, assert_close, floats, one_operator
@@ -139,6 +146,30 @@ def test_options_are_checked_and_the_bundles_are_fixed(toy):
     fails(lib.HS_INVALID_ARGUMENT, "'gain' .* was fixed", Model, path, None, {name: {"gain": 1}})
     fails(lib.HS_NOT_FOUND, "no option 'size'; its options", Model, path, None, {name: {"size": 1}})
     fails(lib.HS_WRONG_TYPE, "it takes a string", Model, path, name, {name: {"colour": 1}})
+
+
+def test_the_logger_gets_a_backends_messages(toy):
+    (name, path), messages = toy(), []
+    logger = ffi.callback(
+        "void(int32_t, const char *, const char *)",
+        lambda level, backend, message: messages.append((level, text(backend), text(message))),
+    )
+    lib.hotshoe_set_logger(logger)
+    try:
+        Model(path, name, {name: {"chatty": True}})(floats(2, 3))
+    finally:
+        lib.hotshoe_set_logger(native._logger)
+    assert messages == [(lib.HS_LOG_WARNING, name, "hello from C")]
+
+
+def test_a_weight_that_two_kernels_pack_differently(tmp_path):
+    weight, image, rows = floats(3, 2, 1, 5), floats(1, 2, 1, 5, seed=1), floats(4, 5)
+    taken, shared, backends = [*map(input_like, (image, rows))], constant(weight), backends_for([])
+    results = [apply("conv", taken[0], shared), apply("matmul", taken[1], shared, transpose_b=True)]
+    method = graph_method("forward", [graph_of(taken, results)], backends)
+    path = write_methods(tmp_path / "shared.hsb", backends, [method])
+    convolved = np.einsum("nyxi,oyxi->no", image, weight)[:, None, None]
+    assert_close(Model(path)(image, rows), [convolved, rows @ weight.swapaxes(2, 3)])
 
 
 def test_strict_rules_out_a_plan_that_needs_portable():

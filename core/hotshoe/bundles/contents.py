@@ -42,7 +42,7 @@ class Method(NamedTuple):
     name: str
     signature: Signature
     cases: Sequence[Case]
-    """None for a constant method."""
+    """Empty for a constant method."""
 
 
 class _WatchedOptions(Mapping[str, OptionValue]):

@@ -84,11 +84,11 @@ class BundlePlanner(Planner):
             return case
 
         def listed(shapes: Shapes, values: dict[int, Array]) -> str:
-            inputs = enumerate(zip(self.source.signature.inputs, shapes, strict=False))
-            return ", ".join(
-                f"{spec.name!r} {f'= {values[i].ravel().tolist()}' if i in values else f'of shape {shape}'}"
-                for i, (spec, shape) in inputs
-            )
+            names = [spec.name for spec in self.source.signature.inputs]
+            parts = [f"of shape {shape}" for shape in shapes]
+            for index, array in values.items():
+                parts[index] = f"= {array.ravel().tolist()}"
+            return ", ".join(f"{name!r} {part}" for name, part in zip(names, parts, strict=False))
 
         stated = [f"({listed(case.shapes, case.values)})" for case in self._cases]
         stated[_MOST_CASES_LISTED:] = ["others"] if stated[_MOST_CASES_LISTED:] else []
