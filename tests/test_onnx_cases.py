@@ -11,7 +11,7 @@ from onnx.backend.test.loader import load_model_tests
 import hotshoe
 from hotshoe.readers.onnx.operators import CONVERTERS
 
-FEWEST_PASSING = 1250
+FEWEST_PASSING = 1770
 
 
 @pytest.fixture(scope="module")
@@ -53,4 +53,5 @@ def test_no_case_gives_a_wrong_answer(cases, backend, monkeypatch):
             passed.update(node.op_type for node in case.model.graph.node)
     assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
     assert count >= FEWEST_PASSING
-    assert not CONVERTERS.keys() - passed.keys(), "these converters pass no case"
+    standard = {name for name in CONVERTERS if "." not in name}
+    assert not standard - passed.keys(), "these converters pass no case"

@@ -158,10 +158,10 @@ def test_one_error_lists_every_unknown_operator():
 
 def test_one_error_lists_every_unsupported_use():
     b = Builder()
-    x = b.input("x", (1, 1, 4, 4, 4))
-    pooled, odd = b.MaxPool(x, kernel_shape=[2, 2, 2]), b.Relu(x, novelty=1)
+    x = b.input("x", (1, 1, 4, 4, 4, 4))
+    pooled, odd = b.MaxPool(x, kernel_shape=[2] * 4), b.Relu(x, novelty=1)
     with pytest.raises(
-        UnsupportedError, match="MaxPool with 3 spatial axes; Relu with the attribute 'novelty'"
+        UnsupportedError, match="MaxPool with 4 spatial axes; Relu with the attribute 'novelty'"
     ):
         hotshoe.load(b.model(b.Neg(pooled), odd))
 

@@ -157,6 +157,10 @@ def attention(form):
         weights = b.Where(b.IsNaN(weights), 0.0, weights)
     elif form == "masked by selection":
         weights = b.Softmax(b.Where(CAUSAL, b.Div(b.MatMul(q, keys), 2.0), -3e38))
+    elif form == "with a bias and a mask":
+        weights = b.Softmax(
+            b.Add(b.Add(b.MatMul(q, keys), b.weight(3, 5, 5)), b.weight(2, 1, 1, 5))
+        )
     elif form == "filled with a small number":
         weights = b.Softmax(b.Where(CAUSAL, b.MatMul(q, keys), -1.0))
     else:
@@ -166,7 +170,7 @@ def attention(form):
     )
 
 
-@pytest.mark.parametrize("form", ["plain", "masked by selection"])
+@pytest.mark.parametrize("form", ["plain", "masked by selection", "with a bias and a mask"])
 def test_attention_is_recognized(form):
     assert operators_after_passes(attention(form)) == ["attention"]
 

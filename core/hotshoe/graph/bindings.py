@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from hotshoe.errors import UnsupportedError
-from hotshoe.graph.folding import evaluate
+from hotshoe.graph.folding import evaluate, is_costly
 from hotshoe.graph.node import Node
 from hotshoe.graph.sizes import Dim, SizeTable, hint
 from hotshoe.signature import Array, TensorSpec, ValuesNeededError
@@ -17,6 +17,7 @@ Shapes = Sequence[tuple[int, ...]]
 
 _LARGEST_DECISIVE_INPUT = 64
 _LARGEST_KNOWN = 1 << 20
+_MOST_KNOWN = 1 << 24
 
 
 class Bindings:
@@ -33,6 +34,7 @@ class Bindings:
         self._arrays = arrays
         self._symbol_axes: list[tuple[int, int]] = []
         self._known: dict[Node, Array] = {}
+        self._known_count = 0
         self.decisive: dict[int, bytes | None] = {}
         """By input. Integers become symbols; other values must stay these bytes."""
         named: dict[object, Dim] = {}
@@ -60,12 +62,15 @@ class Bindings:
         return self._known[wanted]
 
     def _compute(self, node: Node) -> Array:
+        count = prod(map(hint, node.shape))
+        self._known_count += count if node.op != "input" else 0
+        if self._known_count > _MOST_KNOWN:
+            raise UnsupportedError(f"shapes that take more than {_MOST_KNOWN:,} values to compute")
         if node.constant:
             return node.constant.array()
-        count = prod(map(hint, node.shape))
         if node.op == "input" and count <= _LARGEST_DECISIVE_INPUT:
             return self._values_of_input(node)
-        if node.op == "input" or count > _LARGEST_KNOWN:
+        if node.op == "input" or count > _LARGEST_KNOWN or is_costly(node):
             raise UnsupportedError(f"a shape that depends on the data in {node.name!r}")
         return evaluate(node, [self._known[x] for x in node.inputs])
 

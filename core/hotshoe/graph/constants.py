@@ -62,10 +62,22 @@ class Constant:
     when a backend needs the data. So once a backend's packed copy is cached, nothing is computed.
     """
 
-    __slots__ = ("_array", "_compute", "_sources", "dtype", "key", "origin", "quantized", "shape")
+    __slots__ = (
+        "_array",
+        "_compute",
+        "_sources",
+        "dtype",
+        "key",
+        "origin",
+        "quantized",
+        "shape",
+        "stored",
+    )
 
     def __init__(self, key: bytes, dtype: DType, shape: tuple[int, ...]) -> None:
         self.key, self.dtype, self.shape = key, dtype, shape
+        self.stored = prod(shape)
+        """The number of elements in the largest of the arrays that it is computed from."""
         self._array: Array | None = None
         self._compute: Callable[..., Array] = np.asarray
         self._sources: Sequence[Constant] = ()
@@ -117,6 +129,7 @@ class Constant:
         keys = [source.key for source in sources]
         result = cls(digest(compute.__qualname__, settings, keys), dtype, shape)
         result._compute, result._sources = compute, sources
+        result.stored = max([source.stored for source in sources], default=0)
         return result
 
     @classmethod
@@ -126,6 +139,10 @@ class Constant:
         result = cls.derived(scale_blocks, [integers, scales], scales.dtype, integers.shape)
         result.quantized = weights
         return result
+
+    @property
+    def has_grown(self) -> bool:
+        return prod(self.shape) > 2 * self.stored
 
     def array(self) -> Array:
         """The data. It may be strided or unaligned, and must not be written."""

@@ -18,6 +18,8 @@ from hotshoe.signature import Array
 
 # A result may outgrow its operands up to this many elements; a larger one is left to run time.
 _LARGEST_GROWTH = 1 << 20
+# Nor may a chain of results outgrow the data that it starts from by more than this factor.
+_MOST_DOUBLED = 32
 
 # Their references work on arrays of `Size` objects.
 _SYMBOLIC = frozenset(
@@ -78,6 +80,11 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> Array:
     return run_reference(node.op, operands, attrs, node.dtype)
 
 
+def is_costly(node: Node) -> bool:
+    """Whether its reference may need far more memory than its operands and its result."""
+    return "pads" in node.attrs or node.op == "attention"
+
+
 def fold(node: Node) -> Node:
     """`node` as a constant or as sizes if its operands are such, and otherwise `node` itself."""
     if node.op == "iota" and is_static(node.shape) and node.shape[0] <= SMALL:
@@ -90,7 +97,8 @@ def fold(node: Node) -> Node:
     counts = [prod(x.shape) for x in node.inputs]
     try:
         if len(sources) == len(node.inputs):
-            if prod(node.shape) > max(_LARGEST_GROWTH, 2 * sum(counts)):
+            room = min(2 * sum(counts), _MOST_DOUBLED * max(source.stored for source in sources))
+            if prod(node.shape) > max(_LARGEST_GROWTH, room) or is_costly(node):
                 return node
             return constant(Constant.computed(node.op, sources, node.attrs, node.dtype, node.shape))
         if node.op in _SYMBOLIC and node.dtype == I64 and max(prod(node.shape), *counts) <= SMALL:
@@ -99,6 +107,17 @@ def fold(node: Node) -> Node:
     except (ModelError, OverflowError):
         pass  # Left as it is, it is reported with its name if it ever runs.
     return node
+
+
+def fold_deeply(node: Node, depth: int = 6) -> Node:
+    """For a reader that must know now whether a short computation has only constants in it."""
+    inputs = []
+    for x in node.inputs if depth else ():
+        inputs.append(fold_deeply(x, depth - 1))
+        if not inputs[-1].constant:
+            return node
+    folded = fold(Node(node.op, tuple(inputs), node.attrs, node.dtype, node.shape))
+    return folded if folded.constant else node
 
 
 def scalar(node: Node) -> float | None:

@@ -26,6 +26,7 @@ _SIMPLIFY = Pass("simplify", simplify.simplify, followed_by=("dead_code",))
 
 _CORE = (
     _DEAD_CODE,
+    Pass("shift_to_int8", quantization.shift_to_int8, ("dead_code",)),
     _FOLD_CONSTANTS,
     _SIMPLIFY,
     _DEAD_CODE,

@@ -59,6 +59,11 @@ def _split_mask(logits: Node) -> tuple[Node, Node | None]:
     for scores, mask in either_order(logits, "add"):
         if unscaled(scores)[0].op == "matmul":
             return scores, mask
+    # A bias for relative positions comes before the mask.
+    for biased, mask in either_order(logits, "add"):
+        for scores, bias in either_order(biased, "add"):
+            if unscaled(scores)[0].op == "matmul":
+                return scores, bias + mask
     if logits.op == "where":
         test, *sides = logits.inputs
         for side, fill in enumerate(sides):

@@ -23,6 +23,7 @@ from hotshoe.passes.simplify import with_padding
 # Beyond this many terms a sum of int8 products could overflow 32 bits.
 _DEEPEST_SUM = 1 << 15
 _LARGEST_BIAS = 1 << 30
+_MOVEMENTS = ("reshape", "transpose", "slice", "concat")
 
 
 def _integers(x: Node) -> tuple[Node, Quantization] | None:
@@ -144,10 +145,30 @@ def _dynamic_layer(node: Node) -> Node | None:
     return apply("dynamic_matmul", x, *operands, bounds=node.attrs["bounds"])
 
 
+def _shifted(quantization: Quantization) -> Quantization:
+    return quantization._replace(zero_point=quantization.zero_point - 128)
+
+
+def shift_to_int8(graph: Graph) -> None:
+    """uint8 between a `quantize` and a `dequantize` becomes int8, which the kernels take."""
+    twins: dict[Node, Node] = {}
+
+    def rule(node: Node) -> Node | None:
+        if node.op == "quantize" and node.dtype == U8:
+            twins[node] = apply("quantize", *node.inputs, result=_shifted(node.attrs["result"]))
+        elif node.op in _MOVEMENTS and all(x in twins for x in node.inputs):
+            twins[node] = apply(node.op, *(twins[x] for x in node.inputs), **node.attrs)
+        elif node.op == "dequantize" and node.inputs[0] in twins:
+            return apply("dequantize", twins[node.inputs[0]], first=_shifted(node.attrs["first"]))
+        return None
+
+    if any(node.op == "quantize" and node.dtype == U8 for node in graph.nodes):
+        graph.rewrite(rule)
+
+
 def use_integer_operators(graph: Graph) -> None:
-    movements = ("reshape", "transpose", "slice", "concat", "pad", "max_pool")
     rules: dict[str, Callable[[Node], Node | None]] = {
-        **dict.fromkeys(movements, _move_integers),
+        **dict.fromkeys((*_MOVEMENTS, "pad", "max_pool"), _move_integers),
         "quantize": partial(_quantize, graph),
         "matmul": _dynamic_layer,
     }

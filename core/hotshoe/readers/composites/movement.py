@@ -11,6 +11,7 @@ from hotshoe.graph.build import (
     reshape,
     sizes,
 )
+from hotshoe.graph.limits import check_steps
 from hotshoe.graph.ops.definition import require
 from hotshoe.graph.sizes import Dim, product
 
@@ -42,6 +43,15 @@ def reshape_with_free_axis(x: Node, shape: list[Dim]) -> Node:
     return reshape(x, shape)
 
 
+def stack(parts: Sequence[Node], axis: int) -> Node:
+    return build.concat([build.unsqueeze(part, [axis]) for part in parts], axis)
+
+
+def unstack(x: Node, axis: int) -> list[Node]:
+    check_steps(count := int(x.shape[axis]))
+    return [build.squeeze(narrow(x, axis, i, 1), [axis]) for i in range(count)]
+
+
 def tile(x: Node, counts: Sequence[Dim]) -> Node:
     for axis, (size, repeats) in enumerate(zip(x.shape, counts, strict=True)):
         if not isinstance(repeats, int) or repeats != 1:
@@ -58,12 +68,12 @@ def triangle(x: Node, shift: Node, *, upper: bool) -> Node:
 
 
 def scatter_elements(x: Node, indices: Node, updates: Node, axis: int) -> Node:
+    """Indices of a lower rank than `x` place whole rows."""
     places = [
-        indices if i == axis else expand(positions(size, i, x.rank), indices.shape)
+        indices if i == axis else expand(positions(size, i, indices.rank), indices.shape)
         for i, size in enumerate(indices.shape)
     ]
-    stacked = build.concat([build.unsqueeze(place, [-1]) for place in places], -1)
-    return apply("scatter_nd", x, stacked, updates)
+    return apply("scatter_nd", x, stack(places, -1), updates)
 
 
 def _padded_positions(mode: str, size: Dim, before: Dim, after: Dim) -> Node:

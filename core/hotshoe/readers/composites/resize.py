@@ -16,7 +16,7 @@ from hotshoe.graph.build import (
 from hotshoe.graph.ops.definition import I64, require
 from hotshoe.signature import Array
 
-_LONGEST_AXIS = 1 << 24
+_LONGEST_AXIS = 1 << 20
 _WIDEST_REACH = 512
 
 # Where output position `i` lies in the input, given the scale and the two sizes.
@@ -67,8 +67,8 @@ def resized(x: Node, axis: int, scale: float, size: int, how: Sampling) -> Node:
     places = locate(np.arange(size, dtype=np.float64), scale, old, size)
     sharpness = min(scale, 1) if how.antialias else 1
     reach = math.ceil((1 if mode == "linear" else 2) / sharpness)
-    if reach > _WIDEST_REACH:
-        raise UnsupportedError(f"antialiasing that shrinks {old} to {size}")
+    if reach > _WIDEST_REACH or reach * size > _LONGEST_AXIS:
+        raise UnsupportedError(f"{2 * reach} samples for each of {size} outputs")
     taps = np.floor(places) + np.arange(1 - reach, reach + 1)[:, None]
     distances = np.abs(taps - places) * sharpness
     if mode == "linear":

@@ -1,4 +1,4 @@
-"""Convolution and pooling with channels first, and one or two spatial axes.
+"""Convolution and pooling with channels first, and up to three spatial axes.
 
 Our operators have channels last. The transposes added here cancel in the layout pass.
 """
@@ -6,18 +6,23 @@ Our operators have channels last. The transposes added here cancel in the layout
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from hotshoe.graph import Node, apply
 from hotshoe.graph.build import (
     move_axis,
+    narrow,
     pad,
     reshape,
     squeeze,
     transpose,
     unsqueeze,
 )
-from hotshoe.graph.sizes import Dim
+from hotshoe.graph.limits import check_steps
+from hotshoe.graph.ops.definition import F32, require
+from hotshoe.graph.ops.quantized import I8, U8, Quantization
+from hotshoe.graph.sizes import Dim, product
 
 
 class Axis(NamedTuple):
@@ -52,14 +57,68 @@ def _channels_first(images: Node, rank: int) -> Node:
     return move_axis(squeeze(images, [1]) if rank == 3 else images, -1, 1)
 
 
-def _overhang(axis: Axis) -> Dim:
+def overhang(axis: Axis) -> Dim:
     """The padding that ceil_mode adds: enough for a last window, if that starts in the input."""
     room = axis.size + axis.before + axis.after - axis.reach
     missing = -room % axis.stride
     return missing if room + missing < axis.size + axis.before else 0
 
 
+def _taps(x: Node, position: int, axis: Axis) -> list[Node]:
+    """For each place in the window along one axis, what lies under it at every output."""
+    before, after = ([w if i == position else 0 for i in range(x.rank)] for w in axis[-2:])
+    x = pad(x, before, after)
+    require(
+        x.shape[position] >= axis.reach, "a window of {} is larger than {}", axis.reach, x.shape
+    )
+    count = (x.shape[position] - axis.reach) // axis.stride + 1
+    return [narrow(x, position, i * axis.dilation, count, axis.stride) for i in range(axis.window)]
+
+
+def _planes(x: Node) -> Node:
+    """Volumes as a larger batch of images."""
+    batch, channels, depth, *rest = x.shape
+    return reshape(move_axis(x, 2, 1), (batch * depth, channels, *rest))
+
+
+def _volumes(planes: Node, like: Node) -> Node:
+    return move_axis(reshape(planes, (like.shape[0], like.shape[2], *planes.shape[1:])), 1, 2)
+
+
+def _conv_of_volumes(x: Node, weight: Node, axes: Sequence[Axis], groups: int) -> Node:
+    layers = [squeeze(narrow(weight, 2, i, 1), [2]) for i in range(axes[0].window)]
+    taps = _taps(x, 2, axes[0])
+    first, *rest = (
+        conv(_planes(tap), layer, None, axes[1:], groups)
+        for tap, layer in zip(taps, layers, strict=True)
+    )
+    return _volumes(sum(rest, first), taps[0])
+
+
+def _conv_by_products(x: Node, weight: Node, axes: Sequence[Axis], groups: int) -> Node:
+    """For the types that `conv` lacks."""
+    taps = [x]
+    for position, axis in enumerate(axes, 2):
+        taps = [tap for outer in taps for tap in _taps(outer, position, axis)]
+    (filters, depth, *_), (batch, _, *sizes) = weight.shape, taps[0].shape
+    grouped = reshape(weight, (groups, filters // groups, depth, len(taps)))
+    first, *rest = (
+        apply(
+            "matmul",
+            squeeze(narrow(grouped, 3, i, 1), [3]),
+            reshape(tap, (batch, groups, depth, product(sizes))),
+        )
+        for i, tap in enumerate(taps)
+    )
+    return reshape(sum(rest, first), (batch, filters, *sizes))
+
+
 def conv(x: Node, weight: Node, bias: Node | None, axes: Sequence[Axis], groups: int) -> Node:
+    is_native = x.dtype.kind == "f" and x.dtype.itemsize <= F32.itemsize
+    if len(axes) > 2 or not is_native:
+        check_steps(int(product([axis.window for axis in axes])))
+        result = (_conv_of_volumes if is_native else _conv_by_products)(x, weight, axes, groups)
+        return result + reshape(bias, (*bias.shape, *[1] * len(axes))) if bias else result
     operands = (_images(x), _images(weight), *filter(None, [bias]))
     return _channels_first(apply("conv", *operands, groups=groups, **_geometry(axes)), x.rank)
 
@@ -85,7 +144,16 @@ def conv_transpose(
 
 
 def pool(op: str, x: Node, axes: Sequence[Axis], *, rounds_up: bool, counts_padding: bool) -> Node:
-    images, overhangs = _images(x), [_overhang(axis) if rounds_up else 0 for axis in axes]
+    again = partial(pool, op, rounds_up=rounds_up, counts_padding=counts_padding)
+    if len(axes) > 2:  # Over each plane, and then across the planes.
+        x = _volumes(again(_planes(x), axes[1:]), x)
+        across = again(reshape(x, (*x.shape[:3], product(x.shape[3:]))), [axes[0], Axis()])
+        return reshape(across, (*across.shape[:3], *x.shape[3:]))
+    if x.dtype in (I8, U8):  # The form that the quantization pass keeps in integers.
+        unit = Quantization(1.0, 0)
+        floats = again(apply("dequantize", x, first=unit), axes)
+        return apply("quantize", floats, result=unit, dtype=x.dtype)
+    images, overhangs = _images(x), [overhang(axis) if rounds_up else 0 for axis in axes]
     if counts_padding:
         top, left, bottom, right = _geometry(axes)["pads"]
         images = pad(images, (0, top, left, 0), (0, bottom, right, 0))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from hotshoe.errors import ModelError, UnsupportedError
 from hotshoe.graph import Constant, Graph, Node, constant
 from hotshoe.graph.bindings import Bindings
+from hotshoe.graph.limits import MOST_NODES
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F32, ShapeError
 from hotshoe.readers.onnx import schema
@@ -23,19 +25,27 @@ Functions = Mapping[tuple[str, str, str], schema.Function]
 _STANDARD = ("", "ai.onnx")
 _F16 = np.dtype(np.float16)
 # Their result's type is not that of their float operands.
-_KEEPING_TYPES = ("Cast", "CastLike", "OneHot")
+_KEEPING_TYPES = ("Cast", "CastLike", "OneHot", "EyeLike", "DequantizeLinear", "If", "Loop", "Scan")
 _OLDEST_OPSET = 11
 _DEEPEST_CALL = 32
-_MOST_NODES = 1_000_000
 
 
 def standard_opset(operator_sets: Sequence[schema.OperatorSet]) -> int:
     return max((entry.version for entry in operator_sets if entry.domain in _STANDARD), default=0)
 
 
+def check_depth(depth: int) -> None:
+    if depth > _DEEPEST_CALL:
+        raise ModelError(f"its functions or branches nest more than {_DEEPEST_CALL} deep")
+
+
+def operator_name(node: schema.Node) -> str:
+    return node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
+
+
 def is_known(node: schema.Node, functions: Functions) -> bool:
-    standard = node.domain in _STANDARD and (node.op_type in CONVERTERS or node.op_type == "If")
-    return standard or (node.domain, node.op_type, node.overload) in functions
+    is_call = (node.domain, node.op_type, node.overload) in functions
+    return is_call or operator_name(node) in CONVERTERS
 
 
 def unsupported(problems: Counter[str]) -> UnsupportedError:
@@ -43,12 +53,16 @@ def unsupported(problems: Counter[str]) -> UnsupportedError:
     listed = "; ".join(text if text.isprintable() else repr(text) for text in counted)
     return UnsupportedError(
         f"the model uses what Hotshoe does not support: {listed}. "
-        "Export it without these; docs/models.md lists what is supported"
+        "Export it without these; docs/operators.md lists what is supported"
     )
 
 
 class _Lost:
     """Stands for the result of an unsupported node, so that the walk can go on and find more."""
+
+
+class _LostInsideError(Exception):
+    """An output of a branch or of a loop's body is lost, or the walk has been too long."""
 
 
 class _Scope(NamedTuple):
@@ -67,7 +81,8 @@ class Conversion:
         external: Mapping[str, memoryview],
         origin: bytes,
     ) -> None:
-        self._bindings, self._functions = bindings, functions
+        self.bindings, self._functions = bindings, functions
+        self.notes: dict[Node, object] = {}
         self._external, self._origin = external, origin
         self._graph = Graph(bindings.inputs)
         self._problems: Counter[str] = Counter()
@@ -84,19 +99,18 @@ class Conversion:
             raise ModelError("one of its outputs is left out")
         return self._graph
 
-    def _constant(self, tensor: schema.Tensor) -> Node:
+    def constant(self, tensor: schema.Tensor) -> Node:
         array = array_of(tensor, self._external)
         return constant(Constant.of(array, (self._origin, tensor.position)))
 
     def _run(
         self, body: schema.Graph | schema.Function, scope: _Scope
     ) -> list[Node | _Lost | None]:
-        if scope.depth > _DEEPEST_CALL:
-            raise ModelError(f"its functions or branches nest more than {_DEEPEST_CALL} deep")
+        check_depth(scope.depth)
         values = scope.values
         for tensor in body.initializers if isinstance(body, schema.Graph) else ():
             try:
-                values[tensor.name] = self._constant(tensor)
+                values[tensor.name] = self.constant(tensor)
             except UnsupportedError as error:
                 self._problems[str(error)] += 1
                 values[tensor.name] = _Lost()
@@ -107,13 +121,12 @@ class Conversion:
         return [_look_up(values, name, "an output") for name in names]
 
     def _results(self, node: schema.Node, scope: _Scope) -> Sequence[Node | _Lost | None]:
-        self._visited += 1
-        if self._visited > _MOST_NODES:
-            raise UnsupportedError(f"the model has more than {_MOST_NODES:,} nodes")
+        lost = [_Lost()] * len(node.outputs)
+        if self._has_run_too_long():
+            return lost
         name = scope.prefix + (node.name or next(filter(None, node.outputs), node.op_type))
         found = [_look_up(scope.values, x, f"an input of node {name!r}") for x in node.inputs]
         inputs = [x for x in found if not isinstance(x, _Lost)]
-        lost = [_Lost()] * len(node.outputs)
         if len(inputs) < len(found):
             return lost
         attributes = {
@@ -136,11 +149,12 @@ class Conversion:
         is_half = node.op_type not in _KEEPING_TYPES and _first_float(inputs) == "float16"
         if is_half:
             inputs = [self._widened(x) if x and x.dtype == _F16 else x for x in inputs]
-        call = Call(inputs, attributes, node.outputs, scope.opset, self._bindings, self._constant)
+        run = partial(self._run_subgraph, inner)
+        call = Call(inputs, attributes, node.outputs, scope.opset, self, run)
         try:
-            if node.op_type != "If":
-                return self._convert(node.op_type, call, name, is_half=is_half)
-            branch = call.graph("then_branch" if call.number(0) else "else_branch")
+            return self._convert(operator_name(node), call, name, is_half=is_half)
+        except _LostInsideError:
+            return lost
         except UnsupportedError as error:
             self._problems[f"{node.op_type} with {error}"] += 1
             return lost
@@ -153,7 +167,27 @@ class Conversion:
                 return lost
             kind = ShapeError if isinstance(error, ShapeError) else ModelError
             raise kind(f"node {name!r} ({node.op_type}): {error}") from error
-        return self._run(branch, inner._replace(values=scope.values.new_child()))
+
+    def _run_subgraph(
+        self, scope: _Scope, graph: schema.Graph, arguments: Sequence[Node]
+    ) -> list[Node]:
+        if len(graph.inputs) != len(arguments):
+            raise ModelError(f"its body takes {len(graph.inputs)} inputs, not {len(arguments)}")
+        own = dict(zip([value.name for value in graph.inputs], arguments, strict=True))
+        outputs = self._run(graph, scope._replace(values=scope.values.new_child({**own})))
+        if None in outputs:
+            raise ModelError("an output of its body is left out")
+        results = [node for node in outputs if isinstance(node, Node)]
+        if len(results) < len(outputs) or self._has_run_too_long():
+            raise _LostInsideError
+        return results
+
+    def _has_run_too_long(self) -> bool:
+        self._visited += 1
+        is_too_long = max(self._visited, len(self._graph.nodes)) > MOST_NODES
+        if is_too_long:
+            self._problems[f"more than {MOST_NODES:,} nodes, once it is unrolled"] = 1
+        return is_too_long
 
     def _widened(self, x: Node) -> Node:
         """float16 is computed in float32, and rounded only at a cast or an output."""
@@ -170,7 +204,7 @@ class Conversion:
             if is_half and wide.dtype == F32:
                 results[index] = cast(wide, _F16)
                 self._unrounded[results[index]] = wide
-        for result in results:
+        for result in results[: call.output_count]:
             self._graph.add(result, name)
         return results
 
@@ -192,6 +226,8 @@ def _needs(node: schema.Node) -> Iterator[str]:
     yield from node.inputs
     for graph in (attribute.graph for attribute in node.attributes if attribute.graph):
         made_inside = {name for inner in graph.nodes for name in inner.outputs}
+        made_inside.update([value.name for value in graph.inputs])
+        made_inside.update([tensor.name for tensor in graph.initializers])
         needed = [name for inner in graph.nodes for name in _needs(inner)]
         yield from (n for n in (*needed, *(o.name for o in graph.outputs)) if n not in made_inside)
 

@@ -8,12 +8,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from hotshoe.errors import ModelError, UnsupportedError
 from hotshoe.graph import Graph
 from hotshoe.graph.bindings import Bindings
+from hotshoe.graph.limits import MOST_NODES
 from hotshoe.readers.onnx import schema
-from hotshoe.readers.onnx.conversion import Conversion, is_known, standard_opset, unsupported
+from hotshoe.readers.onnx.conversion import (
+    Conversion,
+    check_depth,
+    is_known,
+    operator_name,
+    standard_opset,
+    unsupported,
+)
 from hotshoe.readers.onnx.tensors import dtype_of, external_location
 from hotshoe.signature import FORWARD, MAX_RANK, Array, Signature, TensorSpec
 
 NEWEST_OPSET = 29
+
+_Body = schema.Graph | schema.Function
 
 
 class OnnxModel:
@@ -32,14 +42,11 @@ class OnnxModel:
                 f"{NEWEST_OPSET}; upgrade Hotshoe, or export with an older opset"
             )
 
+        self._measure(self._graph, 0, {})
         bodies = list(self._bodies())
         nodes = [node for body in bodies for node in body.nodes]
         graphs = [body for body in bodies if isinstance(body, schema.Graph)]
-        problems = Counter(
-            ".".join(filter(None, (node.domain, node.op_type)))
-            for node in nodes
-            if not is_known(node, self._functions)
-        )
+        problems = Counter(operator_name(n) for n in nodes if not is_known(n, self._functions))
         problems.update("sparse initializers" for g in graphs for _ in g.sparse_initializers)
         weights = {tensor.name for tensor in self._graph.initializers}
         fed = [value for value in self._graph.inputs if value.name not in weights]
@@ -56,10 +63,22 @@ class OnnxModel:
             {external_location(t) for t in tensors if t.is_external}
         )
 
-    def _bodies(self) -> Iterator[schema.Graph | schema.Function]:
+    def _measure(self, body: _Body, depth: int, known: dict[tuple[_Body, int], int]) -> int:
+        """Its nodes, with each call written out. A short file can stand for very many."""
+        check_depth(depth)
+        if (body, depth) not in known:
+            inner: list[_Body | None] = [a.graph for node in body.nodes for a in node.attributes]
+            inner += [self._functions.get((n.domain, n.op_type, n.overload)) for n in body.nodes]
+            count = len(body.nodes) + sum(self._measure(b, depth + 1, known) for b in inner if b)
+            if count > MOST_NODES:
+                raise UnsupportedError(f"the model has more than {MOST_NODES:,} nodes")
+            known[body, depth] = count
+        return known[body, depth]
+
+    def _bodies(self) -> Iterator[_Body]:
         """The graph, its subgraphs, and the functions that they call."""
         uncalled = dict(self._functions)
-        stack: list[schema.Graph | schema.Function] = [self._graph]
+        stack: list[_Body] = [self._graph]
         while stack:
             body = stack.pop()
             yield body

@@ -37,6 +37,7 @@ class Attribute(Message):
     graph: Graph | None = None
     reals: Pieces = ()
     integers: Pieces = ()
+    texts: Sequence[str] = ()
     type = 0
     refers_to = ""
 
@@ -127,6 +128,7 @@ Attribute.fields = {
     6: Field("graph", Graph),
     7: Field("reals", Packed),
     8: Field("integers", Packed),
+    9: Field("texts", str, repeated=True),
     20: Field("type", int),
     21: Field("refers_to", str),
 }

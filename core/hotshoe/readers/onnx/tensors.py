@@ -31,8 +31,12 @@ _OTHER_TYPES = {
     14: "complex64",
     15: "complex128",
     16: "bfloat16",
+    **dict.fromkeys((17, 18, 19, 20, 24), "float8"),
     21: "uint4",
     22: "int4",
+    23: "float4",
+    25: "uint2",
+    26: "int2",
 }
 
 

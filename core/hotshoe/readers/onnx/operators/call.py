@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from copy import copy
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,13 +14,15 @@ from hotshoe.graph.bindings import Bindings
 from hotshoe.graph.sizes import Dim
 from hotshoe.readers.onnx import schema
 from hotshoe.readers.onnx.wire import fixed_width, varints
+from hotshoe.signature import Array
 
 Converter = Callable[["Call"], Node | Sequence[Node]]
 _Converter = TypeVar("_Converter", bound=Converter)
 
 CONVERTERS: dict[str, Converter] = {}
+"""By the operator's name, which outside the standard starts with its domain and a dot."""
 
-_FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS = range(1, 8)
+_FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS, _STRINGS = range(1, 9)
 
 
 def converts(op_type: str) -> Callable[[_Converter], _Converter]:
@@ -28,6 +31,15 @@ def converts(op_type: str) -> Callable[[_Converter], _Converter]:
         return converter
 
     return register
+
+
+class Reading(Protocol):
+    """What all the nodes of a model share."""
+
+    bindings: Bindings
+    notes: dict[Node, object]
+
+    def constant(self, tensor: schema.Tensor) -> Node: ...
 
 
 class Call:
@@ -39,13 +51,21 @@ class Call:
         attributes: Mapping[str, schema.Attribute],
         outputs: Sequence[str],
         opset: int,
-        bindings: Bindings,
-        constant: Callable[[schema.Tensor], Node],
+        reading: Reading,
+        run: Callable[[schema.Graph, Sequence[Node]], list[Node]],
     ) -> None:
         self.opset, self.output_count = opset, len(outputs)
+        self.notes = reading.notes
+        """What a converter has left about its result, for those of later nodes."""
         self._inputs, self._attributes, self._outputs = inputs, attributes, outputs
         self._unread = set(attributes)
-        self._bindings, self._constant = bindings, constant
+        self._reading, self._run = reading, run
+
+    def with_inputs(self, *inputs: Node) -> Call:
+        """For a converter that hands its attributes on to another."""
+        other = copy(self)
+        other._inputs = inputs
+        return other
 
     def __getitem__(self, index: int) -> Node:
         node = self.optional(index)
@@ -56,20 +76,26 @@ class Call:
     def optional(self, index: int) -> Node | None:
         return self._inputs[index] if index < len(self._inputs) else None
 
-    def inputs(self) -> list[Node]:
-        return [self[index] for index in range(len(self._inputs) or 1)]
+    def inputs(self, first: int = 0) -> list[Node]:
+        return [self[index] for index in range(first, len(self._inputs) or 1)]
+
+    def wants(self, output: int) -> bool:
+        return any(self._outputs[output : output + 1])
+
+    def known(self, node: Node) -> Array:
+        return self._reading.bindings.known(node)
 
     def dims(self, index: int) -> list[Dim]:
         """The values of an integer input that decides a shape. Empty if it is left out."""
         node = self.optional(index)
         if node and node.dtype.kind not in "iu":
             raise ModelError(f"input {index} is {node.dtype}, not an integer")
-        return self._bindings.known(node).ravel().tolist() if node else []
+        return self.known(node).ravel().tolist() if node else []
 
     def numbers(self, index: int) -> list[float]:
         """The values of any input that decides a shape. Empty if it is left out."""
         node = self.optional(index)
-        values = self._bindings.known(node).ravel().tolist() if node else []
+        values = self.known(node).ravel().tolist() if node else []
         return [value if isinstance(value, float) else int(value) for value in values]
 
     def number(self, index: int) -> float:
@@ -107,6 +133,10 @@ class Call:
         attribute = self._attribute(name, _STRING)
         return attribute.text if attribute else ""
 
+    def texts(self, name: str) -> Sequence[str]:
+        attribute = self._attribute(name, _STRINGS)
+        return attribute.texts if attribute else ()
+
     def choice(self, name: str, *allowed: str) -> str:
         """The first of `allowed` is the default."""
         value = self.text(name) or allowed[0]
@@ -124,13 +154,14 @@ class Call:
 
     def tensor(self, name: str) -> Node | None:
         attribute = self._attribute(name, _TENSOR)
-        return self._constant(attribute.tensor) if attribute and attribute.tensor else None
+        return self._reading.constant(attribute.tensor) if attribute and attribute.tensor else None
 
-    def graph(self, name: str) -> schema.Graph:
+    def run(self, name: str, *arguments: Node) -> list[Node]:
+        """The outputs of the graph in an attribute."""
         attribute = self._attribute(name, _GRAPH)
         if not attribute or not attribute.graph:
             raise ModelError(f"it lacks the attribute {name!r}")
-        return attribute.graph
+        return self._run(attribute.graph, arguments)
 
     def refuse_unread(self, result_count: int) -> None:
         if self._unread:

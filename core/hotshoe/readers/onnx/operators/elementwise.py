@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
@@ -13,7 +14,13 @@ from hotshoe.graph.build import expand, reshape
 from hotshoe.graph.folding import fold, scalar
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import BOOL, F32, F64, I64
-from hotshoe.readers.composites.functions import arc_cosine, arc_sine, clamp
+from hotshoe.readers.composites.functions import (
+    HYPERBOLIC,
+    arc_cosine,
+    arc_sine,
+    clamp,
+    exp_minus_one,
+)
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 from hotshoe.readers.onnx.tensors import dtype_of
 
@@ -26,24 +33,27 @@ def _variadic(op: str, call: Call) -> Node:
     return reduce(partial(apply, op), call.inputs())
 
 
+def _of_one_input(function: Callable[[Node], Node], call: Call) -> Node:
+    return function(call[0])
+
+
+def _swish(call: Call) -> Node:
+    return call[0] * apply("sigmoid", call[0] * call.real("alpha", 1))
+
+
+def _gelu(call: Call) -> Node:
+    is_exact = call.choice("approximate", "none", "tanh") == "none"
+    return apply("gelu" if is_exact else "gelu_tanh", call[0])
+
+
+for _name, _function in {**HYPERBOLIC, "expm1": exp_minus_one}.items():
+    CONVERTERS[_name.title()] = partial(_of_one_input, _function)
+
 for _name in (
-    *(
-        "Abs",
-        "Neg",
-        "Sign",
-        "Floor",
-        "Ceil",
-        "Round",
-        "Sqrt",
-        "Exp",
-        "Log",
-        "Log1p",
-        "Sin",
-        "Cos",
-        "Atan",
-    ),
+    *("Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Sqrt", "Exp", "Log", "Log1p"),
+    *("Sin", "Cos", "Atan"),
     *("Tanh", "Erf", "Sigmoid", "Softplus", "HardSwish", "IsNaN", "Not", "And", "Or", "Xor"),
-    *("Add", "Sub", "Mul", "Div", "Equal", "Less", "Where"),
+    *("Add", "Sub", "Div", "Equal", "Less", "Where"),
 ):
     CONVERTERS[_name] = partial(_same_operator, _name.lower())
 
@@ -76,10 +86,10 @@ CONVERTERS.update(
         "HardSigmoid": lambda c: clamp(c[0] * c.real("alpha", 0.2) + c.real("beta", 0.5), 0, 1),
         "Softsign": lambda c: c[0] / (apply("abs", c[0]) + 1),
         "Mish": lambda c: c[0] * apply("tanh", apply("softplus", c[0])),
-        "Swish": lambda c: c[0] * apply("sigmoid", c[0] * c.real("alpha", 1)),
-        "Gelu": lambda c: apply(
-            "gelu" if c.choice("approximate", "none", "tanh") == "none" else "gelu_tanh", c[0]
-        ),
+        "Swish": _swish,
+        "SwiGLU": lambda c: _swish(c) * c[1],
+        "Gelu": _gelu,
+        "GeGLU": lambda c: _gelu(c) * c[1],
     }
 )
 
@@ -90,6 +100,14 @@ def _cast(call: Call) -> Node:
     call.ignore("saturate", "round_mode")  # They concern 8-bit floats alone.
     like = call.optional(1)
     return cast(call[0], like.dtype if like else dtype_of(call.integer("to")))
+
+
+@converts("Shrink")
+def _shrink(call: Call) -> Node:
+    x = call[0] if call[0].dtype.kind == "f" else cast(call[0], F64)
+    limit, bias = call.real("lambd", 0.5), call.real("bias", 0)
+    above = apply("where", apply("less", limit, x), x - bias, 0)
+    return cast(apply("where", apply("less", x, -limit), x + bias, above), call[0].dtype)
 
 
 @converts("Pow")

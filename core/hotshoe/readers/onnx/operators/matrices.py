@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 
-from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build
 from hotshoe.graph.build import reshape, transpose
 from hotshoe.graph.node import cast
@@ -21,9 +20,7 @@ def _scaled(x: Node, factor: float) -> Node:
     return x * factor if x.dtype.kind == "f" else cast(cast(x, F64) * factor, x.dtype)
 
 
-@converts("Gemm")
-def _gemm(call: Call) -> Node:
-    a, b, added = call[0], call[1], call.optional(2)
+def general_product(call: Call, a: Node, b: Node, added: Node | None) -> Node:
     require(a.rank and b.rank == 2, "cannot multiply {} by {}", a.shape, b.shape)
     rows = build.move_axis(a, -1, -2) if call.integer("transA", 0) and a.rank > 1 else a
     result = apply(
@@ -34,7 +31,22 @@ def _gemm(call: Call) -> Node:
     return result + _scaled(added, beta) if added and beta else result
 
 
+CONVERTERS["Gemm"] = lambda call: general_product(call, call[0], call[1], call.optional(2))
+
 _Term = tuple[Node, str]
+
+
+def _diagonal(x: Node, letters: str) -> _Term:
+    """A term in which no letter repeats."""
+    for letter, count in Counter(letters).items():
+        for _ in range(count - 1):
+            pair = letters.index(letter), letters.rindex(letter)
+            rest = [axis for axis in range(x.rank) if axis not in pair]
+            *others, size, same_size = (x := transpose(x, [*rest, *pair])).shape
+            require(size == same_size, "the sizes of {!r} differ", letter)
+            x = build.narrow(reshape(x, (*others, size * size)), -1, 0, size, int(size) + 1)
+            letters = "".join(letters[axis] for axis in rest) + letter
+    return x, letters
 
 
 def _arranged(term: _Term, letters: str) -> Node:
@@ -76,9 +88,7 @@ def _einsum(call: Call) -> Node:
         spread = "76543210"[8 - (x.rank - len(letters) + 3) :] if "..." in letters else ""
         letters, digits = letters.replace("...", spread), max(digits, spread, key=len)
         require(len(letters) == x.rank, "{!r} does not fit shape {}", letters, x.shape)
-        if len(set(letters)) < len(letters):
-            raise UnsupportedError("a diagonal")
-        terms.append((x, letters))
+        terms.append(_diagonal(x, letters))
     counts = Counter(filter(str.isalpha, given))
     once = "".join(sorted(letter for letter, count in counts.items() if count == 1))
     wanted = wanted.replace("...", digits) if arrow else digits + once

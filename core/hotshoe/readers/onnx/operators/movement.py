@@ -20,6 +20,7 @@ from hotshoe.readers.composites.movement import (
     triangle,
 )
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
+from hotshoe.readers.onnx.tensors import dtype_of
 
 CONVERTERS.update(
     {
@@ -124,6 +125,7 @@ def _scatter_nd(call: Call) -> Node:
     return apply("scatter_nd", call[0], call[1], call[2])
 
 
+@converts("Scatter")
 @converts("ScatterElements")
 def _scatter_elements(call: Call) -> Node:
     call.choice("reduction", "none")
@@ -140,6 +142,34 @@ def _pad(call: Call) -> Node:
     fill = reshape(call[2], ()) if call.optional(2) else call.real("value", 0)
     ends = zip(widths[: len(axes)], widths[len(axes) :], strict=True)
     return padded(x, dict(zip(axes, ends, strict=True)), mode, fill)
+
+
+@converts("CenterCropPad")
+def _centre(call: Call) -> Node:
+    x, widths = call[0], {}
+    axes = axes_of(call.integers("axes", range(x.rank)), x.rank)
+    for axis, size in zip(axes, call.dims(1), strict=True):
+        growth = size - x.shape[axis]
+        before = growth // 2 if growth > 0 else -(-growth // 2)
+        widths[axis] = before, growth - before
+    return padded(x, widths, "constant")
+
+
+@converts("EyeLike")
+def _eye(call: Call) -> Node:
+    (rows, columns), code = call[0].shape, call.integer("dtype", 0)
+    ones = apply("equal", positions(rows, 0, 2) + call.integer("k", 0), positions(columns, 1, 2))
+    return cast(ones, dtype_of(code) if code else call[0].dtype)
+
+
+@converts("ReverseSequence")
+def _reverse_sequences(call: Call) -> Node:
+    x, time, batch = call[0], call.integer("time_axis", 0), call.integer("batch_axis", 1)
+    require({time, batch} == {0, 1}, "its axes are {} and {}", time, batch)
+    lengths = reshape(call[1], [size if i == batch else 1 for i, size in enumerate(x.shape)])
+    places = positions(x.shape[time], time, x.rank)
+    sources = apply("where", apply("less", places, lengths), lengths - 1 - places, places)
+    return apply("gather_elements", x, expand(sources, x.shape), axis=time)
 
 
 def _block_size(call: Call) -> int:

@@ -68,6 +68,15 @@ def _group_norm(call: Call) -> Node:
     return result * per_channel(gain, x) + per_channel(bias, x)
 
 
+@converts("MeanVarianceNormalization")
+def _mean_variance_norm(call: Call) -> Node:
+    axes = call.integers("axes", (0, 2, 3))
+    centred = call[0] - reduce("reduce_mean", call[0], axes)
+    return centred / (
+        apply("sqrt", reduce("reduce_mean", centred * centred, axes)) + call.real("epsilon", 1e-9)
+    )
+
+
 @converts("LpNormalization")
 def _lp_norm(call: Call) -> Node:
     x, axes, order = call[0], [call.integer("axis", -1)], call.integer("p", 2)

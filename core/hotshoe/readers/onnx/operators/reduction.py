@@ -13,6 +13,7 @@ from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F32, F64
 from hotshoe.graph.sizes import Dim, product
 from hotshoe.readers.composites.functions import log_softmax, softmax
+from hotshoe.readers.composites.picking import top_positions
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 
 _Reduction = Callable[[Node, Sequence[Dim]], Node]
@@ -98,13 +99,54 @@ CONVERTERS.update(
 )
 
 
-@converts("CumSum")
-def _cumulative_sum(call: Call) -> Node:
+@converts("GlobalLpPool")
+def _global_norm(call: Call) -> Node:
+    x, power = call[0], call.integer("p", 2)
+    return apply("pow", _sum(apply("pow", apply("abs", x), power), range(2, x.rank)), 1 / power)
+
+
+@converts("TopK")
+def _top(call: Call) -> list[Node]:
+    call.ignore("sorted")
+    x, axis = call[0], axis_of(call.integer("axis", -1), call[0].rank)
+    count = call.integer("k") if call.has("k") else int(call.number(1))
+    indices = top_positions(x, count, axis, largest=bool(call.integer("largest", 1)))
+    return [apply("gather_elements", x, indices, axis=axis), indices]
+
+
+def _delayed(x: Node, axis: int, distance: int, fill: float) -> Node:
+    before = [distance * (i == axis) for i in range(x.rank)]
+    return build.narrow(build.pad(x, before, [0] * x.rank, fill), axis, 0, x.shape[axis])
+
+
+def _running(combine: Callable[[Node, Node], Node], neutral: float, x: Node, axis: int) -> Node:
+    """Each round doubles the number of elements that a result has taken in."""
+    distance = 1
+    while distance < x.shape[axis]:
+        x, distance = combine(x, _delayed(x, axis, distance, neutral)), 2 * distance
+    return x
+
+
+def _log_add_exp(a: Node, b: Node) -> Node:
+    # Equal infinities have no difference.
+    gap = apply("where", apply("equal", a, b), 0, apply("abs", a - b))
+    return apply("max", a, b) + apply("log1p", apply("exp", -gap))
+
+
+def _cumulative(run: Callable[[Node, int], Node], neutral: float, call: Call) -> Node:
     x, axis = call[0], axis_of(call.dims(1)[0], call[0].rank)
     backward = call.integer("reverse", 0)
     x = flip(x, axis) if backward else x
-    if call.integer("exclusive", 0):
-        shifted = build.pad(x, [int(i == axis) for i in range(x.rank)], [0] * x.rank)
-        x = build.narrow(shifted, axis, 0, x.shape[axis])
-    result = apply("cumsum", x, axis=axis)
+    result = run(_delayed(x, axis, 1, neutral) if call.integer("exclusive", 0) else x, axis)
     return flip(result, axis) if backward else result
+
+
+CONVERTERS.update(
+    {
+        "CumSum": partial(_cumulative, lambda x, axis: apply("cumsum", x, axis=axis), 0),
+        "CumProd": partial(_cumulative, partial(_running, Node.__mul__, 1), 1),
+        "LogCumSumExp": lambda c: _running(
+            _log_add_exp, -np.inf, c[0], axis_of(c.integer("axis", 0), c[0].rank)
+        ),
+    }
+)

@@ -45,3 +45,12 @@ def _resize(call: Call) -> Node:
         if scale != 1:
             x = resized(x, axis, scale, int(size), how)
     return x
+
+
+@converts("Upsample")
+def _upsample(call: Call) -> Node:
+    x, how = call[0], Sampling(call.choice("mode", "nearest", "linear"), "asymmetric")
+    for axis, scale in zip(range(x.rank), call.reals("scales") or call.numbers(1), strict=True):
+        if scale != 1:
+            x = resized(x, axis, scale, math.floor(np.float32(scale) * int(x.shape[axis])), how)
+    return x

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hotshoe.errors import UnsupportedError
-from hotshoe.graph import Node
+from hotshoe.graph import Node, apply
 from hotshoe.graph.ops.definition import require
-from hotshoe.graph.sizes import Dim
-from hotshoe.readers.composites.windows import Axis, conv, conv_transpose, pool
-from hotshoe.readers.onnx.operators.call import Call, converts
+from hotshoe.graph.sizes import Dim, product
+from hotshoe.readers.composites.windows import Axis, conv, conv_transpose, overhang, pool
+from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 
 
 def _padded_by(axis: Axis, total: Dim, mode: str) -> Axis:
@@ -25,7 +25,7 @@ def _padding_mode(call: Call) -> str:
 def _declared_axes(call: Call, window: Sequence[Dim]) -> list[Axis]:
     sizes = call[0].shape[2:]
     count = len(sizes)
-    if count not in (1, 2):
+    if not 0 < count <= 3:
         raise UnsupportedError(f"{count} spatial axes")
     strides, dilations = (call.integers(name) or [1] * count for name in ("strides", "dilations"))
     pads = call.integers("pads")
@@ -44,21 +44,25 @@ def _sliding_axes(call: Call, window: Sequence[Dim]) -> list[Axis]:
     return [_padded_by(a, max(a.reach - 1 - (a.size - 1) % a.stride, 0), mode) for a in axes]
 
 
-def _window_of_weights(call: Call) -> Sequence[Dim]:
-    window, declared = call[1].shape[2:], tuple(call.integers("kernel_shape"))
+def _window_of_weights(call: Call, weight: Node) -> Sequence[Dim]:
+    window, declared = weight.shape[2:], tuple(call.integers("kernel_shape"))
     require(declared in ((), window), "kernel_shape {} is not that of weights {}", declared, window)
     return window
 
 
-@converts("Conv")
-def _conv(call: Call) -> Node:
-    axes = _sliding_axes(call, _window_of_weights(call))
-    return conv(call[0], call[1], call.optional(2), axes, call.integer("group", 1))
+def convolution(call: Call, x: Node, weight: Node, bias: Node | None) -> Node:
+    axes = _sliding_axes(call, _window_of_weights(call, weight))
+    return conv(x, weight, bias, axes, call.integer("group", 1))
+
+
+CONVERTERS["Conv"] = lambda call: convolution(call, call[0], call[1], call.optional(2))
 
 
 @converts("ConvTranspose")
 def _conv_transpose(call: Call) -> Node:
-    axes, mode = _declared_axes(call, _window_of_weights(call)), _padding_mode(call)
+    axes, mode = _declared_axes(call, _window_of_weights(call, call[1])), _padding_mode(call)
+    if len(axes) > 2:
+        raise UnsupportedError(f"{len(axes)} spatial axes")
     extra: list[Dim] = [*call.integers("output_padding", [0] * len(axes))]
     wanted: list[Dim] = [*call.integers("output_shape")[-len(axes) :]]
     if not wanted and mode.startswith("SAME"):
@@ -72,6 +76,9 @@ def _conv_transpose(call: Call) -> Node:
 def _pool(op: str, call: Call, *, counts_padding: bool) -> Node:
     axes = _sliding_axes(call, call.integers("kernel_shape"))
     rounds_up = bool(call.integer("ceil_mode", 0)) and _padding_mode(call) == "NOTSET"
+    if rounds_up and counts_padding and any(a.dilation > 1 and overhang(a) for a in axes):
+        # ONNX's own case and ONNX Runtime disagree on what the last window is divided by.
+        raise UnsupportedError("dilations, ceil_mode and count_include_pad together")
     return pool(op, call[0], axes, rounds_up=rounds_up, counts_padding=counts_padding)
 
 
@@ -84,3 +91,14 @@ def _max_pool(call: Call) -> Node:
 @converts("AveragePool")
 def _average_pool(call: Call) -> Node:
     return _pool("avg_pool", call, counts_padding=bool(call.integer("count_include_pad", 0)))
+
+
+@converts("LpPool")
+def _norm_pool(call: Call) -> Node:
+    x, power = call[0], call.integer("p", 2)
+    axes = _sliding_axes(call, call.integers("kernel_shape"))
+    if call.integer("ceil_mode", 0) and _padding_mode(call) == "NOTSET":
+        axes = [axis._replace(after=axis.after + overhang(axis)) for axis in axes]
+    powers = apply("pow", apply("abs", x), power)
+    means = pool("avg_pool", powers, axes, rounds_up=False, counts_padding=True)
+    return apply("pow", means * int(product([axis.window for axis in axes])), 1 / power)

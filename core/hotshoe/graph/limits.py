@@ -1,0 +1,75 @@
+"""What a model may ask for. docs/security.md states these."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from functools import cache
+from math import prod
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hotshoe.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from hotshoe.graph import Graph, Node
+
+MOST_NODES = 200_000
+MOST_STEPS = 4096
+"""Of a loop, or of anything else that a reader unrolls."""
+LARGEST_TENSOR = 8 << 30
+"""In bytes, for one that is computed."""
+
+_SHARE_OF_MEMORY = 0.75
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def check_steps(count: int) -> None:
+    if count > MOST_STEPS:
+        raise UnsupportedError(f"more than {MOST_STEPS:,} steps")
+
+
+@cache
+def _memory() -> int:
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def _bytes(node: Node) -> int:
+    return int(prod(node.shape) * node.dtype.itemsize)
+
+
+def _most_at_once(graph: Graph) -> int:
+    """A reshape is counted as a copy, which it is on some backends."""
+    alive = set(graph.outputs)
+    now = peak = sum(map(_bytes, alive))
+    grown = {}
+    for node in reversed(graph.nodes):
+        for x in node.inputs:
+            if x.constant and x.constant.has_grown:
+                grown[x.constant.key] = _bytes(x)
+            elif x.op not in ("constant", "input") and x not in alive:
+                alive.add(x)
+                now += _bytes(x)
+        peak = max(peak, now)
+        now -= _bytes(node) if node in alive else 0
+    return peak + sum(grown.values())
+
+
+def check_memory(graph: Graph) -> None:
+    """Linux grants more memory than it has, and kills the process that goes on to use it."""
+    sizes, room = list(map(_bytes, graph.nodes)), int(_memory() * _SHARE_OF_MEMORY)
+    if max(sizes, default=0) > LARGEST_TENSOR:
+        node = max(graph.nodes, key=_bytes)
+        raise UnsupportedError(
+            f"{node.name!r} has shape {node.shape}, which needs more memory than the limit of "
+            f"{LARGEST_TENSOR >> 30} GiB for one tensor"
+        )
+    if (peak := _most_at_once(graph)) > room:
+        raise UnsupportedError(
+            f"the model needs {peak >> 20:,} MiB of memory at once for inputs of this size, and "
+            f"the limit on this machine is {room >> 20:,} MiB"
+        )

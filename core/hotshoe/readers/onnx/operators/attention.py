@@ -1,0 +1,158 @@
+"""Attention, and the operators that language models have around it."""
+
+from __future__ import annotations
+
+import math
+from functools import partial, reduce
+
+from hotshoe.graph import Node, apply, build, constant, fold
+from hotshoe.graph.build import concat, narrow, reshape, sizes, transpose, unsqueeze
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import BOOL, F32, I64, require
+from hotshoe.graph.sizes import Dim, product, same
+from hotshoe.readers.composites.functions import softmax
+from hotshoe.readers.composites.movement import positions, scatter_elements
+from hotshoe.readers.composites.windows import Axis, conv
+from hotshoe.readers.onnx.operators.call import Call, converts
+
+_SWAP_HEADS = (0, 2, 1, 3)
+
+
+def _heads_first(x: Node, heads: int) -> Node:
+    """[batch, head, position, depth], which a tensor of rank 4 is already."""
+    if x.rank == 4:
+        return x
+    batch, length, width = x.shape
+    require(heads > 0, "an input of rank 3 needs the number of its heads")
+    return transpose(reshape(x, (batch, length, heads, width // heads)), _SWAP_HEADS)
+
+
+def _heads_joined(x: Node) -> Node:
+    batch, heads, length, depth = x.shape
+    return reshape(transpose(x, _SWAP_HEADS), (batch, length, heads * depth))
+
+
+def _repeated_heads(x: Node, heads: Dim) -> Node:
+    batch, own, length, depth = x.shape
+    shared = build.expand(unsqueeze(x, [2]), (batch, own, heads // own, length, depth))
+    return reshape(shared, (batch, heads, length, depth))
+
+
+def _visibility(call: Call, queries: Dim, keys: Dim) -> list[Node]:
+    """The conditions under which a query sees a key, other than the mask."""
+    past, lengths = call.optional(4), call.optional(6)
+    key, first, tests = positions(keys, 1, 2), sizes([past.shape[2] if past else 0], ()), []
+    if lengths:
+        lengths = reshape(lengths, (*lengths.shape, 1, 1, 1))
+        first = lengths - sizes([queries], ())
+        tests.append(apply("less", key, lengths))
+    ahead = key - (positions(queries, 0, 2) + first)
+    if call.integer("is_causal", 0):
+        tests.append(apply("less_equal", ahead, 0))
+    for side, distance in (("left", -ahead), ("right", ahead)):
+        if (window := call.integer(f"{side}_window_size", -1)) >= 0:
+            tests.append(apply("less_equal", distance, window))
+    return tests
+
+
+def _added_to_scores(call: Call, q: Node, keys: Dim) -> Node | None:
+    mask, tests = call.optional(3), _visibility(call, q.shape[2], keys)
+    if mask:
+        mask = build.with_rank(mask, max(mask.rank, 2))
+        if mask.dtype == BOOL:
+            mask = apply("where", mask, constant(0, q.dtype), -math.inf)
+        missing = [*[0] * (mask.rank - 1), keys - mask.shape[-1]]
+        mask = build.pad(cast(mask, q.dtype), [0] * mask.rank, missing, -math.inf)
+    if not tests:
+        return mask
+    is_visible = reduce(partial(apply, "and"), tests)
+    return apply("where", is_visible, mask or constant(0, q.dtype), -math.inf)
+
+
+@converts("Attention")
+def _attention(call: Call) -> list[Node]:
+    call.ignore("softmax_precision")  # It is float32 or wider.
+    q = _heads_first(call[0], call.integer("q_num_heads", 0))
+    k, v = (_heads_first(call[i], call.integer("kv_num_heads", 0)) for i in (1, 2))
+    if call.optional(4):
+        k, v = concat([call[4], k], 2), concat([call[5], v], 2)
+    keys, values = (_repeated_heads(cast(x, q.dtype), q.shape[1]) for x in (k, v))
+    scale, cap = call.real("scale", int(q.shape[3]) ** -0.5), call.real("softcap", 0)
+    mask, is_open = _added_to_scores(call, q, k.shape[2]), None
+    is_bare = cap <= 0 and q.dtype == F32 and not call.wants(3)
+
+    stages = [apply("matmul", q, keys, transpose_b=True) * scale]
+    stages.append(apply("tanh", stages[0] / cap) * cap if cap > 0 else stages[0])
+    stages.append(stages[1] + mask if mask else stages[1])
+    if mask:
+        # A query that sees no key gives zeros.
+        is_open = apply("less", -math.inf, build.reduce("reduce_max", mask, [-1]))
+        mask = apply("where", is_open, mask, 0)
+    weights = softmax(stages[1] + mask if mask else stages[1], 3)
+    stages.append(weights * cast(is_open, q.dtype) if is_open else weights)
+    if is_bare:
+        result = apply("attention", q, keys, values, *filter(None, [mask]), scale=scale)
+        result = result * cast(is_open, F32) if is_open else result
+    else:
+        result = build.matmul(stages[3], values)
+    shown = stages[call.integer("qk_matmul_output_mode", 0)]
+    return [_heads_joined(result) if call[0].rank == 3 else result, k, v, shown]
+
+
+@converts("RotaryEmbedding")
+def _rotary_embedding(call: Call) -> Node:
+    x, places = _heads_first(call[0], call.integer("num_heads", 0)), call.optional(3)
+    width: Dim = call.integer("rotary_embedding_dim", 0) or x.shape[3]
+    cos, sin = (
+        unsqueeze(build.gather(call[i], places, 0) if places else call[i], [1]) for i in (1, 2)
+    )
+    half, is_interleaved = width // 2, call.integer("interleaved", 0)
+    a, b = (
+        narrow(x, 3, i, half, 2) if is_interleaved else narrow(x, 3, i * half, half) for i in (0, 1)
+    )
+    parts = [a * cos - b * sin, a * sin + b * cos]
+    if is_interleaved:
+        pairs = concat([unsqueeze(part, [4]) for part in parts], 4)
+        parts = [reshape(pairs, (*x.shape[:3], width))]
+    if not same(width, x.shape[3]):
+        parts.append(narrow(x, 3, width, x.shape[3] - width))
+    return _heads_joined(concat(parts, 3)) if call[0].rank == 3 else concat(parts, 3)
+
+
+@converts("TensorScatter")
+def _update_cache(call: Call) -> Node:
+    cache, update = call[0], call[1]
+    axis = build.axis_of(call.integer("axis", -2), cache.rank)
+    starts = cast(call.optional(2) or constant([0]), I64)
+    places = reshape(starts, (*starts.shape, *[1] * axis)) + positions(
+        update.shape[axis], axis, axis + 1
+    )
+    if call.choice("mode", "linear", "circular") == "circular":
+        places = apply("mod", places, sizes([cache.shape[axis]], ()))
+    return scatter_elements(cache, build.expand(places, update.shape[: axis + 1]), update, axis)
+
+
+@converts("CausalConvWithState")
+def _causal_convolution(call: Call) -> list[Node]:
+    x, weight, past = call[0], call[1], call.optional(3)
+    _, channels, length = x.shape
+    axis = Axis(window=int(weight.shape[2]), dilation=call.integer("dilation", 1))
+    kept = axis.reach - 1
+    joined = concat([past, x], 2) if past else build.pad(x, (0, 0, kept), (0, 0, 0))
+    result = conv(joined, weight, call.optional(2), [axis], int(channels)) if length else x
+    if call.choice("activation", "none", "silu", "swish") != "none":
+        result = result * apply("sigmoid", result)
+    return [result, narrow(joined, 2, length, kept)]
+
+
+@converts("GroupedMatMul")
+def _grouped_product(call: Call) -> Node:
+    """Every group is computed, which takes less memory than a copy of the weights for each row."""
+    x, weights, chosen, bias = call[0], call[1], call[2], call.optional(3)
+    weights = weights if call.integer("transB", 0) else fold(transpose(weights, (0, 2, 1)))
+    groups, columns, depth = weights.shape
+    flat = apply(
+        "matmul", x, reshape(weights, (product([groups, columns]), depth)), transpose_b=True
+    )
+    every = reshape(flat, (x.shape[0], groups, columns))
+    return apply("gather_nd", every + bias if bias else every, unsqueeze(chosen, [2]), batch_axes=1)

@@ -1,0 +1,55 @@
+"""Operators on the bits of integers, by arithmetic in int64."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from hotshoe.errors import UnsupportedError
+from hotshoe.graph import Node, apply, build, constant
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import BOOL, I64, common_type, require
+from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
+
+# What each bit is worth. The last is the sign.
+_WORTHS = (np.uint64(1) << np.arange(64, dtype=np.uint64)).view(I64)
+
+
+def _wide(x: Node) -> Node:
+    require(x.dtype.kind in "iu", "an operand is {}, not an integer", x.dtype)
+    return cast(x, I64)
+
+
+def _bits(x: Node) -> Node:
+    """Booleans along a new last axis."""
+    wide, count = build.unsqueeze(_wide(x), [-1]), 8 * x.dtype.itemsize
+    is_negative = apply("less", wide, 0)
+    unsigned = wide - cast(is_negative, I64) * int(_WORTHS[-1])
+    low = cast(apply("mod", unsigned / constant(_WORTHS[: min(count, 63)]), 2), BOOL)
+    return build.concat([low, is_negative], -1) if count == 64 else low
+
+
+def _bitwise(op: str, call: Call) -> Node:
+    bits = cast(apply(op, _bits(call[0]), _bits(call[1])), I64)
+    total = build.reduce("reduce_sum", bits * constant(_WORTHS[: bits.shape[-1]]), [-1], keep=False)
+    return cast(total, common_type(call[0], call[1]))
+
+
+for _op in ("And", "Or", "Xor"):
+    CONVERTERS[f"Bitwise{_op}"] = partial(_bitwise, _op.lower())
+CONVERTERS["BitwiseNot"] = lambda c: cast(apply("sub", -1, _wide(c[0])), c[0].dtype)
+
+
+@converts("BitShift")
+def _shift(call: Call) -> Node:
+    x, count, dtype = _wide(call[0]), _wide(call[1]), common_type(call[0], call[1])
+    is_left = call.choice("direction", "LEFT", "RIGHT") == "LEFT"
+    if dtype == np.uint64 and not is_left:
+        raise UnsupportedError("a right shift of uint64")
+    fits = apply("and", apply("less_equal", 0, count), apply("less", count, 64 if is_left else 63))
+    worth = build.gather(constant(_WORTHS), apply("where", fits, count, 0), 0)
+    if is_left:
+        return cast(apply("where", fits, x * worth, 0), dtype)
+    sign = -cast(apply("less", x, 0), I64)
+    return cast(apply("where", fits, (x - apply("mod", x, worth)) / worth, sign), dtype)

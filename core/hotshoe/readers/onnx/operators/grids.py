@@ -1,0 +1,90 @@
+"""Sampling an image at computed places. A grid's coordinates run from -1 to 1, last axis first."""
+
+from __future__ import annotations
+
+import itertools
+from functools import partial, reduce
+
+from hotshoe.errors import UnsupportedError
+from hotshoe.graph import Node, apply, build, constant
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import I64, require
+from hotshoe.readers.composites.functions import clamp
+from hotshoe.readers.composites.movement import positions, stack, unstack
+from hotshoe.readers.onnx.operators.call import Call, converts
+
+_CUBIC = -0.75
+_MOST_TAPS = 64
+
+
+def _neighbours(place: Node, mode: str) -> list[tuple[Node, Node]]:
+    """The whole positions around `place`, and their weights."""
+    if mode == "nearest":
+        return [(apply("round", place), constant(1, place.dtype))]
+    floor = apply("floor", place)
+    past, short = place - floor, floor + 1 - place
+    if mode.endswith("linear"):
+        return [(floor, short), (floor + 1, past)]
+    near = [(d * (_CUBIC + 2) - (_CUBIC + 3)) * d * d + 1 for d in (past, short)]
+    far = [past * short * d * _CUBIC for d in (short, past)]
+    return [(floor + i, weight) for i, weight in enumerate((far[0], *near, far[1]), -1)]
+
+
+def _reflected(place: Node, size: int, margin: float) -> Node:
+    span = size - 1 + 2 * margin
+    if not span:
+        return place * 0
+    return apply("abs", apply("mod", place + (margin + span), 2 * span) - span) - margin
+
+
+def _taps(call: Call, coordinate: Node, size: int) -> list[tuple[Node, Node, Node]]:
+    """Along one axis: the indices to read, their weights, and whether each lies in the image."""
+    mode = call.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic")
+    padding = call.choice("padding_mode", "zeros", "border", "reflection")
+    margin = 0 if call.integer("align_corners", 0) else 0.5
+
+    def folded(place: Node) -> Node:
+        place = _reflected(place, size, margin) if padding == "reflection" else place
+        return place if padding == "zeros" else clamp(place, 0, size - 1)
+
+    place = (coordinate + 1) * ((size - 1) / 2 + margin) - margin
+    taps = []
+    for whole, weight in _neighbours(place if mode.endswith("cubic") else folded(place), mode):
+        whole = folded(whole)
+        is_inside = apply("equal", whole, clamp(whole, 0, size - 1))
+        taps.append((cast(apply("where", is_inside, whole, 0), I64), weight, is_inside))
+    return taps
+
+
+@converts("GridSample")
+def _grid_sample(call: Call) -> Node:
+    x, grid = call[0], call[1]
+    fits = x.rank == grid.rank == grid.shape[-1] + 2 and all(x.shape[2:])
+    require(fits, "a grid of shape {} does not fit shape {}", grid.shape, x.shape)
+    if x.dtype.kind != "f":
+        raise UnsupportedError(f"an input of type {x.dtype}")
+    coordinates = unstack(cast(grid, x.dtype), grid.rank - 1)[::-1]
+    every = [_taps(call, c, int(size)) for c, size in zip(coordinates, x.shape[2:], strict=True)]
+    if len(every[0]) ** len(every) > _MOST_TAPS:
+        raise UnsupportedError(f"{len(every)} spatial axes")
+    pixels, terms = build.move_axis(x, 1, -1), []
+    for taps in itertools.product(*every):
+        indices, weights, tests = zip(*taps, strict=True)
+        read = apply("gather_nd", pixels, stack(indices, -1), batch_axes=1)
+        weight, is_inside = (
+            build.unsqueeze(reduce(partial(apply, op), factors), [-1])
+            for op, factors in (("mul", weights), ("and", tests))
+        )
+        terms.append(apply("where", is_inside, read * weight, 0))
+    return build.move_axis(sum(terms[1:], terms[0]), -1, 1)
+
+
+@converts("AffineGrid")
+def _affine_grid(call: Call) -> Node:
+    matrices, sizes = call[0], [int(size) for size in call.dims(1)[2:]]
+    margin, rank = 0 if call.integer("align_corners", 0) else 0.5, len(sizes) + 2
+    *columns, result = (build.unsqueeze(x, range(1, rank - 1)) for x in unstack(matrices, 2))
+    for axis, (size, column) in enumerate(zip(sizes, columns[::-1], strict=True), 1):
+        places = cast(positions(size, axis, rank), matrices.dtype) + margin
+        result = result + (places * (2 / (size - 1 + 2 * margin or 1)) - 1) * column
+    return result

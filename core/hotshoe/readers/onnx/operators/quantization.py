@@ -1,0 +1,164 @@
+"""QuantizeLinear, DequantizeLinear, and the layers that are a float operator between the two."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from hotshoe.errors import UnsupportedError
+from hotshoe.graph import Node, apply, build, constant, fold
+from hotshoe.graph.folding import fold_deeply, scalar
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import F32, I32, require
+from hotshoe.graph.ops.quantized import I8, U8, Quantization, is_scale
+from hotshoe.graph.sizes import product
+from hotshoe.readers.composites.functions import clamp
+from hotshoe.readers.composites.quantization import dequantized_weights
+from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
+from hotshoe.readers.onnx.operators.matrices import general_product
+from hotshoe.readers.onnx.operators.windows import convolution
+from hotshoe.readers.onnx.tensors import dtype_of
+from hotshoe.signature import DType
+
+
+def along(values: Node | None, x: Node, axis: int) -> Node:
+    """Scales or zero points with the rank of `x`. A vector lies along the axis."""
+    values = fold_deeply(values or constant(0, x.dtype))
+    shape = [1] * x.rank
+    if product(values.shape) != 1 and values.rank == 1:
+        shape[build.axis_of(axis, x.rank)] = values.shape[0]
+    elif product(values.shape) != 1:
+        shape[-values.rank :] = values.shape
+    return fold(build.reshape(values, shape))
+
+
+def _for_each_element(values: Node, x: Node, axis: int, block: int) -> Node:
+    floats = fold(cast(values, F32))
+    if not block or product(values.shape) == 1:
+        return floats
+    return fold(build.gather(floats, fold_deeply(apply("iota", count=x.shape[axis]) / block), axis))
+
+
+def _whole_tensor(scales: Node, zeros: Node, dtype: DType) -> Quantization | None:
+    scale, zero = scalar(scales), scalar(zeros)
+    if scale is None or zero is None or dtype not in (I8, U8) or not is_scale(scale):
+        return None
+    return Quantization(scale, int(zero))
+
+
+def quantize(x: Node, scales: Node, zeros: Node, axis: int = 1, block: int = 0) -> Node:
+    x, dtype = fold_deeply(cast(x, F32)), zeros.dtype
+    require(dtype.kind in "iu", "its zero point is {}", dtype)
+    scales, zeros = along(scales, x, axis), along(zeros, x, axis)
+    if not x.constant and (whole := _whole_tensor(scales, zeros, dtype)):
+        return apply("quantize", x, result=whole, dtype=dtype)
+    scales, zeros = (_for_each_element(values, x, axis, block) for values in (scales, zeros))
+    steps = apply("round", x / scales) + zeros
+    return fold_deeply(cast(clamp(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype))
+
+
+def signed(x: Node) -> Node:
+    """int8 in place of uint8. Done to a tensor and its zero points, it changes no value."""
+    return fold_deeply(cast(cast(x, I32) - 128, I8)) if x.dtype == U8 else x
+
+
+def dequantize(x: Node, scales: Node, zeros: Node | None, axis: int = 1, block: int = 0) -> Node:
+    x = fold_deeply(x)
+    scales, zeros = along(scales, x, axis), along(zeros, x, axis)
+    require(x.dtype.kind in "iu" and x.dtype == zeros.dtype, "{} has zero point {}", x, zeros)
+    if not x.constant and (whole := _whole_tensor(scales, zeros, x.dtype)):
+        return apply("dequantize", x, first=whole)
+    integers, centres = signed(x).constant, signed(zeros).constant
+    if integers and scales.constant and centres and not (block and x.shape[axis] % block):
+        return dequantized_weights(integers, scales.constant, centres, 8)
+    scales, zeros = (_for_each_element(values, x, axis, block) for values in (scales, zeros))
+    return (cast(x, F32) - zeros) * scales
+
+
+def _layout(call: Call) -> tuple[int, int]:
+    block = call.integer("block_size", 0)
+    require(block >= 0, "its block size is {}", block)
+    return call.integer("axis", 1), block
+
+
+@converts("QuantizeLinear")
+def _quantize_linear(call: Call) -> Node:
+    call.ignore("saturate", "precision")  # One concerns 8-bit floats; division is in float32.
+    dtype = dtype_of(call.integer("output_dtype", 0) or 2)
+    return quantize(call[0], call[1], call.optional(2) or constant(0, dtype), *_layout(call))
+
+
+@converts("DequantizeLinear")
+def _dequantize_linear(call: Call) -> Node:
+    code = call.integer("output_dtype", 0)
+    result = dequantize(call[0], call[1], call.optional(2), *_layout(call))
+    return cast(result, dtype_of(code) if code else call[1].dtype)
+
+
+def _operand(call: Call, first: int, axis: int = 1) -> Node:
+    return dequantize(call[first], call[first + 1], call.optional(first + 2), axis)
+
+
+def _result(call: Call, x: Node, first: int) -> Node:
+    return quantize(x, call[first], call.optional(first + 1) or constant(0, call[0].dtype))
+
+
+def _bias(call: Call, index: int) -> Node | None:
+    """It counts in steps of the input's scale times that of the weights."""
+    bias = call.optional(index)
+    return bias and cast(bias, F32) * cast(call[1] * call[4], F32)
+
+
+@converts("QLinearConv")
+def _quantized_convolution(call: Call) -> Node:
+    return _result(
+        call, convolution(call, _operand(call, 0), _operand(call, 3, 0), _bias(call, 8)), 6
+    )
+
+
+@converts("QLinearMatMul")
+def _quantized_product(call: Call) -> Node:
+    return _result(call, build.matmul(_operand(call, 0, -2), _operand(call, 3, -1)), 6)
+
+
+# ONNX Runtime's quantizer writes the operators below beside the standard's two.
+
+
+@converts("com.microsoft.QGemm")
+def _quantized_general_product(call: Call) -> Node:
+    weights = _operand(call, 3, 0 if call.integer("transB", 0) else 1)
+    bias = _bias(call, 6)
+    result = general_product(
+        call, _operand(call, 0), weights, bias and bias * call.real("alpha", 1)
+    )
+    return _result(call, result, 7) if call.optional(7) else result
+
+
+@converts("com.microsoft.QLinearConcat")
+def _quantized_concat(call: Call) -> Node:
+    parts = [_operand(call, first) for first in range(2, len(call.inputs()), 3)]
+    return quantize(build.concat(parts, call.integer("axis")), call[0], call[1])
+
+
+def _pair(op: str, call: Call) -> Node:
+    return _result(call, apply(op, _operand(call, 0), _operand(call, 3)), 6)
+
+
+def _single(function: Callable[[Call], Node], call: Call) -> Node:
+    if call.integer("channels_last", 0):
+        raise UnsupportedError("channels_last")
+    return _result(call, function(call.with_inputs(_operand(call, 0))), 3)
+
+
+def _standard(op_type: str, call: Call) -> Node:
+    result = CONVERTERS[op_type](call)
+    assert isinstance(result, Node)
+    return result
+
+
+for _name in ("Add", "Mul"):
+    CONVERTERS[f"com.microsoft.QLinear{_name}"] = partial(_pair, _name.lower())
+for _name in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid"):
+    CONVERTERS[f"com.microsoft.QLinear{_name}"] = partial(_single, partial(_standard, _name))
