@@ -54,14 +54,21 @@ def _sigmoid(graph: Subgraph, node: Node) -> int:
 
 def _square_root(graph: Subgraph, node: Node) -> int:
     """XNNPACK's own is wrong from about 1e38 up, and its power, though slow, is exact."""
-    return graph.add(Kind.BINARY, node.shape, [graph[node.inputs[0]], graph.literal(0.5)], _POWER)
+    x = _clamp(graph, node.inputs[0], -1.0, inf)  # A power of -inf would be inf, not NaN.
+    return graph.add(Kind.BINARY, node.shape, [x, graph.literal(0.5)], _POWER)
 
 
 def _reduction(graph: Subgraph, node: Node) -> int:
-    axes = node.attrs["axes"]
-    return graph.add(
-        Kind.REDUCE, node.shape, [graph[node.inputs[0]]], REDUCTIONS[node.op], len(axes), *axes
-    )
+    (x,), axes = node.inputs, node.attrs["axes"]
+
+    def reduced(op: str, value: int) -> int:
+        return graph.add(Kind.REDUCE, node.shape, [value], REDUCTIONS[op], len(axes), *axes)
+
+    result = reduced(node.op, graph[x])
+    if node.op in ("reduce_max", "reduce_min"):  # They skip a NaN, which a sum does not.
+        zero_or_nan = reduced("reduce_sum", _clamp(graph, x, 0.0, 0.0))
+        result = _binary(graph, "add", node.shape, result, zero_or_nan)
+    return result
 
 
 def _with_rank(graph: Subgraph, node: Node, rank: int) -> int:
@@ -90,7 +97,6 @@ _WINDOWS = {
     "conv_transpose": Kind.DECONVOLUTION,
     "max_pool": Kind.MAX_POOL,
     "quantized_max_pool": Kind.MAX_POOL,
-    "avg_pool": Kind.AVERAGE_POOL,
 }
 
 
@@ -99,6 +105,15 @@ def _window(graph: Subgraph, node: Node) -> int:
     # A deconvolution packs its weights before it asks the cache, so they must be there.
     inputs = [graph[x], *(graph.packed(w) if node.op == "conv" else graph[w] for w in weights)]
     return graph.add(_WINDOWS[node.op], node.shape, inputs, *flattened(node.attrs))
+
+
+def _average_pool(graph: Subgraph, node: Node) -> int:
+    """XNNPACK's gives -inf for NaN. It does so for -x too, and the two differ by NaN."""
+    (x,), halves = node.inputs, []
+    for factor in (0.5, -0.5):
+        scaled = _binary(graph, "mul", x.shape, graph[x], graph.literal(factor))
+        halves.append(graph.add(Kind.AVERAGE_POOL, node.shape, [scaled], *flattened(node.attrs)))
+    return _binary(graph, "sub", node.shape, *halves)
 
 
 def _softmax(graph: Subgraph, node: Node) -> int:
@@ -181,6 +196,7 @@ _LOWERINGS: dict[str, Callable[[Subgraph, Node], int]] = {
     "sqrt": _square_root,
     **dict.fromkeys(REDUCTIONS, _reduction),
     **dict.fromkeys(_WINDOWS, _window),
+    "avg_pool": _average_pool,
     "matmul": _matmul,
     "softmax": _softmax,
     "layer_norm": _layer_norm,

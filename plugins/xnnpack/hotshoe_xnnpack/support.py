@@ -15,6 +15,7 @@ _FLOAT32 = np.dtype(np.float32)
 _MAX_RANK = 6
 _MOST_ROOTS = 1 << 14
 _GROUP_STEP = 32
+_MOST_SCORES = 1 << 28
 
 # By XNNPACK's numbers for them.
 UNARY = {
@@ -88,6 +89,11 @@ def _dynamic_matmul(node: Node) -> str | None:
     return _convolution(node)
 
 
+def _attention(node: Node) -> str | None:
+    count = prod(node.shape[:-1]) * node.inputs[1].shape[-2]
+    return None if count <= _MOST_SCORES else "it would hold too many scores in memory"
+
+
 _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "conv": _convolution,
     "conv_transpose": _deconvolution,
@@ -98,6 +104,7 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "quantized_add": _quantized_pair,
     "quantized_mul": _quantized_pair,
     "dynamic_matmul": _dynamic_matmul,
+    "attention": _attention,
     "sqrt": lambda node: (
         None if prod(node.shape) <= _MOST_ROOTS else "its exact square root is slow"
     ),
@@ -108,7 +115,7 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
         None if np.isfinite(node.attrs["alpha"]) else "its slope is not finite"
     ),
 }
-_UNLIMITED = ("matmul", "softmax", "layer_norm", "attention", "reshape", "transpose", "concat")
+_UNLIMITED = ("matmul", "softmax", "layer_norm", "reshape", "transpose", "concat")
 _CONVERSIONS = ("quantize", "dequantize")
 OPERATORS = frozenset((*UNARY, *BINARY, *REDUCTIONS, *_LIMITS, *_UNLIMITED, *_CONVERSIONS))
 
