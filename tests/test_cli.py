@@ -172,8 +172,24 @@ def test_unnamed_axes_get_one_size():
     assert "float32[6, 7]" in hotshoe("run unnamed.onnx --shape 3x7").stdout
 
 
-@pytest.mark.parametrize("name", ["dynamic", "dynamic.xnnpack", "decoder"])
-def test_made_up_inputs_fit_each_method_of_a_pte_file(name, tmp_path):
+@pytest.mark.parametrize(("setting", "length"), [("", 16), ("--shape 1,5", 5)])
+def test_tokens_and_positions_of_a_pte_file_get_one_length(setting, length):
+    os.symlink(pte.path("generator"), "model.pte")
+    notice = hotshoe(f"run model.pte {setting}").stderr
+    assert f"'input_0' [1, {length}], 'input_1' [{length}]" in notice
+
+
+def test_a_model_with_many_inputs_gets_short_messages():
+    b = Builder()
+    Path("sum.onnx").write_bytes(b.model(b.Sum(*(b.input(f"x{i}", (1,)) for i in range(100)))))
+    for line, status in (("", 0), ("[1]", 1), ("y=[1]", 1), ("--shape y=1", 1)):
+        message = hotshoe(f"run sum.onnx {line}", status).stderr
+        assert " and 92 more" in message
+        assert len(message) < 400
+
+
+@pytest.mark.parametrize("name", ["branch", "decoder", "decoder.xnnpack"])
+def test_made_up_inputs_fit_each_method_of_a_pte_file(name):
     os.symlink(pte.path(name), "model.pte")
     for method, outputs in {call.method: call.outputs for call in pte.calls(name)}.items():
         printed = hotshoe(f"run model.pte --method {method} --json").stdout

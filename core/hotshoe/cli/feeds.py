@@ -20,8 +20,8 @@ def _split(word: str, names: Sequence[str]) -> tuple[str | None, str]:
     """NAME=FILE or FILE, where either may hold an equals sign."""
     name = max((name for name in names if word.startswith(f"{name}=")), key=len, default=None)
     if name is None and "=" in word and not os.path.lexists(word) and word[0] != "{":
-        name = word.partition("=")[0]
-        raise InputError(f"there is no input {name!r} or file {word!r}; the inputs are {names}")
+        name, listed = word.partition("=")[0], inputs.some([*map(repr, names)])
+        raise InputError(f"there is no input {name!r} or file {word!r}; the inputs are {listed}")
     return name, word if name is None else word[len(name) + 1 :]
 
 

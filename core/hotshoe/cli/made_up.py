@@ -9,7 +9,7 @@ import numpy as np
 
 from hotshoe.bundles.source import BundleSource, data_of, shape_of
 from hotshoe.errors import HotshoeError, InputError
-from hotshoe.runtime.inputs import check_shapes
+from hotshoe.runtime.inputs import check_shapes, some
 from hotshoe.runtime.source import MethodSource
 from hotshoe.signature import Array, TensorSpec, static_shape
 
@@ -28,7 +28,8 @@ def _stated(specs: Sequence[TensorSpec], settings: Sequence[str]) -> dict[str, _
         name = name or "".join(names[:1])
         parts = sizes.strip("[]()").replace("x", ",").split(",")
         if name not in names or not all(part.strip().isdecimal() for part in parts):
-            raise InputError(f"--shape {setting!r} is not like NAME=1,128 for one of {names}")
+            listed = some([*map(repr, names)])
+            raise InputError(f"--shape {setting!r} is not like NAME=1,128 for one of {listed}")
         shapes[name] = tuple(map(int, parts))
     check_shapes([specs[names.index(name)] for name in shapes], [*shapes.values()])
     return shapes
@@ -95,9 +96,13 @@ def _shapes(source: MethodSource, stated: Mapping[str, _Shape]) -> list[_Shape]:
     sizes = guessed | bounds
     for most in sorted({*bounds.values()}, reverse=True):
         group = {axis: guessed[axis] for axis, bound in bounds.items() if bound == most}
-        smaller = {**sizes, **group}
-        if smaller != sizes and _builds(source, shapes_for(smaller)):
-            sizes = smaller
+        # Axes in different places may be one, as those of tokens and of their positions are.
+        alike = (size for axis, size in settled.items() if axis[1:] == (most,))
+        one_size = dict.fromkeys(group, next(alike, min(_USUAL_SIZE, most)))
+        for smaller in (sizes | group, sizes | one_size):
+            if smaller != sizes and _builds(source, shapes_for(smaller)):
+                sizes = smaller
+                break
     return shapes_for(sizes)
 
 
@@ -138,7 +143,7 @@ def inputs_for(source: MethodSource, settings: Sequence[str]) -> list[Array]:
         for index, (spec, shape) in enumerate(zip(specs, shapes, strict=True))
     ]
     if specs:
-        listed = ", ".join(f"{s.name!r} {list(x)}" for s, x in zip(specs, shapes, strict=True))
+        listed = some([f"{s.name!r} {list(x)}" for s, x in zip(specs, shapes, strict=True)])
         is_fixed = stated or None not in map(static_shape, specs)
         advice = "" if is_fixed else " (--shape sets others)"
         notice = f"No inputs given; using seeded random floats and ones: {listed}{advice}"

@@ -9,7 +9,6 @@ from pathlib import Path
 from hotshoe.bundles import open_source
 from hotshoe.cache import Cache
 from hotshoe.cli import feeds
-from hotshoe.cli.arguments import AsJson as AsJson
 from hotshoe.cli.arguments import chosen_method, local_path
 from hotshoe.runtime.source import MethodSource
 from hotshoe.signature import Array

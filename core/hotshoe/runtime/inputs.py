@@ -10,9 +10,17 @@ import numpy as np
 from hotshoe.errors import InputError
 from hotshoe.signature import MAX_RANK, Array, TensorSpec
 
+_MOST_LISTED = 8
+
+
+def some(items: Sequence[str]) -> str:
+    """For a message: a decoder can have a hundred inputs."""
+    hidden = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {hidden} more" if hidden > 0 else "")
+
 
 def _expected(specs: Sequence[TensorSpec]) -> str:
-    return f"the model takes {', '.join(map(str, specs)) or 'no inputs'}"
+    return f"the model takes {some([*map(str, specs)]) or 'no inputs'}"
 
 
 def in_order(
@@ -32,7 +40,7 @@ def in_order(
         if name in names[: len(given)]:
             raise InputError(f"input {name!r} is given twice, by position and by name")
     if missing := [name for name in names[len(given) :] if name not in named]:
-        raise InputError(f"missing {', '.join(map(repr, missing))}; {_expected(specs)}")
+        raise InputError(f"missing {some([*map(repr, missing)])}; {_expected(specs)}")
     return [*given, *(named[name] for name in names[len(given) :])]
 
 

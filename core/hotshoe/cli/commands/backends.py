@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hotshoe.cli.measuring import AsJson
+from hotshoe.cli.arguments import AsJson
 from hotshoe.errors import HotshoeError
 from hotshoe.plugins.discovery import Claim, claims
 from hotshoe.plugins.plugin import load_plugin

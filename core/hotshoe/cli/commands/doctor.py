@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hotshoe.cli.measuring import AsJson
+from hotshoe.cli.arguments import AsJson
 from hotshoe.native import lib
 from hotshoe.plugins.versions import HOOKS_VERSION, dotted
 from hotshoe.report import printable, table

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from hotshoe.cli.measuring import AsJson
+from hotshoe.cli.arguments import AsJson
 from hotshoe.cli.scaffold import write_plugin
 from hotshoe.errors import OptionError
 

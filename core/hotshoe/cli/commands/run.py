@@ -73,4 +73,5 @@ def run(
         return
     print(table(("Output", "Type", "Values"), [_row(*each) for each in outputs.items()]))
     if flops:
-        print(f"\nRan on {' and '.join(sorted(flops, key=lambda name: -flops[name]))}.")
+        *others, last = sorted(flops, key=lambda name: -flops[name])
+        print(f"\nRan on {' and '.join(filter(None, (', '.join(others), last)))}.")

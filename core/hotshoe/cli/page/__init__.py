@@ -19,7 +19,7 @@ from hotshoe.report import Report, printable, si
 _FOLDER = Path(__file__).parent
 _COLOURS = 6
 """As many as style.css has, besides `portable`'s."""
-_LONGEST_TITLE, _LONGEST_MINOR = 20, 24
+_LONGEST_TITLE, _LONGEST_MINOR = 19, 24
 
 _Reasons = Sequence[tuple[str, str]]
 
