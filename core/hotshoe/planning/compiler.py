@@ -11,6 +11,7 @@ import numpy as np
 from hotshoe.errors import BackendError
 from hotshoe.graph import OPERATORS, Graph, Node, apply, constant
 from hotshoe.graph.bindings import Bindings, Shapes
+from hotshoe.graph.limits import check_memory
 from hotshoe.graph.ops.definition import F32, I32
 from hotshoe.graph.ops.quantized import I8, Quantization
 from hotshoe.passes import PassManager, pipeline
@@ -86,6 +87,7 @@ def _has_integer_kernels(backends: Sequence[Backend]) -> bool:
 
 
 def make_plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
+    check_memory(graph)
     owners, declined = assign(graph, backends)
     runs = schedule(graph, owners, len(backends))
     lowerings = [backend.plugin.hook("hotshoe_lower", backend.options) for backend in backends]
