@@ -77,9 +77,11 @@ def test_the_commands(hub):
 
 
 def test_a_bundle(hub):
-    Path("mlp.onnx").write_bytes(mlp())
-    cli.hotshoe("bundle mlp.onnx --shape x=2,96")
-    hub.files["mlp.hsb"] = Path("mlp.hsb").read_bytes()
+    written = json.loads(cli.hotshoe(f"bundle {MODEL} --shape x=2,96 -b xnnpack --json").stdout)
+    hub.files["mlp.hsb"] = Path(written["path"]).read_bytes()
+    assert written["size"] == len(hub.files["mlp.hsb"])
+    inputs = [{"name": "x", "shape": [2, 96]}]
+    assert written["cases"] == [{"method": "forward", "inputs": inputs, "shares": {"xnnpack": 1}}]
     assert_close(hotshoe.load("hf://owner/repo/mlp.hsb")(X), oracle(mlp(), {"x": X}))
 
 

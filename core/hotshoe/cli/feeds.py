@@ -13,8 +13,6 @@ from hotshoe.runtime.source import MethodSource
 from hotshoe.runtime.state import States
 from hotshoe.signature import Array
 
-__all__ = ["gather", "read", "with_states"]
-
 
 def _split(word: str, names: Sequence[str]) -> tuple[str | None, str]:
     """NAME=FILE or FILE, where either may hold an equals sign."""

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hotshoe import native
 from hotshoe.bundles import is_bundle
 from hotshoe.cache import Cache
-from hotshoe.cli import feeds
-from hotshoe.cli.arguments import Options, parse_options
+from hotshoe.cli.arguments import AsJson, Options, local_path, parse_options
+from hotshoe.cli.arrays import as_lists, read
 from hotshoe.errors import BackendUnavailableError, ModelError, OptionError, UnsupportedError
 from hotshoe.plugins.discovery import PORTABLE, installed
 from hotshoe.plugins.plugin import load_plugin
@@ -28,21 +29,28 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _row(method: Method, case: Case, names: Sequence[str]) -> list[str]:
-    inputs = enumerate(zip(method.signature.inputs, case.shapes, strict=True))
-    stated = [
-        f"{spec.name}={case.values[i].tolist()}"
-        if i in case.values
-        else f"{spec.name}{list(shape)}"
-        for i, (spec, shape) in inputs
+def _described(method: Method, case: Case, names: Sequence[str]) -> dict[str, Any]:
+    inputs = [
+        {"name": spec.name, "shape": list(shape)}
+        | ({"values": as_lists(case.values[i])} if i in case.values else {})
+        for i, (spec, shape) in enumerate(zip(method.signature.inputs, case.shapes, strict=True))
     ]
-    shares = dict.fromkeys(names, "no plan")
+    shares: dict[str, float | None] = dict.fromkeys(names)
     for name in shares.keys() & case.plans.keys():
         partitions = case.plans[name].summary().partitions
         total = sum(flops for _, _, flops in partitions)
         own = sum(flops for backend, _, flops in partitions if backend == name)
-        shares[name] = f"{own / total if total else 1:.2%}"
-    return [method.name, " ".join(stated), *shares.values()]
+        shares[name] = own / total if total else 1
+    return {"method": method.name, "inputs": inputs, "shares": shares}
+
+
+def _row(case: dict[str, Any]) -> list[str]:
+    stated = [
+        f"{x['name']}={x['values']}" if "values" in x else f"{x['name']}{x['shape']}"
+        for x in case["inputs"]
+    ]
+    shares = ("no plan" if share is None else f"{share:.2%}" for share in case["shares"].values())
+    return [case["method"], " ".join(stated), *shares]
 
 
 def _size(count: int) -> str:
@@ -51,7 +59,7 @@ def _size(count: int) -> str:
 
 @app.command()
 def bundle(
-    model: Annotated[Path, typer.Argument(help="An ONNX or ExecuTorch file.")],
+    model: Annotated[Path, typer.Argument(help="An ONNX or ExecuTorch file, or hf://...")],
     backend: Annotated[
         str, typer.Option("--backend", "-b", help="Names with commas. portable is always in.")
     ] = PORTABLE,
@@ -68,6 +76,7 @@ def bundle(
     ] = None,
     method: Annotated[list[str] | None, typer.Option(help="Only these methods.")] = None,
     option: Options = None,
+    as_json: AsJson = False,
 ) -> None:
     """Write the model's plans and weights to one file, which runs without Python too."""
     from hotshoe.bundles import contents, examples, writing
@@ -76,26 +85,32 @@ def bundle(
     names = [choice] if isinstance(choice, str) else [*choice]
     if not names or {"", AUTO, FASTEST} & {*names}:
         raise OptionError(f"--backend takes the names of backends here, not {backend!r}")
+    cache, options = Cache(None), parse_options(option or ())
+    model = local_path(model, cache)
     if is_bundle(model):
         raise ModelError(f"{str(model)!r} is a bundle already; give the model that it was made of")
-    cache, options = Cache(None), parse_options(option or ())
     backends, source = contents.backends_for(names, options, cache), ModelSource(model, cache)
     output = output or Path(f"{model.stem}.hsb")
     if os.path.exists(output) and os.path.samefile(output, model):
         raise OptionError(f"the bundle would replace the model {str(model)!r}; change --output")
     methods = examples.running_methods(source.signatures, method or ())
-    files = {each: feeds.read(examples.split_method(each, methods)[1]) for each in inputs or ()}
+    files = {each: read(examples.split_method(each, methods)[1]) for each in inputs or ()}
     stated = examples.gather(methods, shape or (), files)
     compiled = contents.compile_methods(source, backends, stated)
     written = writing.write_bundle(output, source, backends, compiled)
 
     others = [each.name for each in backends[1:]]
-    rows = [_row(each, case, others) for each in compiled for case in each.cases]
-    print(table(("Method", "Inputs", *(f"FLOPs on {name}" for name in others)), rows))
-    print(
-        f"\nWrote {printable(str(output))}: {_size(written.size)}, of which the plans are "
-        f"{_size(written.index_size)}."
-    )
+    cases = [_described(each, case, others) for each in compiled for case in each.cases]
+    if as_json:
+        sizes = {"size": written.size, "plans_size": written.index_size}
+        print(json.dumps({"path": str(output), **sizes, "cases": cases}, indent=2))
+    else:
+        headings = ("Method", "Inputs", *(f"FLOPs on {name}" for name in others))
+        print(table(headings, [*map(_row, cases)]))
+        print(
+            f"\nWrote {printable(str(output))}: {_size(written.size)}, of which the plans are "
+            f"{_size(written.index_size)}."
+        )
     for each in backends:
         for key in sorted(options.get(each.name, {}).keys() - contents.fixed_options(each).keys()):
             note = f"{each.name}.{key} changes no plan, so it is not stored; set it when loading."
