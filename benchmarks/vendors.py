@@ -25,20 +25,21 @@ _HALF_PRECISION = ("qnn",)
 
 
 def accuracy(models: Sequence[Model], backends: Sequence[str], threads: int) -> None:
+    """Of each ONNX file, and of the first model's .pte file that was lowered to XNNPACK."""
     rows = []
-    for model in models:
+    for model, path in [*((m, m.onnx()) for m in models), (models[0], models[0].pte())]:
         feed = model.feed()
         expected = RUNTIMES[ORACLE](model, threads)(feed)
         for backend in backends:
             start = time.perf_counter()
             try:
-                module = hotshoe.load(model.onnx(), backend, threads=threads)
+                module = hotshoe.load(path, backend, threads=threads)
             except hotshoe.BackendUnavailableError as error:
                 print(f"Skipped: {error}")
                 continue
             with module:
-                flops, loaded = module.explain(feed).flops, time.perf_counter()
-                result = module(feed)[0]
+                flops, loaded = module.explain(*feed.values()).flops, time.perf_counter()
+                result = module(*feed.values())[0]
             seconds = (loaded - start, time.perf_counter() - loaded)
             cosine = np.vdot(result, expected) / np.linalg.norm(result) / np.linalg.norm(expected)
             if not cosine >= _LOWEST_COSINE:
@@ -48,7 +49,7 @@ def accuracy(models: Sequence[Model], backends: Sequence[str], threads: int) -> 
             share = flops[backend] / sum(flops.values())
             rows.append(
                 [
-                    model.name,
+                    path.name,
                     backend,
                     f"{share:.2%}",
                     f"{difference:.1e}",
