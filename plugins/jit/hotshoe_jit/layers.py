@@ -51,7 +51,7 @@ def winograd_side(node: Node) -> int:
         transforms: float = 1 if side == 1 else 1 + _FEWEST_CHANNELS * (1 / depth + 1 / count)
         return (side + 2) ** 2 * max(patches * transforms, _ROWS_PER_READ)
 
-    return min((1, 2, 4), key=cost)
+    return min((1, 2, 3, 4), key=cost)
 
 
 def _finish(blob: Blob, layer: Epilogue) -> None:
@@ -92,7 +92,7 @@ def write_winograd(blob: Blob, layer: Epilogue, side: int) -> None:
     blob.add(Kind.WINOGRAD)
     blob.operands(x)
     blob.window(node, (3, 3), x.shape[3])
-    blob.add(side // 2, node.shape[3], blob.weight(weight))
+    blob.add(side - 1, node.shape[3], blob.weight(weight))
     _finish(blob, layer)
 
 

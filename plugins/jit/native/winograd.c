@@ -18,9 +18,9 @@ typedef struct Winograd {
 
 /* The matrices along one axis: from three taps to the points, and back. */
 static void find_matrices(int64_t side, double forth[6][6], double back[6][6]) {
-  const double small[] = {0, 1, -1},
+  const double small[] = {0, 1, -1, 2},
                large[] = {0, WINOGRAD_P, -WINOGRAD_P, WINOGRAD_Q, -WINOGRAD_Q};
-  const double *at = side == 2 ? small : large;
+  const double *at = side < 4 ? small : large;
   for (int64_t i = 0; i <= side; i++) {
     double divisor = 1;
     for (int64_t j = 0; j <= side; j++) divisor *= i == j ? 1 : at[i] - at[j];
@@ -28,7 +28,7 @@ static void find_matrices(int64_t side, double forth[6][6], double back[6][6]) {
   }
   forth[side + 1][2] = back[2][side + 1] = 1;
   back[0][0] = 1 / forth[0][0];
-  back[1][1] = 0.5 / forth[1][1], back[1][2] = -back[1][1];
+  back[1][1] = 0.5 / forth[1][1], back[1][2] = 0.5 / forth[2][1];
 }
 
 /* Takes [9][length] weights to [points][length], or back. */
@@ -196,7 +196,7 @@ void plan_winograd(Setup *setup) {
   g->kernels = kernels;
   g->input = take_operand(setup);
   g->window = take_window(setup);
-  g->side = 2 * take_count(setup, 2);
+  g->side = 1 + take_count(setup, 3);
   g->columns = take_count(setup, INT32_MAX);
   g->point_count = (g->side + 2) * (g->side + 2);
   int64_t width = kernels->lanes * kernels->panel_vectors, taps = TAPS * w->channels;

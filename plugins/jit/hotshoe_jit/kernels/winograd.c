@@ -1,7 +1,7 @@
-/* The transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3).
+/* The transforms of Winograd's method for 3x3 windows, with 2, 3 or 4 outputs a side.
  *
- * The smaller one evaluates at 0, 1, -1 and infinity. The larger one takes 0, +-P, +-Q and
- * infinity, with P and Q near each other's inverse, which rounds far less than 1 and 2 do. */
+ * All evaluate at 0 and infinity. The smaller ones add 1 and -1, and then 2. The largest adds +-P
+ * and +-Q, with P and Q near each other's inverse, which rounds less than 1 and 2 do. */
 #include "internal.h"
 
 #define P WINOGRAD_P
@@ -10,6 +10,12 @@
 INLINE void spread(Vector *y, const Vector *x, const int side) {
   if (side == 2) {
     y[0] = x[2] - x[0], y[1] = x[2] + x[1], y[2] = x[2] - x[1], y[3] = x[3] - x[1];
+    return;
+  }
+  if (side == 3) {
+    Vector odd = x[3] - x[1], even = x[2] - x[0];
+    y[0] = odd - (even + even), y[1] = odd - (x[2] + x[1]);
+    y[2] = fused(x[1] - x[2], splat(3), odd), y[3] = odd, y[4] = (x[4] - x[2]) - (odd + odd);
     return;
   }
   Vector product = splat(P * P * Q * Q), sum = splat(-(P * P + Q * Q));
@@ -25,6 +31,11 @@ INLINE void gather(Vector *y, const Vector *x, const int side) {
   Vector even_p = x[1] + x[2], odd_p = x[1] - x[2];
   if (side == 2) {
     y[0] = x[0] + even_p, y[1] = odd_p + x[3];
+    return;
+  }
+  if (side == 3) {
+    y[0] = x[0] + even_p + x[3], y[1] = odd_p + (x[3] + x[3]);
+    y[2] = fused(x[3], splat(4), even_p + x[4]);
     return;
   }
   Vector even_q = x[3] + x[4], odd_q = x[3] - x[4];
@@ -62,10 +73,10 @@ INLINE void spread_patch(const Patch *given, const int side) {
 }
 
 void to_points(const Patch *patch) {
-  if (patch->side == 2) {
-    spread_patch(patch, 2);
-  } else {
-    spread_patch(patch, 4);
+  switch (patch->side) {
+  case 2: spread_patch(patch, 2); break;
+  case 3: spread_patch(patch, 3); break;
+  default: spread_patch(patch, 4);
   }
 }
 
@@ -99,5 +110,9 @@ INLINE bool gather_patch(const Patch *given, const Finish *finish, const int sid
 }
 
 bool from_points(const Patch *patch, const Finish *finish) {
-  return patch->side == 2 ? gather_patch(patch, finish, 2) : gather_patch(patch, finish, 4);
+  switch (patch->side) {
+  case 2: return gather_patch(patch, finish, 2);
+  case 3: return gather_patch(patch, finish, 3);
+  default: return gather_patch(patch, finish, 4);
+  }
 }
