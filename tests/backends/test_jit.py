@@ -117,7 +117,7 @@ def test_winograd_spreads_nan_and_infinity_no_further_than_the_window(side, boun
     from hotshoe_jit.layers import winograd_side
 
     net = Net()
-    shape = {2: (1, 7, 9, 128), 3: (1, 14, 15, 48), 4: (1, 23, 27, 32)}[side]
+    shape = {2: (1, 7, 9, 128), 3: (1, 9, 9, 48), 4: (1, 23, 27, 32)}[side]
     x = net.input(*shape)
     net.fed[x][0, [0, 4, 6], [0, 4, 8], 3] = np.nan, np.inf, -np.inf
     y = net.convolve(x, shape[3], 3, bounds=bounds)

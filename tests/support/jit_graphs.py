@@ -201,7 +201,7 @@ CASES = {
     "depthwise 4x4": (depthwise((2, 9, 13, 18), 4), 1),
     "depthwise, one-sided pads": (depthwise((1, 20, 20, 33), 3, 2, pads=(0, 0, 1, 1)), 1),
     "winograd 4x4": (winograd((2, 23, 31, 35), 70), 1),
-    "winograd 3x3": (winograd((1, 14, 15, 50), 70), 1),
+    "winograd 3x3": (winograd((1, 14, 15, 130), 100), 1),
     "winograd 2x2": (winograd((1, 7, 9, 130), 100), 1),
     "winograd, uneven pads": (winograd((1, 26, 25, 32), 33, (2, 0, 0, 2)), 1),
     "winograd, few outputs": (winograd((1, 26, 25, 32), 3), 1),
