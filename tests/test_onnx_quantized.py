@@ -10,7 +10,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 import hotshoe
 from support.backends import require
-from support.models import Builder, encoder, floats, oracle, tokens
+from support.models import Builder, assert_close, encoder, floats, oracle, tokens
 
 IMAGE = {"image": floats(2, 3, 16, 16)}
 TYPES = {"int8": QuantType.QInt8, "uint8": QuantType.QUInt8}
@@ -142,3 +142,12 @@ def test_a_model_converted_to_float16(name, backend):
     (expected,) = oracle(original, feed)
     assert result.dtype == np.float16
     np.testing.assert_allclose(result, expected, rtol=0, atol=5e-3 * np.abs(expected).max())
+
+
+def test_dynamic_quantization_takes_one_range_for_all_rows(backend, quantized):
+    """A finer range for each row would be nearer to the floats, but is not what the file says."""
+    b = Builder()
+    original = b.model(b.MatMul(b.input("x", ("batch", "length", 96)), b.weight(96, 80)))
+    model = quantized(quantization.quantize_dynamic, original, reduce_range=True)
+    feed = {"x": floats(2, 5, 96) * np.float32([[1], [0.1], [30], [1], [3]])}
+    assert_close(hotshoe.load(model, backend)(feed), oracle(model, feed))

@@ -17,7 +17,7 @@ from hotshoe.graph.constants import QuantizedWeights
 from hotshoe.graph.folding import fold, scalar
 from hotshoe.graph.ops.definition import F32, I32, UNBOUNDED
 from hotshoe.graph.ops.quantized import I8, SMALLEST_RANGE, U8, Quantization, pack_nibbles
-from hotshoe.graph.sizes import product
+from hotshoe.graph.sizes import product, same
 from hotshoe.passes.simplify import with_padding
 
 # Beyond this many terms a sum of int8 products could overflow 32 bits.
@@ -123,7 +123,18 @@ def _quantize(graph: Graph, node: Node) -> Node | None:
     return build.reshape(fused, node.shape) if fused else None
 
 
-def _dynamic_layer(node: Node) -> Node | None:
+def _with_extremes(x: Node, axis: int) -> Node:
+    """Kernels round each row by its own range. Two more columns give it that of all the rows."""
+    ends = [
+        build.reduce(op, build.reduce(op, x, [-1]), range(axis, x.rank - 1))
+        for op in ("reduce_min", "reduce_max")
+    ]
+    # Not an `expand`, which few backends have.
+    zeros = apply("clamp", build.narrow(x, -1, 0, 1), bounds=(0.0, 0.0))
+    return build.concat([x, zeros + build.concat(ends, -1)], -1)
+
+
+def _dynamic_layer(widened: dict[Node, Node], node: Node) -> Node | None:
     rows = node.inputs[0]
     rounded = rows.inputs[0] if rows.op == "reshape" else rows
     filters = _filters(node) if rounded.op == "round_to_int8" else None
@@ -133,10 +144,16 @@ def _dynamic_layer(node: Node) -> Node | None:
     count, depth = integers.shape
     if scales.shape[0] not in (1, count):
         return None
+    x, axis = rounded.inputs[0], rounded.attrs["axis"]
     if bits == 4 and depth % 2 == 0:
         integers = Constant.derived(pack_nibbles, [integers], U8, (count, depth // 2))
-    # A range for the whole tensor becomes one for each row, which is finer and as fast.
-    x = build.reshape(rounded.inputs[0], rows.shape)
+    elif not same(product(x.shape[axis:-1]), 1) and scales.shape[1] == 1:
+        x = widened.setdefault(rounded, _with_extremes(x, axis))
+        padded = fold(build.pad(constant(integers), (0, 0), (0, 2))).constant
+        if not padded:
+            return None
+        integers = padded
+    x = build.reshape(x, (*rows.shape[:-1], x.shape[-1]))
     operands = (
         constant(integers),
         fold(build.expand(constant(scales), (count, 1))),
@@ -170,7 +187,7 @@ def use_integer_operators(graph: Graph) -> None:
     rules: dict[str, Callable[[Node], Node | None]] = {
         **dict.fromkeys((*_MOVEMENTS, "pad", "max_pool"), _move_integers),
         "quantize": partial(_quantize, graph),
-        "matmul": _dynamic_layer,
+        "matmul": partial(_dynamic_layer, {}),
     }
     if any(node.op in ("dequantize", "round_to_int8") for node in graph.nodes):
         graph.rewrite(lambda node: rules[node.op](node) if node.op in rules else None)
