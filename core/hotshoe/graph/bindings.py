@@ -61,11 +61,15 @@ class Bindings:
                 self._known[node] = self._compute(node)
         return self._known[wanted]
 
-    def _compute(self, node: Node) -> Array:
-        count = prod(map(hint, node.shape))
-        self._known_count += count if node.op != "input" else 0
+    def spend(self, count: int) -> None:
+        """Accounts for values that are computed while the model is read."""
+        self._known_count += count
         if self._known_count > _MOST_KNOWN:
             raise UnsupportedError(f"shapes that take more than {_MOST_KNOWN:,} values to compute")
+
+    def _compute(self, node: Node) -> Array:
+        count = prod(map(hint, node.shape))
+        self.spend(count if node.op != "input" else 0)
         if node.constant:
             return node.constant.array()
         if node.op == "input" and count <= _LARGEST_DECISIVE_INPUT:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import takewhile
 from math import prod
 
 import numpy as np
@@ -13,13 +15,14 @@ from hotshoe.graph.constants import SMALL, Constant, run_reference
 from hotshoe.graph.node import Node, constant
 from hotshoe.graph.ops.definition import BOOL, I32, I64
 from hotshoe.graph.ops.elementwise import ELEMENTWISE
-from hotshoe.graph.sizes import is_static, pinned
+from hotshoe.graph.sizes import hint, is_static, pinned
 from hotshoe.signature import Array
 
 # A result may outgrow its operands up to this many elements; a larger one is left to run time.
 _LARGEST_GROWTH = 1 << 20
 # Nor may a chain of results outgrow the data that it starts from by more than this factor.
 _MOST_DOUBLED = 32
+_DEEPEST_FOLD = 7
 
 # Their references work on arrays of `Size` objects.
 _SYMBOLIC = frozenset(
@@ -75,6 +78,8 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> Array:
             # NumPy unwraps the result of an array without axes, which leaves it no array.
             operands = [np.atleast_1d(array) for array in operands]
         result = run_reference(node.op, operands, attrs, BOOL if node.dtype == BOOL else object)
+        if node.op in ("mul", "reduce_prod") and any(abs(hint(x)) >> 64 for x in result.flat):
+            raise OverflowError("a product of sizes does not fit 64 bits")
         return result.reshape(pinned(node.shape))
     operands = [_concrete(array, x) for array, x in zip(operands, node.inputs, strict=True)]
     return run_reference(node.op, operands, attrs, node.dtype)
@@ -109,15 +114,22 @@ def fold(node: Node) -> Node:
     return node
 
 
-def fold_deeply(node: Node, depth: int = 6) -> Node:
+def fold_deeply(wanted: Node) -> Node:
     """For a reader that must know now whether a short computation has only constants in it."""
-    inputs = []
-    for x in node.inputs if depth else ():
-        inputs.append(fold_deeply(x, depth - 1))
-        if not inputs[-1].constant:
-            return node
-    folded = fold(Node(node.op, tuple(inputs), node.attrs, node.dtype, node.shape))
-    return folded if folded.constant else node
+
+    @cache
+    def folded(node: Node, depth: int) -> Node | None:
+        if node.constant or not depth:
+            return node if node.constant else None
+        inputs = tuple(takewhile(bool, (folded(x, depth - 1) for x in node.inputs)))
+        if len(inputs) < len(node.inputs):
+            return None
+        result = fold(
+            Node(node.op, tuple(filter(None, inputs)), node.attrs, node.dtype, node.shape)
+        )
+        return result if result.constant else None
+
+    return folded(wanted, _DEEPEST_FOLD) or wanted
 
 
 def scalar(node: Node) -> float | None:

@@ -20,6 +20,9 @@ Shape: TypeAlias = tuple[Dim, ...]
 _Terms = dict[tuple[int, ...], int]
 _Relation = Callable[[int, int], bool]
 
+# Squaring a polynomial again and again would take all memory.
+_LONGEST_PRODUCT = 1 << 14
+
 
 class SizeTable:
     """The sizes and guards of one graph. Equal polynomials are one object."""
@@ -110,6 +113,8 @@ class Size:
         return self.table.polynomial(total)
 
     def __mul__(self, other: Dim) -> Dim:
+        if _length(self) * _length(other) > _LONGEST_PRODUCT:
+            raise OverflowError("a size is the product of too many others")
         product: _Terms = defaultdict(int)
         for atoms, factor in self.terms.items():
             for other_atoms, other_factor in _terms(other).items():
@@ -172,6 +177,10 @@ class Size:
 
 def _terms(dim: Dim) -> _Terms:
     return dim.terms if isinstance(dim, Size) else {(): operator.index(dim)}
+
+
+def _length(dim: Dim) -> int:
+    return sum(len(atoms) or 1 for atoms in _terms(dim))
 
 
 def _divide_exactly(top: _Terms, bottom: _Terms) -> _Terms | None:

@@ -15,6 +15,8 @@ from hotshoe.passes.patterns import either_order
 from hotshoe.passes.simplify import is_matrix_transpose
 from hotshoe.signature import Array
 
+_MOST_CHANNELS = 1 << 20
+
 
 def _open_layer(graph: Graph, x: Node, ops: tuple[str, ...]) -> Node | None:
     """The layer that gives `x`, if its result may still be changed."""
@@ -34,7 +36,11 @@ def _per_channel(node: Node, layer: Node) -> Array | None:
     channels = layer.shape[-1]
     if not node.constant or not isinstance(channels, int) or node.rank > layer.rank:
         return None
-    if prod(node.shape[:-1]) != 1 or prod(node.shape) not in (1, channels):
+    if (
+        channels > _MOST_CHANNELS
+        or prod(node.shape[:-1]) != 1
+        or prod(node.shape) not in (1, channels)
+    ):
         return None
     vector = np.broadcast_to(node.constant.array().ravel(), channels)
     return vector if np.isfinite(vector).all() else None

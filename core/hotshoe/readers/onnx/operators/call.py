@@ -55,6 +55,7 @@ class Call:
         run: Callable[[schema.Graph, Sequence[Node]], list[Node]],
     ) -> None:
         self.opset, self.output_count = opset, len(outputs)
+        self.spend = reading.bindings.spend
         self.notes = reading.notes
         """What a converter has left about its result, for those of later nodes."""
         self._inputs, self._attributes, self._outputs = inputs, attributes, outputs

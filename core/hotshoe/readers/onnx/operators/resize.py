@@ -13,6 +13,12 @@ from hotshoe.readers.composites.resize import COORDINATES, ROUNDINGS, Sampling, 
 from hotshoe.readers.onnx.operators.call import Call, converts
 
 
+def _resized(call: Call, x: Node, axis: int, scale: float, size: int, how: Sampling) -> Node:
+    # Its tables of places and weights are made now.
+    call.spend(4 * max(size, int(x.shape[axis]) * how.antialias))
+    return resized(x, axis, scale, size, how)
+
+
 @converts("Resize")
 def _resize(call: Call) -> Node:
     require(call.opset >= 11, "its inputs are those of opset 10")
@@ -43,7 +49,7 @@ def _resize(call: Call) -> Node:
     # Shrinking first leaves less for the other axes to do.
     for scale, axis, size in sorted(zip(scales, axes, sizes, strict=True)):
         if scale != 1:
-            x = resized(x, axis, scale, int(size), how)
+            x = _resized(call, x, axis, scale, int(size), how)
     return x
 
 
@@ -52,5 +58,7 @@ def _upsample(call: Call) -> Node:
     x, how = call[0], Sampling(call.choice("mode", "nearest", "linear"), "asymmetric")
     for axis, scale in zip(range(x.rank), call.reals("scales") or call.numbers(1), strict=True):
         if scale != 1:
-            x = resized(x, axis, scale, math.floor(np.float32(scale) * int(x.shape[axis])), how)
+            x = _resized(
+                call, x, axis, scale, math.floor(np.float32(scale) * int(x.shape[axis])), how
+            )
     return x
