@@ -29,7 +29,7 @@ class Extras:
         """`all` leaves out what the platform does not support; a plugin's own extra fails there."""
         plugins, version = settings["plugins"], project["version"]
         extras = {name: [self._requirement(name, "", version)] for name in plugins}
-        extras["all"] = [self._requirement(*plugin, version) for plugin in plugins.items()]
+        extras["all"] = [self._requirement(name, plugins[name], version) for name in plugins]
         for name, requirements in settings["libraries"].items():
             extras[name] = requirements
             extras["all"] += requirements
