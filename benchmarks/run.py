@@ -14,6 +14,7 @@ from pathlib import Path
 import compiling
 import modularity
 import overhead
+import quantized_onnx
 import serving
 import speed
 import vendors
@@ -33,6 +34,7 @@ def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "speed": lambda: speed.run(models, given.threads, given.rounds, given.chart),
         "generality": lambda: speed.generality(others, given.threads, given.rounds),
+        "quantized-onnx": lambda: quantized_onnx.run(given.threads, given.rounds),
         "overhead": lambda: overhead.run(given.threads, given.rounds),
         "modularity": lambda: modularity.run(given.threads, given.rounds),
         "startup": lambda: serving.startup(models, given.threads, given.rounds),

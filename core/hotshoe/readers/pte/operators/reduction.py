@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build
 from hotshoe.graph.build import axis_of, reduce, reshape
 from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import BOOL, F32, require
+from hotshoe.graph.ops.definition import BOOL
 from hotshoe.graph.sizes import product
 from hotshoe.readers.composites import functions
-from hotshoe.readers.composites.movement import positions
+from hotshoe.readers.composites.picking import top_positions
 from hotshoe.readers.pte.operators.call import as_tensor, converts
 from hotshoe.signature import DType
 
 _Axes = int | list[int] | None
-_MOST_PICKED = 256
 
 
 def _axes(x: Node, axes: _Axes) -> Sequence[int]:
@@ -86,24 +82,8 @@ for _end in ("max", "min"):
 
 @converts("topk.values")
 def _top(x: Node, count: int, axis: int, largest: bool, is_sorted: bool) -> list[Node]:
-    """Picks the best that is left, again and again."""
     axis = axis_of(axis, x.rank)
-    if not 0 < count <= _MOST_PICKED:
-        raise UnsupportedError(f"k={count} (the limit is {_MOST_PICKED})")
-    require(count <= x.shape[axis], "it takes {} of {}", count, x.shape[axis])
-    worst = (
-        (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-    )
-    places, picks = positions(x.shape[axis], axis, x.rank), []
-    is_left = as_tensor(True, BOOL)
-    for _ in range(count):
-        rest = apply("where", is_left, x, as_tensor(worst[not largest], x.dtype))
-        best = reduce("reduce_max" if largest else "reduce_min", rest, [axis])
-        # Not an argmax of `rest`, which may pick a place twice among values that are the worst.
-        is_best = apply("or", apply("equal", x, best), apply("not", apply("equal", x, x)))
-        picks.append(apply("argmax", cast(apply("and", is_best, is_left), F32), axis=axis))
-        is_left = apply("and", is_left, apply("not", apply("equal", places, picks[-1])))
-    indices = build.concat(picks, axis)
+    indices = top_positions(x, count, axis, largest=largest)
     return [apply("gather_elements", x, indices, axis=axis), indices]
 
 
