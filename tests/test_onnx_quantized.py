@@ -132,7 +132,7 @@ def test_weights_with_a_scale_for_each_block(block):
 
 
 @pytest.mark.parametrize("name", ["cnn", "encoder"])
-def test_a_model_converted_to_float16(name, backend):
+def test_a_model_converted_to_float16(name, backend, graphs):
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
     original, feed = (small_cnn(), IMAGE) if name == "cnn" else (encoder(), tokens(2, 9))
@@ -141,6 +141,7 @@ def test_a_model_converted_to_float16(name, backend):
     (result,) = hotshoe.load(half.SerializeToString(), backend)(given)
     (expected,) = oracle(original, feed)
     assert result.dtype == np.float16
+    assert operators(graphs)["gelu"] == 2 * (name == "encoder")
     np.testing.assert_allclose(result, expected, rtol=0, atol=5e-3 * np.abs(expected).max())
 
 

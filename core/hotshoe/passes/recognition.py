@@ -49,11 +49,22 @@ def recognize_layer_norm(graph: Graph) -> None:
     graph.rewrite(_layer_norm)
 
 
-# GELU is x/2 (1 + f(p(x))). By f: the operator, and the coefficients of p from the lowest.
+def _half(number: float) -> float:
+    return float(np.float16(number))
+
+
+# GELU is x/2 (1 + f(p(x))). By f: the operator, and the coefficients of p from the lowest, both
+# exact and as a float16 file has them.
 _TANH_SLOPE = math.sqrt(2 / math.pi)
-_GELUS = {
-    "erf": ("gelu", (0, math.sqrt(0.5))),
-    "tanh": ("gelu_tanh", (0, _TANH_SLOPE, 0, _TANH_SLOPE * 0.044715)),
+_GELUS: dict[str, tuple[str, list[tuple[float, ...]]]] = {
+    "erf": (
+        "gelu",
+        [(0, math.sqrt(0.5)), (0, _half(math.sqrt(0.5))), (0, 1 / _half(math.sqrt(2)))],
+    ),
+    "tanh": (
+        "gelu_tanh",
+        [(0, kept(_TANH_SLOPE), 0, kept(_TANH_SLOPE) * kept(0.044715)) for kept in (float, _half)],
+    ),
 }
 
 
@@ -83,7 +94,7 @@ def _gelu(node: Node) -> Node | None:
         curve, one = with_scalar(gate, "add") or (gate, 0)
         if one != 1 or curve.op not in _GELUS:
             continue
-        op, expected = _GELUS[curve.op]
+        op, forms = _GELUS[curve.op]
         # x may itself end in a multiplication, so try it both with its factor and without.
         for x, x_factor in (
             unscaled(first),
@@ -91,7 +102,7 @@ def _gelu(node: Node) -> Node | None:
             with_scalar(first, "mul") or (first, 1.0),
         ):
             found = _polynomial(curve.inputs[0], x) or []
-            fits = len(found) == len(expected) and all(map(is_close, found, expected))
+            fits = any(len(found) == len(p) and all(map(is_close, found, p)) for p in forms)
             if fits and is_close(factor * gate_factor * x_factor, 0.5):
                 return apply(op, x)
     return None
