@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import compiling
+import executorch_files
 import modularity
 import overhead
 import quantized_onnx
@@ -35,6 +36,9 @@ def main() -> None:
         "speed": lambda: speed.run(models, given.threads, given.rounds, given.chart),
         "generality": lambda: speed.generality(others, given.threads, given.rounds),
         "quantized-onnx": lambda: quantized_onnx.run(given.threads, given.rounds),
+        "pte": lambda: executorch_files.floats(models, given.threads, given.rounds),
+        "quantized-pte": lambda: executorch_files.quantized(given.threads, given.rounds),
+        "decoder": lambda: executorch_files.decoder(given.threads, min(given.rounds, 5)),
         "overhead": lambda: overhead.run(given.threads, given.rounds),
         "modularity": lambda: modularity.run(given.threads, given.rounds),
         "startup": lambda: serving.startup(models, given.threads, given.rounds),

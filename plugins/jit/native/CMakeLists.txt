@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.20)
 project(hotshoe_jit LANGUAGES C)
 
-set(HOTSHOE_NATIVE "${CMAKE_CURRENT_SOURCE_DIR}/../../../core/native"
-    CACHE PATH "The folder with Hotshoe's include/ and cmake/")
+find_path(HOTSHOE_NATIVE cmake/Defaults.cmake
+  PATHS "${CMAKE_CURRENT_SOURCE_DIR}/../sdk" "${CMAKE_CURRENT_SOURCE_DIR}/../../../core/native"
+  NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH REQUIRED DOC "The folder with Hotshoe's include/ and cmake/")
 include("${HOTSHOE_NATIVE}/cmake/Defaults.cmake")
 
 add_library(hotshoe_jit SHARED
