@@ -32,10 +32,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", type=Path)
     parser.add_argument("prompt")
-    parser.add_argument("--backend", default="auto")
+    parser.add_argument("--backend")
     parser.add_argument("--tokens", type=int, default=60)
     given = parser.parse_args()
     tokenizer = Tokenizer.from_file(str(given.path.with_suffix(".json")))
+    if hasattr(tokenizer, "compile"):  # From tokenizers 1.0 on.
+        tokenizer = tokenizer.compile()
     module = hotshoe.load(given.path, given.backend)
     tokens, shown = tokenizer.encode(given.prompt).ids, 0
     for token in islice(generate(module, tokens), given.tokens):

@@ -18,7 +18,7 @@ from tokenizers import Tokenizer
 import hotshoe
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-_LONGEST, _BATCH, _SHOWN = 256, 32, 3
+_BATCH, _SHOWN = 32, 3
 
 
 def embed(module: hotshoe.Module, tokenizer: Any, texts: Sequence[str]) -> npt.NDArray[np.float32]:
@@ -37,9 +37,10 @@ def main() -> None:
     parser.add_argument("text", type=Path, nargs="?", default=Path(__file__).with_name("notes.txt"))
     parser.add_argument("--backend")
     given = parser.parse_args()
+    # Its file says to cut or pad each text to 128 tokens.
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_truncation(_LONGEST)
-    tokenizer.enable_padding()
+    if hasattr(tokenizer, "compile"):  # From tokenizers 1.0 on.
+        tokenizer = tokenizer.compile()
     module = hotshoe.load(f"hf://{REPOSITORY}/onnx/model.onnx", given.backend)
 
     texts = [given.question, *filter(str.strip, given.text.read_text("utf-8").splitlines())]
