@@ -73,7 +73,9 @@ def fuzz(name, folder, seeds):
         with suppress(FileNotFoundError):
             (model.parent / original.name).write_bytes(original.read_bytes())
     targets, refused = _bytes_that_are_decoded(model), 0
-    resource.setrlimit(resource.RLIMIT_DATA, (2 * MOST_MEMORY, 2 * MOST_MEMORY))
+    # On top of what is mapped already, which under a sanitizer is terabytes.
+    mapped = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_DATA, (mapped + 2 * MOST_MEMORY,) * 2)
     for seed in seeds:
         chance = random.Random(f"{name} {seed}")
         file = chance.choice(sorted(targets))
