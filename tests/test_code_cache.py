@@ -74,6 +74,7 @@ def entries(folder):
     return list(Path(folder).glob("*/*-code-*.hsc"))
 
 
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="this Python has no memory files")
 def test_a_warm_start_runs_and_imports_nothing_heavy(project):
     assert python(_USE) == "42"
     project.write("log", "")
@@ -196,7 +197,8 @@ def test_it_is_not_loaded_from_the_cache_which_may_be_noexec(project, cache_dir)
 
 def test_without_memory_files_a_temporary_one_serves(project, tmp_path):
     (temporary := tmp_path / "temporary").mkdir()
-    code = f"import os; del os.memfd_create\n{_USE}print(len(os.listdir({str(temporary)!r})))"
+    without = "import os; vars(os).pop('memfd_create', None)"
+    code = f"{without}\n{_USE}print(len(os.listdir({str(temporary)!r})))"
     assert python(code, env={**os.environ, "TMPDIR": str(temporary)}).split() == ["42", "1"]
     assert not os.listdir(temporary)
 

@@ -47,15 +47,12 @@ def test_a_newer_format_says_to_upgrade():
 
 def test_a_small_file_cannot_describe_a_huge_tree():
     """Each of 5,000 methods is the same table, with the same 5,000 values."""
-    count, data = 5000, bytearray(struct.pack("<I4s", 20, b"ET12"))
-    data += struct.pack("<HHHHH2x", 10, 8, 0, 4, 4)
-    for _ in range(2):
-        data += struct.pack("<iII", len(data) - 8, 4, count)
+    count, data = 5000, bytearray(struct.pack("<I4s", 32, b"ET12"))
+    # The layouts of a program with only methods, a method with only values, and an empty value.
+    data += struct.pack("<4H 5H2x 2H", *(8, 8, 0, 4), *(10, 8, 0, 0, 4), *(4, 4))
+    for layout in (8, 16):
+        data += struct.pack("<iII", len(data) - layout, 4, count)
         data += b"".join(struct.pack("<I", 4 * (count - i)) for i in range(count))
-    data += struct.pack("<iHH", -4, 4, 4)
-    data[16:18] = struct.pack("<H", 0)
-    plan = 20 + 12 + 4 * count
-    data[plan : plan + 4] = struct.pack("<i", plan - len(data))
-    data += struct.pack("<HHHHH", 10, 8, 0, 0, 4)
+    data += struct.pack("<i", len(data) - 28)
     with pytest.raises(hotshoe.ModelError, match="same bytes again and again"):
         hotshoe.load(bytes(data))
