@@ -13,7 +13,7 @@ from hotshoe.graph import OPERATORS, Graph, Node, apply, constant
 from hotshoe.graph.bindings import Bindings, Shapes
 from hotshoe.graph.limits import check_memory
 from hotshoe.graph.ops.definition import F32, I32
-from hotshoe.graph.ops.quantized import I8, Quantization
+from hotshoe.graph.ops.quantized import I8, QUANTIZED, Quantization
 from hotshoe.passes import PassManager, pipeline
 from hotshoe.planning.binding import Template
 from hotshoe.planning.encoding import Step, encode
@@ -26,9 +26,7 @@ from hotshoe.signature import Array, TensorSpec
 
 _MOST_TEMPLATES = 16
 # Those that round activations to 8 bits.
-_ROUNDING_OPERATORS = frozenset(
-    op for op in OPERATORS if op.startswith(("quantize", "round_to_int8", "dynamic_"))
-)
+_ROUNDING_OPERATORS = QUANTIZED - {"dequantize"}
 
 
 class Compiler:

@@ -153,16 +153,8 @@ WHERE(uint16_t)
 WHERE(uint32_t)
 WHERE(uint64_t)
 
-static HsStatus map_rows(const Call *call, Row row) {
-  Walk walk = walk_over(&call->output);
-  walk_add(&walk, &call->output);
-  for (int64_t i = 0; i < call->input_count; i++) walk_add(&walk, &call->inputs[i]);
-  walk_run(call, &walk, row);
-  return HS_OK;
-}
-
 static HsStatus map(const Call *call) {
-  return map_rows(call, call->kernel->rows[type_of(&call->inputs[0])]);
+  return walk_operands(call, call->kernel->rows[type_of(&call->inputs[0])]);
 }
 
 static HsStatus divide(const Call *call) {
@@ -180,7 +172,7 @@ static HsStatus divide(const Call *call) {
 static HsStatus where(const Call *call) {
   static const Row rows[] = {
       [1] = where_uint8_t, [2] = where_uint16_t, [4] = where_uint32_t, [8] = where_uint64_t};
-  return map_rows(call, rows[item_size(&call->output)]);
+  return walk_operands(call, rows[item_size(&call->output)]);
 }
 
 #define ON_FLOATS(op)                                                                              \

@@ -46,26 +46,18 @@ CONVERSIONS(uint8_t, 0)
 PAIR(add, +)
 PAIR(mul, *)
 
-static HsStatus each_element(const Call *call, Row row) {
-  Walk walk = walk_over(&call->output);
-  walk_add(&walk, &call->output);
-  for (int64_t i = 0; i < call->input_count; i++) walk_add(&walk, &call->inputs[i]);
-  walk_run(call, &walk, row);
-  return HS_OK;
-}
-
 static bool is_signed(const HsTensor *tensor) { return tensor->type_code == HS_TYPE_INT; }
 
 static HsStatus quantize(const Call *call) {
-  return each_element(call, is_signed(&call->output) ? quantize_int8_t : quantize_uint8_t);
+  return walk_operands(call, is_signed(&call->output) ? quantize_int8_t : quantize_uint8_t);
 }
 
 static HsStatus dequantize(const Call *call) {
-  return each_element(call, is_signed(call->inputs) ? dequantize_int8_t : dequantize_uint8_t);
+  return walk_operands(call, is_signed(call->inputs) ? dequantize_int8_t : dequantize_uint8_t);
 }
 
-static HsStatus add(const Call *call) { return each_element(call, add_row); }
-static HsStatus mul(const Call *call) { return each_element(call, mul_row); }
+static HsStatus add(const Call *call) { return walk_operands(call, add_row); }
+static HsStatus mul(const Call *call) { return walk_operands(call, mul_row); }
 
 static int64_t row_length(const Call *call) {
   return span(&call->output, call->attributes[0].integer, call->output.rank);

@@ -92,6 +92,14 @@ void walk_run(const Call *call, Walk *walk, Row row) {
   for_ranges(call, count, 1, walk_range, walk);
 }
 
+HsStatus walk_operands(const Call *call, Row row) {
+  Walk walk = walk_over(&call->output);
+  walk_add(&walk, &call->output);
+  for (int64_t i = 0; i < call->input_count; i++) walk_add(&walk, &call->inputs[i]);
+  walk_run(call, &walk, row);
+  return HS_OK;
+}
+
 #define COPY_ROW(size)                                                                             \
   static void copy_##size(int64_t count, char *const *data, const int64_t *steps,                  \
                           const HsWord *attributes) {                                              \

@@ -20,6 +20,8 @@ Walk walk_over(const HsTensor *tensor);
 /* Adds a dense tensor. An axis that it lacks, or has with size 1, is broadcast. */
 void walk_add(Walk *walk, const HsTensor *tensor);
 void walk_run(const Call *call, Walk *walk, Row row);
+/* Runs `row` over the call's output and all its inputs. */
+HsStatus walk_operands(const Call *call, Row row);
 
 /* The row that copies its one input, for elements of this tensor's size. */
 Row copy_row(const HsTensor *tensor);

@@ -52,6 +52,25 @@ def unstack(x: Node, axis: int) -> list[Node]:
     return [build.squeeze(narrow(x, axis, i, 1), [axis]) for i in range(count)]
 
 
+def split(x: Node, axis: int, lengths: Sequence[Dim]) -> list[Node]:
+    parts: list[Node] = []
+    start: Dim = 0
+    for length in lengths:
+        parts.append(narrow(x, axis, start, length))
+        start += length
+    return parts
+
+
+def diagonal(x: Node, first: int, second: int, offset: int = 0) -> Node:
+    """The two axes give way to one, at the end."""
+    axes = build.axes_of((first, second), x.rank)
+    x = build.transpose(x, [*(axis for axis in range(x.rank) if axis not in axes), *axes])
+    (rows, columns), top, left = x.shape[-2:], max(-offset, 0), max(offset, 0)
+    count = max(min(rows - top, columns - left), 0)
+    flat = reshape(x, (*x.shape[:-2], rows * columns))
+    return narrow(flat, -1, top * columns + left, count, int(columns) + 1)
+
+
 def tile(x: Node, counts: Sequence[Dim]) -> Node:
     for axis, (size, repeats) in enumerate(zip(x.shape, counts, strict=True)):
         if not isinstance(repeats, int) or repeats != 1:

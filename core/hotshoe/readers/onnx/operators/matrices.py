@@ -9,6 +9,7 @@ from hotshoe.graph.build import reshape, transpose
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F64, broadcast, require
 from hotshoe.graph.sizes import product
+from hotshoe.readers.composites.movement import diagonal
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 
 CONVERTERS["MatMul"] = lambda call: build.matmul(call[0], call[1])
@@ -42,9 +43,8 @@ def _diagonal(x: Node, letters: str) -> _Term:
         for _ in range(count - 1):
             pair = letters.index(letter), letters.rindex(letter)
             rest = [axis for axis in range(x.rank) if axis not in pair]
-            *others, size, same_size = (x := transpose(x, [*rest, *pair])).shape
-            require(size == same_size, "the sizes of {!r} differ", letter)
-            x = build.narrow(reshape(x, (*others, size * size)), -1, 0, size, int(size) + 1)
+            require(x.shape[pair[0]] == x.shape[pair[1]], "the sizes of {!r} differ", letter)
+            x = diagonal(x, *pair)
             letters = "".join(letters[axis] for axis in rest) + letter
     return x, letters
 

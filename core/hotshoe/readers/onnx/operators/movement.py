@@ -16,6 +16,7 @@ from hotshoe.readers.composites.movement import (
     positions,
     reshape_with_free_axis,
     scatter_elements,
+    split,
     tile,
     triangle,
 )
@@ -85,12 +86,7 @@ def _split(call: Call) -> list[Node]:
         lengths = [max(min(most, total - i * most), 0) for i in range(count)]
     fits = len(lengths) == count and sum(lengths) == total
     require(fits, "cannot split {} into {} parts of {}", total, count, lengths)
-    parts: list[Node] = []
-    start: Dim = 0
-    for length in lengths:
-        parts.append(narrow(x, axis, start, length))
-        start += length
-    return parts
+    return split(x, axis, lengths)
 
 
 @converts("Range")

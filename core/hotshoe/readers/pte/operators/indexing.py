@@ -8,7 +8,7 @@ from hotshoe.graph.build import axis_of, expand, gather, narrow, reshape, transp
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import I64, broadcast, require
 from hotshoe.graph.sizes import product
-from hotshoe.readers.composites.movement import cut, positions, scatter_elements
+from hotshoe.readers.composites.movement import cut, diagonal, positions, scatter_elements
 from hotshoe.readers.pte.operators.call import Context, Dim, Item, Operand, as_tensor, converts
 from hotshoe.readers.pte.operators.movement import distance
 
@@ -194,9 +194,4 @@ def _unfold(x: Node, axis: int, length: int, step: int) -> Node:
 
 @converts("diagonal_copy.out")
 def _diagonal(x: Node, offset: int, first: int, second: int) -> Node:
-    axes = build.axes_of((first, second), x.rank)
-    x = transpose(x, [*(axis for axis in range(x.rank) if axis not in axes), *axes])
-    (rows, columns), top, left = x.shape[-2:], max(-offset, 0), max(offset, 0)
-    count = max(min(rows - top, columns - left), 0)
-    flat = reshape(x, (*x.shape[:-2], rows * columns))
-    return narrow(flat, -1, top * columns + left, count, int(columns) + 1)
+    return diagonal(x, first, second, offset)

@@ -173,12 +173,7 @@ def _stack(parts: list[Node], axis: int, *, dtype: DType) -> Node:
 @converts("split_with_sizes_copy.out")
 def _split_by_sizes(x: Node, lengths: list[Dim], axis: int) -> list[Node]:
     require(sum(lengths) == x.shape[axis], "cannot split {} into {}", x.shape, lengths)
-    parts: list[Node] = []
-    start: Dim = 0
-    for length in lengths:
-        parts.append(narrow(x, axis, start, length))
-        start += length
-    return parts
+    return movement.split(x, axis, lengths)
 
 
 @converts("split_copy.Tensor_out")
