@@ -2,7 +2,34 @@
 
 
 class HotshoeError(Exception):
-    """The base of them all. A message names the thing, the offending value and the way out."""
+    """The base class of Hotshoe's errors.
+
+    The message is built from the fields, as "backend 'BACKEND' PROBLEM: CAUSE; HINT", and leaves
+    out those that are empty. Read the fields rather than the message, whose wording may change.
+    """
+
+    backend: str = ""
+    """The name of the backend that the error is about, if it is about one."""
+    problem: str = ""
+    """What could not be done, such as "cannot run here"."""
+    cause: str = ""
+    """Why it could not be done."""
+    hint: str = ""
+    """What the user can do about it."""
+
+    def __init__(self, *args: object, backend: str = "", problem: str = "", hint: str = "") -> None:
+        """Takes the cause as `Exception` takes its message."""
+        super().__init__(*args)
+        self.backend, self.problem, self.hint = backend, problem, hint
+        self.cause = Exception.__str__(self)
+        if backend or problem or hint:
+            self.args = (f"backend {backend!r} {self.reason}" if backend else self.reason,)
+
+    @property
+    def reason(self) -> str:
+        """The message without the backend's name, for a table that has a column for that."""
+        text = ": ".join(filter(None, (self.problem, self.cause)))
+        return f"{text}; {self.hint}" if self.hint else text
 
     def __str__(self) -> str:
         # A name from a model may hold a terminal's control codes.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hotshoe.graph import Constant, Graph, Node
 from hotshoe.graph.constants import SMALL
-from hotshoe.planning.compiler import make_plan
+from hotshoe.planning.lowering import make_plan
 from hotshoe.planning.plan import Plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.signature import MAX_RANK

@@ -13,7 +13,7 @@ import numpy as np
 from hotshoe.errors import HotshoeError, InputError
 from hotshoe.graph import Graph, Node, apply
 from hotshoe.options import OptionValue
-from hotshoe.planning.compiler import make_plan
+from hotshoe.planning.lowering import make_plan
 from hotshoe.signature import Array
 from hotshoe.testing.contract import allowed_values, declarations
 from hotshoe.testing.graphs import Weight, reference

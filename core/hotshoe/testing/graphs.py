@@ -12,7 +12,7 @@ import numpy as np
 from hotshoe.cache import Cache
 from hotshoe.graph import OPERATORS, Graph, Node, apply, constant
 from hotshoe.native import ffi, lib
-from hotshoe.planning.compiler import make_plan
+from hotshoe.planning.lowering import make_plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.plugins.selection import select
 from hotshoe.runtime.lanes import Lane
