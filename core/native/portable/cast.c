@@ -68,6 +68,10 @@ REAL(f16, uint16_t, from_half(x), to_half(x))
 REAL(f32, float, x, x)
 REAL(f64, double, x, x)
 
+/* These would be rounded twice on their way through double. */
+CONVERT(i64_to_f32, int64_t, float, x)
+CONVERT(u64_to_f32, uint64_t, float, x)
+
 typedef struct Format {
   uint8_t code, bits;
   Convert to_real, from_real, to_integer, from_integer;
@@ -97,6 +101,11 @@ static void cast_range(const void *context, int64_t first, int64_t end) {
   const Call *call = context;
   const HsTensor *input = &call->inputs[0], *output = &call->output;
   const Format *from = format_of(input), *to = format_of(output);
+  if (from->to_integer && from->bits == 64 && to->from_real == f32_from_real) {
+    Convert convert = from->code == HS_TYPE_INT ? i64_to_f32 : u64_to_f32;
+    convert((const int64_t *)input->data + first, (float *)output->data + first, end - first);
+    return;
+  }
   bool integers = from->to_integer && to->from_integer;
   int64_t as_integers[BLOCK];
   double as_reals[BLOCK];

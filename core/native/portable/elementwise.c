@@ -69,7 +69,8 @@ static int64_t integer_power(int64_t base, int64_t exponent) {
   return power;
 }
 
-#define SIGN(a) ((a) > 0 ? 1 : (a) < 0 ? -1 : (a))
+/* Adding 0 keeps a NaN, and makes -0 into 0 as NumPy and PyTorch do. */
+#define SIGN(a) ((a) > 0 ? 1 : (a) < 0 ? -1 : (a) + 0)
 /* Dividing the lowest integer by -1 traps on x86. */
 #define QUOTIENT(a, b) ((b) == -1 ? -(a) : (a) / (b))
 #define REMAINDER(a, b) ((b) == -1 ? 0 : (a) % (b))
@@ -86,6 +87,7 @@ FLOAT_UNARY(ceil, 0, ceilf(a), ceil(a))
 FLOAT_UNARY(round, 0, rintf(a), rint(a))
 FLOAT_UNARY(sqrt, 0, sqrtf(a), sqrt(a))
 FLOAT_UNARY(exp, 0, exp_f32(a), exp(a))
+FLOAT_UNARY(expm1, 0, copysignf(expm1_f32(a), a), expm1(a))
 FLOAT_UNARY(log, 0, logf(a), log(a))
 FLOAT_UNARY(log1p, 0, log1pf(a), log1p(a))
 FLOAT_UNARY(sin, 0, sinf(a), sin(a))
@@ -115,6 +117,8 @@ ARITHMETIC(fmod, fmodf(a, b), fmod(a, b), REMAINDER(a, b))
 ARITHMETIC(mod, WITH_SIGN_OF(b, fmodf(a, b)), WITH_SIGN_OF(b, fmod(a, b)),
            WITH_SIGN_OF(b, REMAINDER(a, b)))
 ARITHMETIC(pow, powf(a, b), pow(a, b), integer_power(a, b))
+BINARY(atan2_rows_f32, float, float, atan2f(a, b))
+BINARY(atan2_rows_f64, double, double, atan2(a, b))
 ARITHMETIC(max, MAXIMUM(a, b), MAXIMUM(a, b), a > b ? a : b)
 ARITHMETIC(min, MINIMUM(a, b), MINIMUM(a, b), a < b ? a : b)
 COMPARISON(equal, a == b)
@@ -193,6 +197,7 @@ const Kernel PER_ISA(elementwise_kernels)[] = {
     ON_FLOATS(round),
     ON_FLOATS(sqrt),
     ON_FLOATS(exp),
+    ON_FLOATS(expm1),
     ON_FLOATS(log),
     ON_FLOATS(log1p),
     ON_FLOATS(sin),
@@ -216,6 +221,7 @@ const Kernel PER_ISA(elementwise_kernels)[] = {
     ON_NUMBERS(fmod, divide),
     ON_NUMBERS(mod, divide),
     ON_NUMBERS(pow, map),
+    ON_FLOATS(atan2),
     ON_NUMBERS(max, map),
     ON_NUMBERS(min, map),
     ON_NUMBERS(equal, map),

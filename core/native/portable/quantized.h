@@ -2,6 +2,8 @@
 #ifndef HOTSHOE_PORTABLE_QUANTIZED_H
 #define HOTSHOE_PORTABLE_QUANTIZED_H
 
+#include <math.h>
+
 #include "kernel.h"
 
 typedef struct Quantization {
@@ -47,14 +49,18 @@ typedef struct Levels {
   float inverse, lowest;
 } Levels;
 
+/* A NaN or an infinity among the values makes `inverse` NaN, and with it every result. */
 static inline Levels levels_spanning(const float *values, int64_t count) {
   float low = 0, high = 0;
-#pragma omp simd reduction(min : low) reduction(max : high)
+  int32_t finite = 1;
+#pragma omp simd reduction(min : low) reduction(max : high) reduction(& : finite)
   for (int64_t i = 0; i < count; i++) {
     low = values[i] < low ? values[i] : low;
     high = values[i] > high ? values[i] : high;
+    finite &= fabsf(values[i]) < INFINITY;
   }
-  float inverse = 255 / (high - low > 1e-30f ? high - low : 1e-30f);
+  float half_range = high / 2 - low / 2; /* The whole range may overflow. */
+  float inverse = finite ? 127.5f / (half_range > 0.5e-30f ? half_range : 0.5e-30f) : NAN;
   return (Levels){inverse, (float)rounded(low * inverse, -255, 0)};
 }
 

@@ -148,6 +148,18 @@ static HsStatus softmax(const Call *call) {
   return along(call, axis, axis + 1, softmax_piece);
 }
 
+/* Normalizes a row whose squares overflow or underflow in float32. */
+static void layer_norm_in_double(const Call *call, const float *input, float *output, double mean) {
+  int64_t length = size_at(&call->output, -1);
+  double squares = 0;
+  for (int64_t i = 0; i < length; i++) squares += (input[i] - mean) * (input[i] - mean);
+  double scale = 1 / sqrt(squares / (double)length + call->attributes[0].real);
+  for (int64_t i = 0; i < length; i++) output[i] = (float)((input[i] - mean) * scale);
+  if (call->input_count == 1) return;
+  const float *gain = call->inputs[1].data, *bias = call->inputs[2].data;
+  for (int64_t i = 0; i < length; i++) output[i] = output[i] * gain[i] + bias[i];
+}
+
 PIECE(layer_norm_piece) {
   (void)width;
   const Call *call = lines->call;
@@ -160,7 +172,12 @@ PIECE(layer_norm_piece) {
   float mean = (float)(sum / (double)length);
 #pragma omp simd reduction(+ : squares)
   for (int64_t i = 0; i < length; i++) squares += (input[i] - mean) * (input[i] - mean);
-  float scale = (float)(1 / sqrt(squares / (double)length + call->attributes[0].real));
+  double variance = squares / (double)length + call->attributes[0].real;
+  if (variance < 1e-30 || isinf(variance)) {
+    layer_norm_in_double(call, input, output, sum / (double)length);
+    return;
+  }
+  float scale = (float)(1 / sqrt(variance));
   if (call->input_count == 1) {
     for (int64_t i = 0; i < length; i++) output[i] = (input[i] - mean) * scale;
     return;

@@ -90,6 +90,7 @@ _FLOAT_FUNCTIONS: dict[str, Any] = {
     "round": np.rint,
     "sqrt": np.sqrt,
     "exp": np.exp,
+    "expm1": np.expm1,
     "log": np.log,
     "log1p": np.log1p,
     "sin": np.sin,
@@ -129,6 +130,7 @@ _ARITHMETIC: dict[str, Any] = {
 }
 for _name, _function in _ARITHMETIC.items():
     define(_name, _binary, _function, None, NUMBERS)
+define("atan2", _binary, np.arctan2, per_output(4), FLOATS)
 
 for _name, _function in {"equal": np.equal, "less": np.less, "less_equal": np.less_equal}.items():
     define(_name, _comparison, _function, None, NUMBERS)

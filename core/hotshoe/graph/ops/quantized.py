@@ -123,7 +123,8 @@ def _round_to_int8(x: Tensor, /, axis: int) -> Inferred:
 def _round_to_int8_reference(x: Array, axis: int) -> Any:
     x, axes = x.astype(np.float32), tuple(range(axis, x.ndim))
     low, high = x.min(axes, keepdims=True, initial=0), x.max(axes, keepdims=True, initial=0)
-    inverse = np.float32(255) / np.maximum(high - low, np.float32(SMALLEST_RANGE))
+    half_range = high / 2 - low / 2  # The whole range may overflow.
+    inverse = np.float32(127.5) / np.maximum(half_range, np.float32(SMALLEST_RANGE / 2))
     zero_point = np.rint(-128 - low * inverse)
     return (_rounded(x * inverse, zero_point, I8) - zero_point) / inverse
 
@@ -190,6 +191,7 @@ define(
     **_MAX_POOL.attributes,
 )
 # Dynamic quantization: the axes from `axis` on are rounded to 256 levels that span them and 0.
+# A NaN or an infinity among them makes them all NaN.
 define("round_to_int8", _round_to_int8, _round_to_int8_reference, per_output(4), (F32,), axis=...)
 # Rows rounded in that way, times weights [columns, depth]: int8, or pairs of 4 bits in uint8.
 # The scales are [columns, groups along the depth].

@@ -50,6 +50,11 @@ def _layer_norm(x: Tensor, /, *affine: Tensor, epsilon: float) -> Inferred:
     return common_type(x, *affine), x.shape
 
 
+def _accumulator(x: Array) -> Any:
+    """Floats accumulate in float64, as in `portable`. Symbolic sizes stay objects."""
+    return np.float64 if x.dtype.kind == "f" else None
+
+
 def _wide(x: Array) -> Array:
     return x.astype(np.float64 if x.dtype.kind == "f" else np.int64)
 
@@ -77,8 +82,8 @@ def _layer_norm_reference(x: Array, gain: Any = 1, bias: Any = 0, *, epsilon: fl
 
 
 _REDUCTIONS: dict[str, Any] = {
-    "reduce_sum": lambda x, axes: x.sum(axes, keepdims=True),
-    "reduce_prod": lambda x, axes: x.prod(axes, keepdims=True),
+    "reduce_sum": lambda x, axes: x.sum(axes, _accumulator(x), keepdims=True),
+    "reduce_prod": lambda x, axes: x.prod(axes, _accumulator(x), keepdims=True),
     "reduce_mean": _mean,
     "reduce_max": lambda x, axes: x.max(axes, keepdims=True, initial=_limits(x)[0]),
     "reduce_min": lambda x, axes: x.min(axes, keepdims=True, initial=_limits(x)[1]),

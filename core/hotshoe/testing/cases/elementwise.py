@@ -57,6 +57,7 @@ def cast(c: Case) -> Drawn:
 CASES: dict[str, Recipe] = {
     **dict.fromkeys(["abs", "neg", "sign"], unary(NUMBERS)),
     **dict.fromkeys(["floor", "ceil", "round", "exp", "sin", "cos", "atan", "isnan"], unary()),
+    "expm1": unary(),
     **dict.fromkeys(["tanh", "erf", "sigmoid", "softplus", "hardswish"], unary(low=-9, high=9)),
     **dict.fromkeys(["gelu", "gelu_tanh"], unary(low=-9, high=9)),
     **dict.fromkeys(["sqrt", "log", "log1p"], unary(low=0.01, high=50)),
@@ -65,6 +66,7 @@ CASES: dict[str, Recipe] = {
     "not": unary(["bool"]),
     **dict.fromkeys(["add", "sub", "mul", "max", "min"], binary()),
     **dict.fromkeys(["div", "mod", "fmod"], binary(left=(-50, 50), nonzero=True)),
+    "atan2": binary(FLOATS),
     "pow": binary(left=(1, 4), right=(-2, 4)),
     **dict.fromkeys(["equal", "less", "less_equal"], binary(whole=True)),
     **dict.fromkeys(["and", "or", "xor"], binary(["bool"])),
