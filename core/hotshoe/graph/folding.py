@@ -87,7 +87,7 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> Array:
 
 def is_costly(node: Node) -> bool:
     """Whether its reference may need far more memory than its operands and its result."""
-    return "pads" in node.attrs or node.op == "attention"
+    return "pads" in node.attrs or node.op in ("attention", "masked_attention")
 
 
 def fold(node: Node) -> Node:

@@ -1,9 +1,15 @@
-/* A block of queries at a time, so that the scores never leave the cache. */
+/* `attention` and `masked_attention`. A task works on one block of queries at a time, so that their
+ * scores never leave the cache. */
 #include "gemm.h"
 #include "vector_math.h"
 
+enum { SCALE, FILL, ZERO_ROWS };
+enum { NO_ROWS, MASKED_ROWS, NAN_ROWS };
+
 typedef struct Attention {
   const Call *call;
+  const HsTensor *keep, *bias; /* Each may be NULL. */
+  int64_t zero_rows;
   int64_t heads, queries, keys, depth, width;
   int64_t parts; /* Each head's queries are split into this many tasks. */
   int64_t key_floats, value_floats, worker_floats;
@@ -17,6 +23,9 @@ static Attention attention_of(const Call *call) {
                  .keys = size_at(&call->inputs[1], -2),
                  .depth = size_at(&call->inputs[1], -1),
                  .width = size_at(output, -1)};
+  for (const HsTensor *mask = call->inputs + 3; mask < call->inputs + call->input_count; mask++)
+    *(mask->type_code == HS_TYPE_BOOL ? &a.keep : &a.bias) = mask;
+  a.zero_rows = call->attribute_count > ZERO_ROWS ? call->attributes[ZERO_ROWS].integer : NO_ROWS;
   int64_t wanted_tasks = 2 * portable_host->thread_budget(call->session);
   a.parts = smaller(divide_up(wanted_tasks, a.heads), divide_up(a.queries, BLOCK_ROWS));
   a.key_floats = panel_floats(a.depth, a.keys);
@@ -25,16 +34,46 @@ static Attention attention_of(const Call *call) {
   return a;
 }
 
-static void scale_and_mask(const Attention *a, int64_t head, int64_t query, float *scores) {
-  const Call *call = a->call;
-  float scale = (float)call->attributes[0].real;
-  for (int64_t key = 0; key < a->keys; key++) scores[key] *= scale;
-  if (call->input_count < 4) return;
-  const HsTensor *mask = &call->inputs[3];
-  int64_t rows = size_at(mask, -2), columns = size_at(mask, -1);
-  const float *row = (const float *)mask->data +
-                     (matrix_of(mask, &call->output, head) * rows + query % rows) * columns;
-  for (int64_t key = 0; key < a->keys; key++) scores[key] += row[columns == 1 ? 0 : key];
+/* Where the row of a broadcast mask starts, in elements. */
+static int64_t mask_row(const Attention *a, const HsTensor *mask, int64_t head, int64_t query) {
+  int64_t rows = size_at(mask, -2);
+  return (matrix_of(mask, &a->call->output, head) * rows + query % rows) * size_at(mask, -1);
+}
+
+static void scale_and_mask(const Attention *a, int64_t head, int64_t query,
+                           float *restrict scores) {
+  int64_t keys = a->keys;
+  float scale = (float)a->call->attributes[SCALE].real;
+  for (int64_t key = 0; key < keys; key++) scores[key] *= scale;
+  if (a->bias) {
+    const float *row = (const float *)a->bias->data + mask_row(a, a->bias, head, query);
+    bool repeats = size_at(a->bias, -1) == 1;
+    for (int64_t key = 0; key < keys; key++) scores[key] += row[repeats ? 0 : key];
+  }
+  if (a->keep) {
+    const uint8_t *row = (const uint8_t *)a->keep->data + mask_row(a, a->keep, head, query);
+    float fill = (float)a->call->attributes[FILL].real;
+    if (size_at(a->keep, -1) > 1) {
+      for (int64_t key = 0; key < keys; key++) scores[key] = row[key] ? scores[key] : fill;
+    } else if (!row[0]) {
+      for (int64_t key = 0; key < keys; key++) scores[key] = fill;
+    }
+  }
+}
+
+static bool is_all_masked(const float *logits, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    if (logits[i] != -INFINITY) return false;
+  }
+  return true;
+}
+
+/* Turns a row of logits into weights. A softmax is NaN either everywhere or nowhere. */
+static void weigh(const Attention *a, float *row) {
+  bool is_masked = a->zero_rows == MASKED_ROWS && is_all_masked(row, a->keys);
+  softmax_row(row, row, a->keys);
+  if (is_masked || (a->zero_rows == NAN_ROWS && isnan(row[0])))
+    memset(row, 0, (size_t)a->keys * sizeof *row);
 }
 
 static void attend(void *argument, int64_t index, int32_t worker) {
@@ -59,7 +98,7 @@ static void attend(void *argument, int64_t index, int32_t worker) {
     for (int64_t i = 0; i < rows; i++) {
       float *line = scores + i * a->keys;
       scale_and_mask(a, head, first + i, line);
-      softmax_row(line, line, a->keys);
+      weigh(a, line);
       left[i] = line;
     }
     float *output = (float *)call->output.data + row * a->width;
@@ -85,5 +124,6 @@ static int64_t scratch_size(const Call *call) {
 
 const Kernel PER_ISA(attention_kernels)[] = {
     {"attention", .run = run, .scratch_size = scratch_size},
+    {"masked_attention", .run = run, .scratch_size = scratch_size},
     {0},
 };

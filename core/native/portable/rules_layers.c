@@ -32,23 +32,35 @@ static bool dynamic_matmul(const Call *call) {
          depth % groups == 0 && is_vector(&call->inputs[3], IS_F32, columns);
 }
 
-static bool attention(const Call *call) {
+static bool attention_fits(const Call *call) {
   const HsTensor *q = call->inputs, *k = q + 1, *v = q + 2, *output = &call->output;
   int32_t rank = output->rank;
-  if (!has_one_type(call) || rank < 2 || q->rank != rank || k->rank != rank || v->rank != rank)
-    return false;
+  if (!keeps_type(call, 0) || !keeps_type(call, 1) || !keeps_type(call, 2)) return false;
+  if (rank < 2 || q->rank != rank || k->rank != rank || v->rank != rank) return false;
   if (!is_joined(all_of(k), up_to(q, rank - 2), between(v, rank - 2, rank - 1),
                  from(q, rank - 1)) ||
       !are_equal(up_to(k, rank - 1), up_to(v, rank - 1)) ||
       !are_equal(up_to(q, rank - 1), up_to(output, rank - 1)) ||
       size_at(output, -1) != size_at(v, -1))
     return false;
-  if (call->input_count < 4) return true;
   int64_t scores[HS_MAX_RANK];
   memcpy(scores, q->shape, (size_t)rank * sizeof *scores);
   scores[rank - 1] = size_at(k, -2);
-  Axes parts[] = {{scores, rank}, all_of(&call->inputs[3])};
-  return call->inputs[3].rank >= 2 && is_broadcast(parts[0], parts, 2);
+  for (const HsTensor *mask = v + 1; mask < q + call->input_count; mask++) {
+    Axes parts[] = {{scores, rank}, all_of(mask)};
+    if (mask->rank < 2 || !is_broadcast(parts[0], parts, 2)) return false;
+  }
+  return true;
+}
+
+static bool attention(const Call *call) { return has_one_type(call) && attention_fits(call); }
+
+/* The values are followed by at most a boolean mask, and then at most an added one. */
+static bool masked_attention(const Call *call) {
+  int64_t next = 3;
+  if (next < call->input_count && has_type(&call->inputs[next], IS_BOOL)) next++;
+  if (next < call->input_count && has_type(&call->inputs[next], IS_F32)) next++;
+  return next == call->input_count && is_within(integer_at(call, 2), 0, 2) && attention_fits(call);
 }
 
 /* Along the height (0) or the width (1). Within these limits no product of two overflows. */
@@ -118,6 +130,7 @@ const Rule layer_rules[] = {
     {"matmul", 2, 3, 3, NUMBERS, matmul},
     {"dynamic_matmul", 4, 4, 2, IS_F32, dynamic_matmul},
     {"attention", 3, 4, 1, IS_F32, attention},
+    {"masked_attention", 3, 5, 3, IS_F32, masked_attention},
     {"conv", 2, 3, AFTER_GROUPS + 2, IS_F32, conv},
     {"conv_transpose", 2, 3, AFTER_GROUPS + 2, IS_F32, conv_transpose},
     {"quantized_conv", 4, 4, AFTER_GROUPS + 6, IS_I8, quantized_conv},

@@ -7,13 +7,14 @@ result. Pooling leaves padding out, also from an average's count.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hotshoe.graph.ops.definition import (
+    BOOL,
     F32,
     NUMBERS,
     UNBOUNDED,
@@ -30,6 +31,12 @@ from hotshoe.signature import Array
 
 _Pair = tuple[int, int]
 _Bounds = tuple[float, float]
+_Mask = TypeVar("_Mask", bound=Tensor | Array)
+
+# The values of `zero_rows`: which rows of attention weights are set to zero after the softmax.
+NO_ROWS = 0
+MASKED_ROWS = 1  # Every logit of the row is -inf. This is PyTorch's safe softmax.
+NAN_ROWS = 2  # The softmax of the row is NaN, for any reason. PyTorch's ONNX exporters write this.
 
 
 def _require_bias(bias: tuple[Tensor, ...], count: Dim) -> None:
@@ -169,13 +176,51 @@ def _attention(q: Tensor, k: Tensor, v: Tensor, /, *mask: Tensor, scale: float) 
     require(fits, "queries {}, keys {} and values {} do not fit", q.shape, k.shape, v.shape)
     scores = (*q.shape[:-1], k.shape[-2])
     for added in mask:
-        fits = len(added.shape) > 1 and broadcast(scores, added.shape) == scores
-        require(fits, "mask {} does not fit scores {}", added.shape, scores)
+        _require_mask(added, scores)
     return common_type(q, k, v, *mask), (*q.shape[:-1], v.shape[-1])
+
+
+def _require_mask(mask: Tensor, scores: Shape) -> None:
+    fits = len(mask.shape) > 1 and broadcast(scores, mask.shape) == scores
+    require(fits, "mask {} does not fit scores {}", mask.shape, scores)
 
 
 def _attention_reference(q: Array, k: Array, v: Array, mask: Any = 0, *, scale: float) -> Any:
     return softmax_reference(q @ k.swapaxes(-1, -2) * scale + mask, -1) @ v
+
+
+def keep_and_bias(masks: Sequence[_Mask]) -> tuple[_Mask | None, _Mask | None]:
+    """Sorts the operands that follow an attention's values into its boolean and its added mask."""
+    by_type = {mask.dtype == BOOL: mask for mask in masks}
+    return by_type.get(True), by_type.get(False)
+
+
+def _masked_attention(
+    q: Tensor, k: Tensor, v: Tensor, /, *masks: Tensor, scale: float, fill: float, zero_rows: int
+) -> Inferred:
+    keep, bias = keep_and_bias(masks)
+    in_order = [mask for mask in (keep, bias) if mask is not None] == list(masks)
+    require(in_order, "it takes at most a boolean mask and then an added one")
+    require(zero_rows in (NO_ROWS, MASKED_ROWS, NAN_ROWS), "zero_rows cannot be {}", zero_rows)
+    inferred = _attention(q, k, v, *filter(None, [bias]), scale=scale)
+    if keep is not None:
+        _require_mask(keep, (*q.shape[:-1], k.shape[-2]))
+    return inferred
+
+
+def _masked_attention_reference(
+    q: Array, k: Array, v: Array, *masks: Array, scale: float, fill: float, zero_rows: int
+) -> Any:
+    keep, bias = keep_and_bias(masks)
+    logits = q @ k.swapaxes(-1, -2) * scale
+    logits = logits if bias is None else logits + bias
+    logits = logits if keep is None else np.where(keep, logits, np.float32(fill))
+    weights = softmax_reference(logits, -1)
+    if zero_rows == MASKED_ROWS:
+        weights = np.where((logits == -np.inf).all(-1, keepdims=True), 0, weights)
+    elif zero_rows == NAN_ROWS:
+        weights = np.where(np.isnan(weights), 0, weights)
+    return weights @ v
 
 
 def _attention_cost(node: Any) -> int:
@@ -223,3 +268,14 @@ define("max_pool", _pool, _max_pool_reference, _pool_cost, (F32,), **_GEOMETRY, 
 define("avg_pool", _pool, _avg_pool_reference, _pool_cost, (F32,), **_GEOMETRY, window=...)
 # softmax(q @ k^T * scale + mask) @ v, over the last two axes.
 define("attention", _attention, _attention_reference, _attention_cost, (F32,), scale=...)
+# softmax(where(keep, q @ k^T * scale + bias, fill)) @ v. `keep` and `bias` are each optional.
+define(
+    "masked_attention",
+    _masked_attention,
+    _masked_attention_reference,
+    _attention_cost,
+    (F32,),
+    scale=...,
+    fill=-np.inf,
+    zero_rows=NO_ROWS,
+)

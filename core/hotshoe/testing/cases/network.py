@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hotshoe.graph.ops.network import MASKED_ROWS, NAN_ROWS, NO_ROWS
 from hotshoe.signature import Array
 from hotshoe.testing.cases.drawing import (
     BOUNDS,
@@ -116,10 +117,29 @@ def attention(c: Case) -> Drawn:
     return operands, {"scale": c.pick(1.0, 0.125)}
 
 
+def masked_attention(c: Case) -> Drawn:
+    operands, attrs = attention(c)
+    q, k = np.asarray(operands[0]), np.asarray(operands[1])
+    fill = c.pick(-np.inf, -np.inf, float(np.finfo(np.float32).min), -1e4)
+    zero_rows = c.pick(NO_ROWS, MASKED_ROWS, NAN_ROWS)
+    if c.between(0, 4):
+        keep = c.array(c.broadcast_to((*q.shape[:-1], k.shape[-2]), fewest=2)) > -1
+        keep[..., :1] = True
+        if keep.shape[-1] > 2:
+            # No query sees the last key, so what it holds must not matter.
+            keep[..., -1] = False
+            k[..., -1, :] = c.pick(np.nan, np.inf, 1e38, 0.5)
+        if keep.shape[-2] > 1 and (zero_rows != NO_ROWS or fill > -np.inf):
+            keep[..., -1, :] = False
+        operands.insert(3, c.maybe_weight(keep))
+    return operands, {**attrs, "fill": fill, "zero_rows": zero_rows}
+
+
 CASES: dict[str, Recipe] = {
     "matmul": matmul,
     "conv": conv,
     "conv_transpose": conv_transpose,
     **dict.fromkeys(["max_pool", "avg_pool"], pool),
     "attention": attention,
+    "masked_attention": masked_attention,
 }
