@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from hotshoe.toolchain import cached_library, choose_isa
-from hotshoe_jit.code import build_options
+from hotshoe_jit.codegen import build_options
 
 _ROUNDS = 10_000_000
 _TRIES = 15

@@ -20,17 +20,8 @@ TOLERANCE = PROFILES["jit"].tolerance
 
 
 @pytest.fixture(autouse=True)
-def code():
+def installed():
     require("jit")
-    from hotshoe_jit import code
-
-    return code
-
-
-@pytest.fixture
-def interpreted(code, monkeypatch):
-    """Spares a test the compiler's run for each of its chains."""
-    monkeypatch.setattr(code, "_MOST_CHAINS", 0)
 
 
 def backends(**options):
@@ -51,14 +42,14 @@ def check(net, outputs, chosen, threads=(3,)):
 
 @pytest.mark.parametrize("isa", supported_isas())
 @pytest.mark.parametrize("case", CASES)
-def test_fused_nodes_agree_with_numpy(case, isa, interpreted):
+def test_fused_nodes_agree_with_numpy(case, isa):
     (build, step_count), net = CASES[case], Net()
     steps, _ = check(net, build(net), backends(isa=isa), threads=(1, 2, 5))
     assert [backend for backend, _ in steps] == ["jit"] * step_count
 
 
 @pytest.mark.parametrize("group", range(2))
-def test_tangled_graphs(group, interpreted):
+def test_tangled_graphs(group):
     chosen = backends()
     for seed in range(group * 150, (group + 1) * 150):
         net = Net(seed)
@@ -84,27 +75,16 @@ def every_function(net):
     return outputs
 
 
-def test_a_compiled_chain_gives_the_same_bits_as_an_interpreted_one(code, monkeypatch):
-    net = Net()
-    outputs = every_function(net)
-    _, compiled = check(net, outputs, backends())
-    assert len(code._chains) == len(outputs)
-    assert all(code._chains.values())
-    monkeypatch.setattr(code, "_MOST_CHAINS", 0)
-    _, interpreted = check(net, outputs, backends())
-    assert not any(code._chains.values())
-    np.testing.assert_array_equal(compiled, interpreted)
-
-
-def test_a_chain_s_source_holds_no_name_number_or_shape_of_the_model(code):
+def test_a_chain_s_source_holds_no_name_number_or_shape_of_the_model():
     from hotshoe_jit.chains import chain_of
+    from hotshoe_jit.codegen import chain_source
 
     def source(name, factor, *shape):
         net = Net()
         graph = net.graph(net.clamp(silu(net.input(*shape) * factor), bounds=(0.0, factor)))
         for node in (*graph.inputs, *graph.nodes):
             node.name = name
-        return code.chain_source(chain_of(graph.nodes).key)
+        return chain_source(chain_of(graph.nodes).key)
 
     assert source("first", 0.5, 3, 4) == source("second", 1234.5, 77)
     assert re.findall(r"op_(\w+)", source("x", 2.0, 5)) == ["mul", "sigmoid", "mul", "clamp"]
@@ -213,12 +193,3 @@ def test_the_core_refuses_unsound_groups(group, message, monkeypatch):
     monkeypatch.setattr(chosen[0].plugin, "spec", chosen[0].plugin.spec._replace(group=group))
     with pytest.raises(hotshoe.BackendError, match=message):
         Runner(net.graph(silu(net.input(4))), chosen)
-
-
-def test_an_interrupt_while_the_native_half_waits_for_code_reaches_the_caller(code, monkeypatch):
-    def interrupt(_isa):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(code, "choose_isa", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        hotshoe.load(cnn(), "auto")

@@ -12,7 +12,7 @@ import pytest
 from hotshoe.graph import apply
 from hotshoe.plugins import Partition
 from hotshoe.testing.graphs import assert_agrees
-from hotshoe.toolchain import Builder
+from hotshoe.toolchain import Builder, Source
 from support.backends import PROFILES, require
 from support.jit_graphs import CASES, Net, silu
 from support.tools import tool
@@ -32,18 +32,16 @@ def generated(net):
 def steps_of(graph):
     from hotshoe_jit.fusion import Fusion
 
-    fusion = Fusion(Partition(graph.nodes, graph.inputs, graph.outputs), winograd=True)
-    groups = fusion.groups()
+    groups = Fusion(Partition(graph.nodes, graph.inputs, graph.outputs), winograd=True).groups()
     inputs = [
         list(dict.fromkeys(x for n in group for x in n.inputs if not x.constant and x not in group))
         for group in groups
     ]
     needed = set(graph.outputs).union(*inputs)
-    steps = [
+    return [
         Partition(group, own, [node for node in group if node in needed])
         for group, own in zip(groups, inputs, strict=True)
     ]
-    return steps, list(fusion.chains)
 
 
 @pytest.fixture(scope="module")
@@ -56,21 +54,23 @@ def program(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOTSHOE_CACHE_DIR", str(folder / "cache"))
         require("jit")
-        from hotshoe_jit import code
+        from hotshoe_jit.chains import chain_of
+        from hotshoe_jit.codegen import build_options, chain_source
 
         net = Net()
-        _, (chain,) = steps_of(net.graph(*generated(net)))
-        (folder / "chain.c").write_text(code.chain_source(chain))
+        source = chain_source(chain_of(net.graph(*generated(net)).nodes).key)
         patch.setenv("CC", compiler)
-        options = code.build_options("neon")
+        options = build_options("neon")
         options.add(cflags=["Werror"])
-        kernels = Builder(options).build(
-            "jit", [*code.kernel_sources(), folder / "chain.c"], folder
-        )
-    native = ROOT / "plugins/jit/native"
-    includes = [f"-I{path}" for path in (native, code.KERNELS, ROOT / "core/native/include")]
-    sources = [ROOT / "tests/native/jit_host.c", *native.glob("*.c")]
-    command = [compiler, *includes, *sources, kernels, "-lm", "-o", folder / "host"]
+        chain = Builder(options).build("chain", [Source("chain.c", source)], folder)
+    native, toolchain = ROOT / "plugins/jit/native", ROOT / "core/native/cmake/toolchains"
+    cmake, build = tool("cmake", "cmake"), folder / "build"
+    configure = ["-S", native, "-B", build, "--toolchain", toolchain / "aarch64.cmake"]
+    subprocess.run([cmake, *configure], check=True)
+    subprocess.run([cmake, "--build", build], check=True)
+    includes = [f"-I{path}" for path in (native, native / "kernels", ROOT / "core/native/include")]
+    sources = [ROOT / "tests/native/jit_host.c", chain, build / "libhotshoe_jit.so"]
+    command = [compiler, *includes, *sources, f"-Wl,-rpath,{build}", "-o", folder / "host"]
     subprocess.run(command, check=True)
     libc = subprocess.check_output([compiler, "-print-file-name=libc.so.6"], text=True)
     return [emulator, "-L", Path(libc.strip()).resolve().parents[1], folder / "host"]
@@ -81,7 +81,7 @@ def emulate(program, net, outputs, *, has_chain=False):
     from hotshoe_jit.blob import lower
 
     graph = net.graph(*outputs)
-    values, (steps, _) = net.values(graph), steps_of(graph)
+    values, steps = net.values(graph), steps_of(graph)
     stream = []
     for step in steps:
         blob, weights = lower(step)

@@ -1,24 +1,22 @@
-/* The least host that runs jit's steps, for an emulator. It is linked with the plugin, the kernels
- * and one generated chain.
+/* The least host that runs jit's steps, for an emulator. It is linked with the plugin and one
+ * generated chain.
  *
  * For each step it reads int64 words: whether the step has that chain, the numbers of inputs,
  * outputs and weights, the floats in each of those, and the blob's bytes. Then come the blob, the
  * inputs and the weights. It writes the outputs. */
 #include <stdlib.h>
 
+#include "chain_table.h"
 #include "hotshoe/plugin.h"
-#include "supplier.h"
 
 enum { THREADS = 3, MOST_TENSORS = 64 };
 
-extern const Kernels hotshoe_jit_kernels;
 MapFunction hotshoe_jit_chain;
 HsStatus hotshoe_plugin_entry(const HsHost *host, HsError *error);
 
 static const HsBackend *backend;
 static HsError error = {sizeof error, ""};
 static HsTensor tensors[MOST_TENSORS], *weights;
-static int64_t has_chain;
 static void *state;
 
 static void must(bool worked) {
@@ -70,19 +68,10 @@ static HsStatus store_packed(HsWeights *store, const HsPackKey *key, const void 
   return (void)store, (void)key, (void)unused, *stored = memcpy(allocate(size), data, size), HS_OK;
 }
 
-static HsStatus choose(const char *isa, char name[ISA_NAME_SIZE], char *message) {
-  return (void)isa, (void)name, (void)message, HS_OK;
-}
-static HsStatus give_kernels(const char *isa, const Kernels **kernels, char *message) {
-  return (void)isa, (void)message, *kernels = &hotshoe_jit_kernels, HS_OK;
-}
-static HsStatus give_chain(const char *isa, const Chain *chain, int64_t size, MapFunction **code) {
-  return (void)isa, (void)chain, (void)size, *code = has_chain ? hotshoe_jit_chain : NULL, HS_OK;
-}
-
-static void run_step(const HsOptions *options) {
+static void run_step(HsOptions *options) {
   static int64_t sizes[MOST_TENSORS];
-  has_chain = read_word();
+  bool has_chain = read_word();
+  must(hs_options_set_bool(options, "compile_chains", has_chain, &error) == HS_OK);
   HsInitArgs init = {.struct_size = sizeof init, .options = options, .inputs = tensors};
   init.input_count = (uint32_t)read_word();
   init.output_count = (uint32_t)read_word();
@@ -93,8 +82,12 @@ static void run_step(const HsOptions *options) {
   must(end <= tensors + MOST_TENSORS);
   for (int64_t i = 0; tensors + i < end; i++) {
     sizes[i] = read_word();
-    tensors[i] = (HsTensor){
-        .data = allocate((uint64_t)sizes[i] * 4), .rank = 1, .type_bits = 32, .shape = &sizes[i]};
+    tensors[i] = (HsTensor){.type_code = HS_TYPE_FLOAT,
+                            .type_lanes = 1,
+                            .data = allocate((uint64_t)sizes[i] * 4),
+                            .rank = 1,
+                            .type_bits = 32,
+                            .shape = &sizes[i]};
   }
   init.blob_size = (uint64_t)read_word();
   void *blob = allocate(init.blob_size);
@@ -107,6 +100,8 @@ static void run_step(const HsOptions *options) {
 
   HsExecutable *step;
   must(backend->init(backend->context, &init, &step, &error) == HS_OK);
+  const ChainExtension *chains = backend->find_extension(NULL, "hotshoe.jit.chains", 1);
+  if (has_chain) chains->install(0, hotshoe_jit_chain);
   HsExecuteArgs run = {sizeof run, init.input_count, init.output_count,           0,
                        tensors,    init.outputs,     allocate(init.scratch_size), NULL};
   must(backend->execute(backend->context, step, &run, &error) == HS_OK);
@@ -134,6 +129,5 @@ int main(void) {
   hs_options_init(&options);
   must(hs_options_set_string(&options, "isa", "neon", &error) == HS_OK);
   must(hotshoe_plugin_entry(&host, &error) == HS_OK);
-  supplier = (Supplier){choose, give_kernels, give_chain};
   for (;;) run_step(&options);
 }

@@ -1,37 +1,39 @@
-"""The jit backend's hooks. What only compiling needs is imported then, not at a warm start."""
+"""The jit backend's hooks. Each imports its own module, so a warm start loads this one alone."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from hotshoe.plugins import BackendSpec, Options, Partition, Program, find_library, hookimpl
-from hotshoe_jit import code
-from hotshoe_jit.support import reason_to_decline
 
 if TYPE_CHECKING:
     from hotshoe.graph import Node
 
 
-def _group(run: Partition, options: Options) -> Sequence[Sequence[Node]]:
+def _group(partition: Partition, options: Options) -> Sequence[Sequence[Node]]:
     from hotshoe_jit.fusion import Fusion
 
-    fusion = Fusion(run, winograd=bool(options["winograd"]))
-    groups = fusion.groups()
-    code.prepare(str(options["isa"]), tuple([node.name for node in run.nodes]), fusion.chains)
-    return groups
+    return Fusion(partition, winograd=bool(options["winograd"])).groups()
+
+
+@cache
+def _decline_rule() -> Callable[[Node], str | None]:
+    """The hook runs for every node, where an import statement would cost more than the rule."""
+    from hotshoe_jit.support import reason_to_decline
+
+    return reason_to_decline
 
 
 @hookimpl
 def hotshoe_backend() -> BackendSpec:
-    library = find_library(__path__, "libhotshoe_jit.so")
-    code.supply(library)
-    return BackendSpec(library, group=_group)
+    return BackendSpec(find_library(__path__, "libhotshoe_jit.so"), group=_group)
 
 
 @hookimpl
 def hotshoe_decline(node: Node) -> str | None:
-    return reason_to_decline(node)
+    return _decline_rule()(node)
 
 
 @hookimpl

@@ -14,7 +14,7 @@ from hotshoe.graph import Node
 from hotshoe.plugins import Partition
 from hotshoe_jit import layers, lowering
 from hotshoe_jit.blob import Group
-from hotshoe_jit.chains import MOST_NODES, UNBOUNDED, Chain, Epilogue, chain_of
+from hotshoe_jit.chains import MOST_NODES, UNBOUNDED, Epilogue, chain_of
 from hotshoe_jit.strides import MOVES, View, dense, reshaped
 from hotshoe_jit.support import FUNCTIONS
 
@@ -24,8 +24,6 @@ _LONGEST_TRACE = 8
 
 class Fusion:
     def __init__(self, run: Partition, *, winograd: bool) -> None:
-        self.chains: dict[bytes, None] = {}
-        """Those that are worth compiling."""
         self._nodes, self._winograd = run.nodes, winograd
         self._position = {node: index for index, node in enumerate(run.nodes)}
         self._users: dict[Node, list[Node | None]] = {node: [] for node in run.nodes}
@@ -79,12 +77,6 @@ class Fusion:
         cluster.insert(0, node)
         self._clusters[node] = cluster
 
-    def _chain(self, nodes: Sequence[Node]) -> Chain:
-        chain = chain_of(nodes)
-        if len(nodes) > 1:
-            self.chains[chain.key] = None
-        return chain
-
     def _epilogue(self, layer: Node) -> Epilogue:
         bounds, cluster = layer.attrs["bounds"], self._cluster_after(layer)
         alone = Epilogue(None, bounds, None, (), [layer])
@@ -109,7 +101,7 @@ class Fusion:
             if view is None:
                 return alone
             views.append(view._replace(source=None) if x is last else view)
-        chain = self._chain(rest) if rest else None
+        chain = chain_of(rest) if rest else None
         self._free.difference_update(cluster)
         return Epilogue(residual, bounds, chain, views, [layer, *cluster])
 
@@ -201,7 +193,7 @@ class Fusion:
             self._add([node], lowering.ALONE[node.op], node)
         elif node.op in FUNCTIONS:
             cluster = self._clusters[node]
-            chain = self._chain(cluster)
+            chain = chain_of(cluster)
             views, moves = self._views(chain.strips, cluster, needs_rows=True)
             self._add([*moves, *cluster], lowering.write_map, node, chain, views)
         elif node.op == "concat":

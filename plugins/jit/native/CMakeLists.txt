@@ -1,14 +1,64 @@
 cmake_minimum_required(VERSION 3.20)
 project(hotshoe_jit LANGUAGES C)
 
+if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 find_path(HOTSHOE_NATIVE cmake/Defaults.cmake
   PATHS "${CMAKE_CURRENT_SOURCE_DIR}/../sdk" "${CMAKE_CURRENT_SOURCE_DIR}/../../../core/native"
   NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH REQUIRED DOC "The folder with Hotshoe's include/ and cmake/")
 include("${HOTSHOE_NATIVE}/cmake/Defaults.cmake")
+include("${HOTSHOE_NATIVE}/cmake/Static.cmake")
+include_directories("${HOTSHOE_NATIVE}/include" kernels)
+if(MINGW)
+  # Its isnan has a branch for each type, which warns even where it is not taken.
+  add_compile_options(-Wno-float-conversion)
+endif()
 
-add_library(hotshoe_jit SHARED
-  attention.c backend.c blob.c dense.c epilogue.c grids.c layer.c matmul.c reductions.c separable.c
-  splitting.c step.c winograd.c)
-target_include_directories(hotshoe_jit PRIVATE "${HOTSHOE_NATIVE}/include" ../hotshoe_jit/kernels)
+set(objects hotshoe_jit_objects)
+add_library(${objects} OBJECT
+  attention.c backend.c blob.c chain_table.c dense.c epilogue.c grids.c layer.c matmul.c
+  reductions.c separable.c splitting.c step.c winograd.c)
+target_link_libraries(${objects} PUBLIC m)
+set(parts ${objects})
 
-install(TARGETS hotshoe_jit LIBRARY DESTINATION hotshoe_jit)
+# hotshoe_jit/codegen.py compiles chains with the same flags, so that they give the same bits.
+set(kernel_flags $<$<CONFIG:Release>:-O2> -ffp-contract=off -fno-math-errno -fopenmp-simd)
+
+function(add_jit_kernels isa)
+  set(target hotshoe_jit_${isa})
+  string(TOUPPER ${isa} macro)
+  add_library(${target} OBJECT
+    kernels/depthwise.c kernels/gemm.c kernels/interpret.c kernels/movement.c kernels/rows.c
+    kernels/winograd.c)
+  target_compile_definitions(${target} PRIVATE HOTSHOE_ISA_${macro} ISA=${isa})
+  target_compile_options(${target} PRIVATE ${kernel_flags} ${ARGN})
+  target_compile_definitions(${objects} PRIVATE HAS_${macro})
+  set(parts ${parts} ${target} PARENT_SCOPE)
+endfunction()
+
+add_jit_kernels(scalar)
+if(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    # GCC spills wide registers to a stack that it does not align for them on Windows.
+    list(APPEND kernel_flags -Wa,-muse-unaligned-vector-move)
+  endif()
+  add_jit_kernels(avx2 -mavx2 -mfma)
+  add_jit_kernels(avx512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mprefer-vector-width=512)
+elseif(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
+  add_jit_kernels(neon)
+endif()
+
+hotshoe_add_static_plugin(jit ${parts})
+add_library(hotshoe_jit SHARED)
+target_link_libraries(hotshoe_jit PRIVATE ${parts})
+if(WIN32)
+  # The DLL then needs none of MinGW's beside it.
+  target_link_options(hotshoe_jit PRIVATE -static)
+else()
+  set_target_properties(hotshoe_jit PROPERTIES SUFFIX .so)
+endif()
+
+install(TARGETS hotshoe_jit LIBRARY DESTINATION hotshoe_jit RUNTIME DESTINATION hotshoe_jit)
+# Generated chains include these headers.
+install(DIRECTORY kernels DESTINATION hotshoe_jit FILES_MATCHING PATTERN "*.h")

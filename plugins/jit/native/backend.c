@@ -1,16 +1,14 @@
 /* The jit backend's table. */
 #include "step.h"
-#include "supplier.h"
 
 const HsHost *host;
-Supplier supplier;
 
 static const HsOptionSpec option_specs[] = {
     {
         .struct_size = sizeof(HsOptionSpec),
         .type = HS_OPTION_STRING,
         .key = "isa",
-        .help = "The instruction set that the kernels are compiled for.",
+        .help = "The instruction set of the kernels. \"auto\" is the best that the CPU has.",
         .default_text = "auto",
         .choices = (const char *const[]){"auto", "avx512", "avx2", "neon", "scalar", NULL},
     },
@@ -22,41 +20,79 @@ static const HsOptionSpec option_specs[] = {
         .help = "Run 3x3 convolutions in as little as a quarter of the multiplications, with a "
                 "little more rounding error and larger packed weights.",
     },
+    {
+        .struct_size = sizeof(HsOptionSpec),
+        .type = HS_OPTION_BOOL,
+        .flags = HS_OPTION_RUN_TIME_ONLY,
+        .default_number = 1,
+        .key = "compile_chains",
+        .help = "Compile hot chains of elementwise operators in the background, if there is a C "
+                "compiler. The results are the same.",
+    },
 };
 
-/* XNNPACK has 100 and portable 0. NEON has not been timed on hardware, and the scalar kernels are
- * slower than portable's. */
-static const struct {
-  const char *isa;
-  int32_t rank;
-} ranks[] = {{"avx512", 150}, {"avx2", 150}, {"neon", 50}, {"scalar", -50}};
+extern const Kernels kernels_avx512, kernels_avx2, kernels_neon, kernels_scalar;
 
-static HsStatus chosen_isa(const HsOptions *options, const char **isa, HsError *error) {
-  if (supplier.choose) return hs_options_get_string(options, "isa", isa, error);
-  return hs_fail(error, HS_UNAVAILABLE, "its kernels are compiled by the package hotshoe_jit");
+/* The kernels for one instruction set, and their rank. XNNPACK has 100 and portable 0. NEON has not
+ * been timed on hardware, and the scalar kernels are slower than portable's. */
+typedef struct Variant {
+  const Kernels *kernels;
+  int32_t rank;
+} Variant;
+
+enum { MAX_VARIANTS = 3 };
+
+/* Lists the variants that this CPU and its OS can run, best first, and returns their number. */
+static int supported_variants(Variant variants[MAX_VARIANTS]) {
+  int count = 0;
+#ifdef HAS_AVX2
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
+      variants[count++] = (Variant){&kernels_avx512, 150};
+    }
+    variants[count++] = (Variant){&kernels_avx2, 150};
+  }
+#endif
+#ifdef HAS_NEON
+  variants[count++] = (Variant){&kernels_neon, 50};
+#endif
+  variants[count++] = (Variant){&kernels_scalar, -50};
+  return count;
+}
+
+static HsStatus choose_variant(const HsOptions *options, Variant *chosen, HsError *error) {
+  const char *isa = NULL;
+  HS_TRY(hs_options_get_string(options, "isa", &isa, error));
+  Variant variants[MAX_VARIANTS];
+  char names[64] = "auto";
+  for (int i = 0, count = supported_variants(variants); i < count; i++) {
+    *chosen = variants[i];
+    if (strcmp(isa, "auto") == 0 || strcmp(isa, chosen->kernels->isa) == 0) return HS_OK;
+    strcat(strcat(names, ", "), chosen->kernels->isa);
+  }
+  return hs_fail(error, HS_UNAVAILABLE, "this CPU or its OS lacks %s; choose one of %s", isa,
+                 names);
 }
 
 static HsStatus probe(void *context, const HsOptions *options, HsDevice *device, HsError *error) {
   (void)context;
-  const char *isa = NULL;
-  char name[ISA_NAME_SIZE] = "";
-  HS_TRY(chosen_isa(options, &isa, error));
-  HS_TRY(supplier.choose(isa, name, error->message));
-  for (size_t i = 0; i < HS_COUNT(ranks); i++) {
-    if (strcmp(ranks[i].isa, name) == 0) device->rank = ranks[i].rank;
-  }
-  snprintf(device->description, sizeof device->description, "CPU (%s)", name);
-  snprintf(device->identity, sizeof device->identity, "%s", name);
+  Variant variant = {0};
+  HS_TRY(choose_variant(options, &variant, error));
+  device->rank = variant.rank;
+  snprintf(device->description, sizeof device->description, "CPU (%s)", variant.kernels->isa);
+  snprintf(device->identity, sizeof device->identity, "%s", variant.kernels->isa);
   return HS_OK;
 }
 
 static HsStatus init(void *context, HsInitArgs *args, HsExecutable **executable, HsError *error) {
   (void)context;
-  const char *isa = NULL;
-  const Kernels *kernels = NULL;
-  HS_TRY(chosen_isa(args->options, &isa, error));
-  HS_TRY(supplier.kernels(isa, &kernels, error->message));
-  return create_step(args, isa, kernels, executable, error);
+  Variant variant = {0};
+  bool compiles_chains = false;
+  HS_TRY(choose_variant(args->options, &variant, error));
+  HS_TRY(hs_options_get_bool(args->options, "compile_chains", &compiles_chains, error));
+  return create_step(args, variant.kernels, compiles_chains, executable, error);
 }
 
 static HsStatus execute(void *context, HsExecutable *step, const HsExecuteArgs *args,
@@ -73,7 +109,7 @@ static void destroy(void *context, HsExecutable *step) {
 
 static const void *find_extension(void *context, const char *name, uint32_t version) {
   (void)context;
-  return strcmp(name, "hotshoe.jit.supplier") == 0 && version == 1 ? &supplier : NULL;
+  return strcmp(name, "hotshoe.jit.chains") == 0 && version == 1 ? &chain_extension : NULL;
 }
 
 static HsOptions defaults;

@@ -188,7 +188,7 @@ void plan_dense(Setup *setup) {
   d->is_planar = take(setup);
   if ((d->has_window = take(setup))) d->window = take_window(setup);
   const Layer **layers = keep(setup, count, sizeof *layers);
-  for (int64_t i = 0; i < count; i++) layers[i] = take_layer(setup, groups);
+  for (int64_t i = 0; i < count; i++) layers[i] = take_layer(setup, d->rows, groups);
   plan_blocks(setup, d, layers, count);
   if (d->has_window) plan_windows(setup, d, groups);
   add_layer_phase(setup, run_dense, d, d->blocks * d->panel_count, dense_opening);

@@ -1,6 +1,5 @@
 /* Chains of elementwise operators, alone or after a layer. */
 #include "layer.h"
-#include "supplier.h"
 
 static const Axes no_axes = {.total = 1};
 
@@ -18,7 +17,7 @@ static const Chain *take_chain(Setup *setup, int64_t word_count) {
   return chain;
 }
 
-Formula take_formula(Setup *setup, const Axes *axes) {
+Formula take_formula(Setup *setup, const Axes *axes, int64_t rows, int64_t columns) {
   int64_t word_count = take(setup);
   if (!word_count) return (Formula){0};
   const Chain *chain = take_chain(setup, word_count);
@@ -26,9 +25,11 @@ Formula take_formula(Setup *setup, const Axes *axes) {
   View *views = keep(setup, chain->strip_count, sizeof *views);
   for (int64_t i = 0; i < chain->scalar_count; i++) scalars[i] = take_real(setup);
   for (int64_t i = 0; i < chain->strip_count; i++) views[i] = take_view(setup, axes);
-  MapFunction *own = NULL;
-  if (chain->length > 1) check(setup, supplier.chain(setup->isa, chain, word_count * 8, &own));
-  return (Formula){chain, own ? own : setup->kernels->interpret, scalars, views};
+  /* A single operator has nothing to gain from a compiler. */
+  bool may_compile = setup->compiles_chains && chain->length > 1;
+  ChainEntry *entry = may_compile ? intern_chain(setup->kernels, chain, word_count * 8) : NULL;
+  if (entry) add_chain_use(setup, entry, axes->total * rows * columns);
+  return (Formula){chain, entry, scalars, views};
 }
 
 void apply_formula(const Worker *worker, const Formula *formula, const Axes *axes, int64_t index,
@@ -41,17 +42,19 @@ void apply_formula(const Worker *worker, const Formula *formula, const Axes *axe
     strips[i] = data ? (Strip){data + offset, view->stride, view->step}
                      : (Strip){block->data, block->stride, 1};
   }
-  formula->function(&(Mapping){formula->chain, strips, formula->scalars, block->rows.count,
-                               block->columns.count, block->data, block->stride});
+  MapFunction *function = formula->entry ? atomic_load(&formula->entry->compiled) : NULL;
+  if (!function) function = worker->kernels->interpret;
+  function(&(Mapping){formula->chain, strips, formula->scalars, block->rows.count,
+                      block->columns.count, block->data, block->stride});
 }
 
-Epilogue take_epilogue(Setup *setup, int64_t columns) {
+Epilogue take_epilogue(Setup *setup, int64_t rows, int64_t columns) {
   Epilogue epilogue = {.columns = columns};
   epilogue.bias = take_operand(setup);
   epilogue.residual = take_operand(setup);
   epilogue.low = take_real(setup);
   epilogue.high = take_real(setup);
-  epilogue.formula = take_formula(setup, &no_axes);
+  epilogue.formula = take_formula(setup, &no_axes, rows, columns);
   return epilogue;
 }
 

@@ -52,7 +52,7 @@ static void map_block(const Grid *g, const Worker *worker, int64_t outer, const 
 
 void plan_map(Setup *setup) {
   Grid *g = take_grid(setup);
-  g->formula = take_formula(setup, &g->axes);
+  g->formula = take_formula(setup, &g->axes, g->rows, g->columns);
   require(setup, g->formula.chain);
   g->visit = map_block;
 }

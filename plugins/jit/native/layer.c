@@ -40,7 +40,7 @@ static void pack_layer(const Kernels *kernels, const int64_t *recipe, const floa
   }
 }
 
-const Layer *take_layer(Setup *setup, int64_t groups) {
+const Layer *take_layer(Setup *setup, int64_t rows, int64_t groups) {
   const Kernels *kernels = setup->kernels;
   Layer *layer = keep(setup, 1, sizeof *layer);
   int64_t depth = layer->depth = take_count(setup, INT64_MAX);
@@ -51,7 +51,7 @@ const Layer *take_layer(Setup *setup, int64_t groups) {
                      .weight_floats = depth * layer->columns,
                      .packed_floats = groups * depth * round_up(count, kernels->lanes)};
   const float *weights = take_packed(setup, &packing);
-  layer->epilogue = take_epilogue(setup, layer->columns);
+  layer->epilogue = take_epilogue(setup, rows, layer->columns);
   layer->output = take_operand(setup);
   int64_t each = count_panels(kernels, count);
   layer->panel_count = groups * each;

@@ -10,12 +10,12 @@
 
 typedef struct Formula {
   const Chain *chain; /* NULL for none. */
-  MapFunction *function;
+  ChainEntry *entry;  /* NULL if the chain is never compiled. */
   const float *scalars;
   const View *views; /* One for each strip. One that is nowhere is the target itself. */
 } Formula;
 
-Formula take_formula(Setup *setup, const Axes *axes);
+Formula take_formula(Setup *setup, const Axes *axes, int64_t rows, int64_t columns);
 
 /* A part of a layer's result, which is a matrix with a row for each pixel or token. */
 typedef struct Block {
@@ -34,7 +34,7 @@ typedef struct Epilogue {
   Formula formula;
 } Epilogue;
 
-Epilogue take_epilogue(Setup *setup, int64_t columns);
+Epilogue take_epilogue(Setup *setup, int64_t rows, int64_t columns);
 /* The part that a kernel does in registers, and the rest, for when the block is stored. */
 Finish finish_of(const Worker *worker, const Epilogue *epilogue, const Block *block);
 void conclude(const Worker *worker, const Epilogue *epilogue, const Block *block);
@@ -64,7 +64,7 @@ Range panel_columns(const Kernels *kernels, int64_t columns, int64_t index);
 void pack_panel(const Kernels *kernels, float *panel, const float *matrix, int64_t stride,
                 bool is_transposed, int64_t depth, Range columns);
 
-const Layer *take_layer(Setup *setup, int64_t groups);
+const Layer *take_layer(Setup *setup, int64_t rows, int64_t groups);
 
 /* The left side of a product, as in `Product`. */
 typedef struct Rows {

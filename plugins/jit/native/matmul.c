@@ -47,7 +47,7 @@ void plan_matmul(Setup *setup) {
   m->rows = take_count(setup, INT64_MAX);
   layer->depth = take_count(setup, INT64_MAX);
   layer->columns = take_count(setup, INT64_MAX);
-  layer->epilogue = take_epilogue(setup, layer->columns);
+  layer->epilogue = take_epilogue(setup, m->batch.total * m->rows, layer->columns);
   layer->output = take_operand(setup);
   layer->panel_count = count_panels(kernels, layer->columns);
   int64_t panels = m->batch.total * layer->panel_count;

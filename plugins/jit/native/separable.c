@@ -169,20 +169,20 @@ void plan_separable(Setup *setup) {
   const Window *w = &s->window;
   s->input = take_operand(setup);
   s->window = take_window(setup);
-  if (take(setup)) s->expand = take_layer(setup, 1);
+  int64_t pixels = w->batch * w->output_height * w->output_width;
+  if (take(setup)) s->expand = take_layer(setup, w->batch * w->height * w->width, 1);
   int64_t taps = w->size[0] * w->size[1];
   s->padded_channels = round_up(w->channels, kernels->lanes);
   s->weights = take_packed(setup, &(Packing){.pack = pack_depthwise,
                                              .recipe = {DEPTHWISE_RECIPE, w->channels, taps},
                                              .weight_floats = w->channels * taps,
                                              .packed_floats = s->padded_channels * taps});
-  s->epilogue = take_epilogue(setup, w->channels);
+  s->epilogue = take_epilogue(setup, pixels, w->channels);
   s->output = take_operand(setup);
-  if (take(setup)) s->project = take_layer(setup, 1);
+  if (take(setup)) s->project = take_layer(setup, pixels, 1);
 
   bool by_rows = goes_by_rows(setup, s);
   const Layer *later = by_rows ? NULL : s->project;
-  int64_t pixels = w->batch * w->output_height * w->output_width;
   if (later) s->project = NULL, s->output = reserve_shared(setup, pixels * w->channels);
   s->slices = s->expand || !by_rows ? count_panels(kernels, w->channels) : 1;
   s->slices_per_task = by_rows ? s->slices : 1;

@@ -15,6 +15,12 @@ typedef struct Phase {
   Ahead *upcoming; /* For each seat, or NULL. */
 } Phase;
 
+typedef struct ChainUse {
+  struct ChainUse *next;
+  ChainEntry *entry;
+  int64_t elements;
+} ChainUse;
+
 typedef struct Kept {
   struct Kept *next;
   max_align_t data[];
@@ -37,6 +43,7 @@ struct HsExecutable {
   int64_t threads;
   const Kernels *kernels;
   Phase *phases, **last_phase;
+  ChainUse *chain_uses;
   Kept *kept;
   int64_t shared_floats, worker_floats;
   uint64_t loops;
@@ -87,6 +94,12 @@ void add_phase(Setup *setup, Task *task, const void *plan, int64_t count) {
   step->last_phase = &phase->next;
   step->worker_floats = larger(step->worker_floats, setup->worker_floats);
   setup->worker_floats = 0;
+}
+
+void add_chain_use(Setup *setup, ChainEntry *entry, int64_t elements) {
+  ChainUse *use = keep(setup, 1, sizeof *use);
+  *use = (ChainUse){setup->step->chain_uses, entry, elements};
+  setup->step->chain_uses = use;
 }
 
 static Sequence *sequence_of(Setup *setup) {
@@ -157,14 +170,14 @@ static void plan_step(Setup *setup) {
   setup->args->scratch_size = (uint64_t)floats * sizeof(float);
 }
 
-HsStatus create_step(HsInitArgs *args, const char *isa, const Kernels *kernels, HsExecutable **step,
-                     HsError *error) {
+HsStatus create_step(HsInitArgs *args, const Kernels *kernels, bool compiles_chains,
+                     HsExecutable **step, HsError *error) {
   const HsWord *words = args->blob;
   Setup setup = {.args = args,
                  .error = error,
                  .step = calloc(1, sizeof **step),
                  .kernels = kernels,
-                 .isa = isa,
+                 .compiles_chains = compiles_chains,
                  .threads = host->thread_budget(args->session),
                  .word = words,
                  .end = words + args->blob_size / sizeof *words};
@@ -212,6 +225,9 @@ void run_step(HsExecutable *step, const HsExecuteArgs *args) {
                  ++step->loops,
                  smaller(step->threads, phase->count)};
     host->parallel_for(args->session, phase->count, run_task, &loop);
+  }
+  for (const ChainUse *use = step->chain_uses; use; use = use->next) {
+    count_chain_run(use->entry, use->elements);
   }
 }
 

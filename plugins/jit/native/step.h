@@ -5,8 +5,8 @@
 
 #include <setjmp.h>
 
+#include "chain_table.h"
 #include "hotshoe/plugin.h"
-#include "kernels.h"
 
 extern const HsHost *host;
 
@@ -77,7 +77,7 @@ typedef struct Setup {
   HsError *error;
   HsExecutable *step;
   const Kernels *kernels;
-  const char *isa;
+  bool compiles_chains;
   int64_t threads;
   const HsWord *word, *end;
   int64_t worker_floats; /* What the phase being planned has reserved. */
@@ -102,6 +102,8 @@ int64_t reserve(Setup *setup, int64_t rows, int64_t columns);
 /* Room that passes a tensor from one phase to the next. */
 Operand reserve_shared(Setup *setup, int64_t floats);
 void add_phase(Setup *setup, Task *task, const void *plan, int64_t count);
+/* Makes each run of the step count toward compiling the chain. */
+void add_chain_use(Setup *setup, ChainEntry *entry, int64_t elements);
 /* For a phase with weights. `opening` gives those that a task reads first. */
 void add_layer_phase(Setup *setup, Task *task, const void *plan, int64_t count,
                      Ahead (*opening)(const void *plan, int64_t index));
@@ -162,8 +164,8 @@ EACH_PLANNER(DECLARE_PLANNER)
 
 extern const HsBackend backend;
 
-HsStatus create_step(HsInitArgs *args, const char *isa, const Kernels *kernels, HsExecutable **step,
-                     HsError *error);
+HsStatus create_step(HsInitArgs *args, const Kernels *kernels, bool compiles_chains,
+                     HsExecutable **step, HsError *error);
 void run_step(HsExecutable *step, const HsExecuteArgs *args);
 void destroy_step(HsExecutable *step);
 

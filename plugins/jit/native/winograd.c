@@ -207,7 +207,8 @@ void plan_winograd(Setup *setup) {
                      .packed_floats = g->point_count * w->channels * padded_columns,
                      .spare_floats = taps * width};
   g->weights = take_packed(setup, &packing);
-  g->epilogue = take_epilogue(setup, g->columns);
+  int64_t pixels = w->batch * w->output_height * w->output_width;
+  g->epilogue = take_epilogue(setup, pixels, g->columns);
   g->output = take_operand(setup);
 
   g->panel_count = count_panels(kernels, g->columns);

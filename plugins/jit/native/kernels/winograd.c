@@ -72,7 +72,7 @@ INLINE void spread_patch(const Patch *given, const int side) {
   }
 }
 
-void to_points(const Patch *patch) {
+void KERNEL(to_points)(const Patch *patch) {
   switch (patch->side) {
   case 2: spread_patch(patch, 2); break;
   case 3: spread_patch(patch, 3); break;
@@ -109,7 +109,7 @@ INLINE bool gather_patch(const Patch *given, const Finish *finish, const int sid
   return sum_of(check) == 0;
 }
 
-bool from_points(const Patch *patch, const Finish *finish) {
+bool KERNEL(from_points)(const Patch *patch, const Finish *finish) {
   switch (patch->side) {
   case 2: return gather_patch(patch, finish, 2);
   case 3: return gather_patch(patch, finish, 3);

@@ -52,7 +52,7 @@ static void interpret_block(const Mapping *m, int64_t row, int64_t rows, int64_t
   }
 }
 
-void interpret(const Mapping *m) {
+void KERNEL(interpret)(const Mapping *m) {
   if (m->chain->length == 1) {
     interpret_block(m, 0, m->rows, 0, m->columns, 0);
     return;

@@ -52,7 +52,7 @@ INLINE void pool_with(float *target, const float *source, const Pool *p,
   }
 }
 
-void pool(float *target, const float *source, const Pool *p) {
+void KERNEL(pool)(float *target, const float *source, const Pool *p) {
   switch (p->reduction) {
   case SUM: pool_with(target, source, p, SUM); break;
   case LARGEST: pool_with(target, source, p, LARGEST); break;
@@ -81,7 +81,7 @@ INLINE float sum_about(const float *row, int64_t count, float centre, const bool
   return sum_of(total);
 }
 
-float reduce(const float *row, int64_t count, Reduction reduction) {
+float KERNEL(reduce)(const float *row, int64_t count, Reduction reduction) {
   if (reduction == SUM) return sum_about(row, count, 0, false);
   float sign = reduction == LARGEST ? 1 : -1;
   Vector best = splat(-INFINITY), nan = splat(0);
@@ -94,8 +94,8 @@ float reduce(const float *row, int64_t count, Reduction reduction) {
   return sum_of(nan) + sign * largest_of(best);
 }
 
-void layer_norm(float *target, const float *row, int64_t count, const float *gain,
-                const float *bias, float epsilon) {
+void KERNEL(layer_norm)(float *target, const float *row, int64_t count, const float *gain,
+                        const float *bias, float epsilon) {
   float mean = sum_about(row, count, 0, false) / (float)count;
   float scale = 1 / sqrtf(sum_about(row, count, mean, true) / (float)count + epsilon);
   for (int64_t i = 0; i < count; i += LANES) {
@@ -125,13 +125,13 @@ INLINE float exponentiate(float *target, const float *row, int64_t count, float 
   return sum_of(total);
 }
 
-void softmax(float *target, const float *row, int64_t count) {
+void KERNEL(softmax)(float *target, const float *row, int64_t count) {
   Vector best = splat(-INFINITY);
   int64_t i = 0;
   for (; i + LANES <= count; i += LANES) best = at_least(best, load(row + i));
   if (i < count) best = at_least(best, first_of(load(row + i), count - i, -INFINITY));
   float factor = 1 / exponentiate(target, row, count, largest_of(best));
-  copy(target, 0, target, 0, 1, count, &factor);
+  KERNEL(copy)(target, 0, target, 0, 1, count, &factor);
 }
 
 /* Scales and masks a row, fills its last vector with -infinity, and returns its largest score. */
@@ -154,7 +154,7 @@ INLINE float prepare_scores(float *row, int64_t count, float scale, const float 
 }
 
 /* One pass over all the rows and then the other, so that neighbouring rows overlap in the CPU. */
-void soften(const Scores *given) {
+void KERNEL(soften)(const Scores *given) {
   const Scores s = *given;
   for (int64_t r = 0; r < s.rows; r++) {
     float *row = s.data + r * s.stride;

@@ -17,7 +17,7 @@
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 
-/* Each of these defines Vector, Mask, LANES, REGISTERS, and:
+/* Each of these defines Vector, Mask, ISA_NAME, LANES, REGISTERS, and:
  *   load, store, splat      store_first(p, x, n) stores n <= LANES floats
  *   fused(a, b, c)          a * b + c
  *   at_least, at_most       (x, bound); a NaN in x stays

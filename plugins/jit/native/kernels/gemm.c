@@ -112,7 +112,7 @@ typedef void TileFunction(const Product *, Tile *, int64_t count);
 EACH_TILE(DEFINE_TILE)
 static TileFunction *const tiles[PANEL_VECTORS][NARROW_TILE_ROWS] = {EACH_TILE(NAME_TILE)};
 
-void multiply(const Product *p) {
+void KERNEL(multiply)(const Product *p) {
   int64_t vectors = (p->columns + LANES - 1) / LANES;
   int64_t count = vectors == PANEL_VECTORS ? (p->rows + TILE_ROWS - 1) / TILE_ROWS
                                            : (p->rows + NARROW_TILE_ROWS - 1) / NARROW_TILE_ROWS;
@@ -146,8 +146,8 @@ INLINE void dot(float *target, const float *x, const float *rows, int64_t stride
   }
 }
 
-void dot_rows(float *target, const float *x, const float *rows, int64_t stride, int64_t count,
-              int64_t depth) {
+void KERNEL(dot_rows)(float *target, const float *x, const float *rows, int64_t stride,
+                      int64_t count, int64_t depth) {
   int64_t i = 0;
   for (; i + 4 <= count; i += 4) dot(target + i, x, rows + i * stride, stride, depth, 4);
   for (; i < count; i++) dot(target + i, x, rows + i * stride, stride, depth, 1);

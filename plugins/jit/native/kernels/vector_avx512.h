@@ -3,6 +3,7 @@
 
 typedef float Vector __attribute__((vector_size(64)));
 typedef __mmask16 Mask;
+#define ISA_NAME "avx512"
 #define LANES 16
 #define REGISTERS 32
 

@@ -1,6 +1,7 @@
 /* vector.h for any CPU: a vector of one. */
 typedef float Vector;
 typedef bool Mask;
+#define ISA_NAME "scalar"
 #define LANES 1
 #define REGISTERS 16
 

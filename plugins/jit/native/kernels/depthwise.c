@@ -136,7 +136,7 @@ static bool is_dense(const Depthwise *d) {
          d->dilation == 1 && d->left <= window / 2 && right <= window / 2;
 }
 
-void depthwise(const Depthwise *d) {
+void KERNEL(depthwise)(const Depthwise *d) {
   if (d->output_width < SHORT_RUN) {
     EACH_RUN(1, sparse_run(d, x, 1))
   } else if (d->output_width < LONG_RUN) {

@@ -3,6 +3,7 @@
 
 typedef float Vector __attribute__((vector_size(32)));
 typedef __m256 Mask;
+#define ISA_NAME "avx2"
 #define LANES 8
 #define REGISTERS 16
 

@@ -3,8 +3,8 @@
 
 enum { STRIP_ROWS = 64 };
 
-void copy(float *target, int64_t target_stride, const float *source, int64_t stride, int64_t rows,
-          int64_t columns, const float *factors) {
+void KERNEL(copy)(float *target, int64_t target_stride, const float *source, int64_t stride,
+                  int64_t rows, int64_t columns, const float *factors) {
   for (int64_t r = 0; r < rows; r++, target += target_stride, source += stride) {
     if (factors) {
       float factor = factors[r];
@@ -70,8 +70,8 @@ static void transpose_strip(float *target, int64_t target_stride, const float *s
   }
 }
 
-void transpose(float *target, int64_t target_stride, const float *source, int64_t stride,
-               int64_t rows, int64_t columns) {
+void KERNEL(transpose)(float *target, int64_t target_stride, const float *source, int64_t stride,
+                       int64_t rows, int64_t columns) {
   if (rows == 3 && target_stride == 3) {
     interleave_colours(target, source, stride, columns);
   } else if (columns == 3 && stride == 3) {
@@ -85,21 +85,22 @@ void transpose(float *target, int64_t target_stride, const float *source, int64_
   }
 }
 
-__attribute__((visibility("default"))) const Kernels hotshoe_jit_kernels = {
+const Kernels KERNEL(kernels) = {
+    .isa = ISA_NAME,
     .lanes = LANES,
     .panel_vectors = PANEL_VECTORS,
     .tile_rows = TILE_ROWS,
-    .multiply = multiply,
-    .dot_rows = dot_rows,
-    .depthwise = depthwise,
-    .to_points = to_points,
-    .from_points = from_points,
-    .pool = pool,
-    .reduce = reduce,
-    .soften = soften,
-    .softmax = softmax,
-    .layer_norm = layer_norm,
-    .copy = copy,
-    .transpose = transpose,
-    .interpret = interpret,
+    .multiply = KERNEL(multiply),
+    .dot_rows = KERNEL(dot_rows),
+    .depthwise = KERNEL(depthwise),
+    .to_points = KERNEL(to_points),
+    .from_points = KERNEL(from_points),
+    .pool = KERNEL(pool),
+    .reduce = KERNEL(reduce),
+    .soften = KERNEL(soften),
+    .softmax = KERNEL(softmax),
+    .layer_norm = KERNEL(layer_norm),
+    .copy = KERNEL(copy),
+    .transpose = KERNEL(transpose),
+    .interpret = KERNEL(interpret),
 };

@@ -1,4 +1,4 @@
-/* What the kernels, which are compiled at run time, offer to the plugin's prebuilt library.
+/* The table of kernels, of which the plugin holds one for each instruction set.
  * A kernel runs on one thread. Sizes are arguments, and strides count floats. */
 #ifndef HOTSHOE_JIT_KERNELS_H
 #define HOTSHOE_JIT_KERNELS_H
@@ -121,6 +121,7 @@ typedef struct Mapping {
 typedef void MapFunction(const Mapping *mapping);
 
 typedef struct Kernels {
+  const char *isa;
   int64_t lanes, panel_vectors;
   int64_t tile_rows; /* The rows that `multiply` takes at once on a whole panel. */
   void (*multiply)(const Product *product);

@@ -3,6 +3,7 @@
 
 typedef float32x4_t Vector;
 typedef uint32x4_t Mask;
+#define ISA_NAME "neon"
 #define LANES 4
 #define REGISTERS 32
 

@@ -1,0 +1,34 @@
+"""Generates the C source of an elementwise chain."""
+
+from __future__ import annotations
+
+import struct
+
+import hotshoe_jit
+from hotshoe.plugins import find_library
+from hotshoe.toolchain import HotshoeOptions
+from hotshoe_jit.support import FUNCTIONS
+
+
+def build_options(isa: str) -> HotshoeOptions:
+    """The flags are those of the prebuilt kernels, so a chain rounds as the interpreter does."""
+    return HotshoeOptions(
+        isa=isa,
+        cflags=["O2", "ffp-contract=off", "fno-math-errno", "fopenmp-simd"],
+        include_dirs=[find_library(hotshoe_jit.__path__, "kernels")],
+        libraries=["m"],
+    )
+
+
+def chain_source(chain: bytes) -> str:
+    """Translates a `Chain` of kernels.h. The source holds only indices and our operators' names."""
+    inputs, scalars, length, *code = struct.unpack(f"<{len(chain) // 8}q", chain)
+    values = [f"given[{i}]" for i in range(inputs + scalars)]
+    lines = [f"#define INPUTS {inputs}", f"#define SCALARS {scalars}", '#include "chain.h"']
+    lines.append("INLINE Vector evaluate(const Vector *given) {")
+    for i in range(length):
+        function, *indices = code[4 * i : 4 * i + 4]
+        name, count = list(FUNCTIONS.items())[function]
+        lines.append(f"  Vector v{i} = op_{name}({', '.join(values[p] for p in indices[:count])});")
+        values.append(f"v{i}")
+    return "\n".join([*lines, f"  return {values[-1]};", "}", ""])

@@ -1,0 +1,42 @@
+/* What the kernels' files share. */
+#ifndef HOTSHOE_JIT_INTERNAL_H
+#define HOTSHOE_JIT_INTERNAL_H
+
+#include "kernels.h"
+#include "vector.h"
+
+/* CMake compiles each file once for each instruction set, whose name ends its symbols. */
+#define KERNEL(name) JOIN(name, ISA)
+#define JOIN(name, isa) JOIN_TOKENS(name, isa)
+#define JOIN_TOKENS(name, isa) name##_##isa
+
+/* A tile of sums, a row of the panel and one float of `a` must fit the registers. */
+#define PANEL_VECTORS (REGISTERS == 32 ? 4 : 2)
+#define TILE_ROWS 6
+#define NARROW_TILE_ROWS 8
+
+INLINE bool clamps(const Finish *finish) {
+  return finish->low != -INFINITY || finish->high != INFINITY;
+}
+
+INLINE Vector clamped(Vector x, Vector low, Vector high) { return at_most(at_least(x, low), high); }
+
+void KERNEL(multiply)(const Product *product);
+void KERNEL(dot_rows)(float *target, const float *x, const float *rows, int64_t stride,
+                      int64_t count, int64_t depth);
+void KERNEL(depthwise)(const Depthwise *row);
+void KERNEL(to_points)(const Patch *patch);
+bool KERNEL(from_points)(const Patch *patch, const Finish *finish);
+void KERNEL(pool)(float *target, const float *source, const Pool *pool);
+float KERNEL(reduce)(const float *row, int64_t count, Reduction reduction);
+void KERNEL(soften)(const Scores *scores);
+void KERNEL(softmax)(float *target, const float *row, int64_t count);
+void KERNEL(layer_norm)(float *target, const float *row, int64_t count, const float *gain,
+                        const float *bias, float epsilon);
+void KERNEL(copy)(float *target, int64_t target_stride, const float *source, int64_t stride,
+                  int64_t rows, int64_t columns, const float *factors);
+void KERNEL(transpose)(float *target, int64_t target_stride, const float *source, int64_t stride,
+                       int64_t rows, int64_t columns);
+MapFunction KERNEL(interpret);
+
+#endif
