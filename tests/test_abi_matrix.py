@@ -1,5 +1,8 @@
 """Compiled plugins and Python halves of every age and fault. docs/abi.md has the same matrix."""
 
+import importlib
+import os
+import pickle
 import platform
 import re
 import shutil
@@ -11,6 +14,7 @@ from hotshoe import BackendError, BackendUnavailableError
 from hotshoe.native import ffi, lib, new_sized, text
 from hotshoe.plugins.discovery import claims
 from support.abi_baselines import BASELINES, compiler_for
+from support.c_api import CError, call
 from support.models import Builder, assert_close, floats, one_operator
 from support.toy_plugin import compile_c, declare
 
@@ -108,6 +112,35 @@ def test_a_missing_dependent_library_is_named_and_may_be_installed(install_plugi
     assert_works(toy, 7)
 
 
+@pytest.mark.parametrize("name", ["xnnpack", "threadpool", "support"])
+def test_a_vendors_library_that_is_cut_short_must_be_reinstalled(tmp_path, name):
+    copy = tmp_path / "site/hotshoe_xnnpack"
+    for folder in importlib.import_module("hotshoe_xnnpack").__path__:
+        shutil.copytree(folder, copy, dirs_exist_ok=True)
+    library = copy / f"libhotshoe_vendor_{name}.so"
+    os.truncate(library, library.stat().st_size // 2)
+    with pytest.raises(CError, match=rf"vendor_{name}\.so is cut short; reinstall the plugin"):
+        call(lib.hotshoe_open_plugin, bytes(copy / "libhotshoe_xnnpack.so"))
+
+
+def test_an_error_has_its_parts_as_fields(install_plugin):
+    toy = install_plugin("-DMAJOR=2")
+    with pytest.raises(BackendUnavailableError) as raised:
+        hotshoe.load(NEGATE, toy)
+    for error in (raised.value, pickle.loads(pickle.dumps(raised.value))):
+        assert (error.backend, error.hint) == (toy, "upgrade Hotshoe")
+        assert error.cause.startswith("the plugin has ABI 2.")
+        assert str(error) == f"backend {toy!r} {error.problem}: {error.cause}; upgrade Hotshoe"
+
+
+def test_auto_opens_no_plugin_that_misses_its_hardware(install_plugin):
+    code = "@hookimpl\ndef hotshoe_missing_hardware(): return 'no card'"
+    toy = install_plugin("-DRANK=200", python=code)
+    assert "(no card); name it" in dict(hotshoe.load(NEGATE, "auto").explain().skipped)[toy]
+    assert not lib.hs_find_backend(toy.encode())
+    assert_works(toy)
+
+
 CPUS = {"x86_64": "x86-64", "aarch64": "aarch64", "arm": "32-bit Arm"}
 
 
@@ -168,7 +201,10 @@ LIBRARY = "library = hotshoe_backend().runtime\n"
 PYTHON_FAULTS = {
     "no library": (LIBRARY + "os.remove(library)", r"backend\.so does not open .*; reinstall"),
     "a library that is cut": (LIBRARY + "os.truncate(library, 5000)", "cut short; reinstall"),
-    "a library that is none": (LIBRARY + "os.truncate(library, 3)", "not an ELF library; install"),
+    "a library that is none": (
+        LIBRARY + "os.truncate(library, 3)",
+        "not an ELF library; reinstall",
+    ),
     "a relative path": (
         "@hookimpl\ndef hotshoe_backend(): return BackendSpec('backend.so')",
         "is not absolute",
@@ -245,7 +281,7 @@ def test_a_distribution_cannot_take_a_name_from_its_owner(install_plugin, tmp_pa
     declare(tmp_path / "plugins", "a-latecomer", name, f"hotshoe_{toy}")
     assert hotshoe.backends() == earlier
     assert_close(hotshoe.load(NEGATE, ["xnnpack", "portable"], strict=True)(X), [-X])
-    (conflict,) = [claim.refusal for claim in claims() if claim.refusal]
+    (conflict,) = [str(claim.refusal) for claim in claims() if claim.refusal]
     assert re.match(
         rf"a-latecomer 2\.5 .*'{name}'.* {hotshoe.__version__} .*pip uninstall a-l", conflict
     )
@@ -261,7 +297,8 @@ def test_damaged_metadata_harms_no_other(install_plugin, tmp_path, file, content
     assert toy not in [info.name for info in hotshoe.backends()]
     assert_close(hotshoe.load(NEGATE, "auto")(X), [-X])
     (refusal,) = [claim.refusal for claim in claims() if claim.refusal]
-    assert refusal == f"the metadata in {path.parent} is damaged; reinstall the plugin"
+    assert refusal.cause == f"the metadata in {path.parent} is damaged"
+    assert refusal.hint == "reinstall the plugin"
 
 
 def test_a_second_library_cannot_register_a_name_that_is_taken(install_plugin, tmp_path):

@@ -97,7 +97,7 @@ def test_the_environment_sets_the_default(monkeypatch):
 def test_a_missing_backend_gives_the_line_that_installs_it(monkeypatch):
     portable_only = [info for info in hotshoe.backends() if info.name == "portable"]
     monkeypatch.setattr("hotshoe.plugins.discovery.backends", lambda: portable_only)
-    with pytest.raises(BackendUnavailableError, match=r'pip install "hotshoe\[xnnpack\]"'):
+    with pytest.raises(BackendUnavailableError, match=r"pip install .*\[xnnpack\]"):
         hotshoe.load(NEGATE, "xnnpack")
     with pytest.raises(BackendUnavailableError, match="pip install hotshoe-vendor"):
         hotshoe.load(NEGATE, "vendor")

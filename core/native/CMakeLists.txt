@@ -14,7 +14,7 @@ option(HOTSHOE_X86_SETS "On x86-64, compile portable's kernels for AVX2 and AVX-
 if(WIN32)
   set(system_sources runtime/windows.c)
 else()
-  set(system_sources runtime/library.c runtime/memory.c runtime/system.c)
+  set(system_sources runtime/elf.c runtime/library.c runtime/memory.c runtime/system.c)
 endif()
 add_library(hotshoe_objects OBJECT
   ${system_sources} runtime/cpu.c runtime/host.c runtime/options.c runtime/plan.c
@@ -76,7 +76,7 @@ add_library(hotshoe::hotshoe ALIAS hotshoe)
 set(libraries hotshoe)
 
 if(SKBUILD)
-  target_sources(hotshoe PRIVATE runtime/interrupt.c)
+  target_sources(hotshoe PRIVATE portable/entry.c runtime/interrupt.c)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   add_custom_command(OUTPUT _ffi.py
     COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/generate_ffi.py" _ffi.py

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hotshoe.cache import Cache
-from hotshoe.errors import BackendUnavailableError, InputError, OptionError, UnsupportedError
+from hotshoe.errors import InputError, OptionError, UnsupportedError
 from hotshoe.graph.ops import ShapeError
 from hotshoe.native import lib
 from hotshoe.options import OptionValue
@@ -67,7 +67,7 @@ def backends_for(names: Sequence[str], options: OptionsByBackend, cache: Cache) 
     present, backends = installed(cache, names), []
     for name in dict.fromkeys([PORTABLE, *names]):
         if name not in present:
-            raise BackendUnavailableError(not_installed(name, present))
+            raise not_installed(name, present)
         plugin = load_plugin(present[name])
         if not lib.hs_blob_version(plugin.table):
             raise UnsupportedError(

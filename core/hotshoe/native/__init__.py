@@ -31,6 +31,15 @@ def text(characters: Any) -> str:
     return str(ffi.string(characters), "utf-8", "replace")
 
 
+def cause_and_hint(error: Any) -> tuple[str, str]:
+    """The two parts of an HsError's message. The hint is empty unless `hs_hint` wrote one."""
+    message, offset = ffi.string(error.message), error.hint_offset
+    parts = (
+        (message[: offset - 2], message[offset:]) if 2 <= offset < len(message) else (message, b"")
+    )
+    return str(parts[0], "utf-8", "replace"), str(parts[1], "utf-8", "replace")
+
+
 def error_type(status: int) -> type[errors.HotshoeError]:
     return _ERRORS.get(status, errors.BackendError)
 

@@ -44,6 +44,14 @@ def _set_text(struct: Any, field: str, value: str) -> None:
     )
 
 
+def _set_error(target: Any, error: Exception) -> None:
+    _set_text(target, "message", error.reason if isinstance(error, HotshoeError) else repr(error))
+    if isinstance(error, HotshoeError) and error.hint:
+        target.hint_offset = len(error.reason.encode(errors="replace")) - len(
+            error.hint.encode(errors="replace")
+        )
+
+
 def _types(tensors: Any, count: int) -> list[TensorType]:
     return [
         TensorType(np.dtype(f"{_KINDS[t.type_code]}{t.type_bits // 8}"), tuple(t.shape[0 : t.rank]))
@@ -109,6 +117,7 @@ class CallbackTable:
         self._kept += [
             *slots.values(),
             destroy := ffi.callback(fields["destroy"].type, self._destroy),
+            aliased := ffi.callback(fields["aliased_input"].type, self._aliased_input, error=-1),
         ]
         self._table = self._keep(
             "HsBackend *",
@@ -120,6 +129,7 @@ class CallbackTable:
                 "options": specs,
                 "name": self._string(name),
                 "destroy": destroy,
+                "aliased_input": aliased,
                 **slots,
             },
         )
@@ -171,11 +181,7 @@ class CallbackTable:
             except _HostError as failure:
                 return int(failure.args[0])
             except Exception as error:
-                _set_text(
-                    arguments[-1],
-                    "message",
-                    str(error) if isinstance(error, HotshoeError) else repr(error),
-                )
+                _set_error(arguments[-1], error)
                 return next(
                     (s for kind, s in _STATUSES.items() if isinstance(error, kind)),
                     int(lib.HS_INTERNAL),
@@ -219,6 +225,10 @@ class CallbackTable:
         executable.run(
             inputs, [_array(args.outputs[i].data, kind) for i, kind in enumerate(step.outputs)]
         )
+
+    def _aliased_input(self, _context: object, handle: Any, output: int) -> int:
+        executable, _ = self._executables[int(ffi.cast("uintptr_t", handle))]
+        return int(getattr(executable, "aliases", {}).get(output, -1))
 
     def _destroy(self, _context: object, handle: Any) -> None:
         self._executables.pop(int(ffi.cast("uintptr_t", handle)))[0].close()

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from hotshoe.cache import Cache, Key
 from hotshoe.cache.files import NO_GROUP
 from hotshoe.digest import digest
+from hotshoe.errors import BackendUnavailableError
 from hotshoe.version import __version__
 
 PORTABLE = "portable"
@@ -32,8 +33,8 @@ class Claim(NamedTuple):
 
     info: BackendInfo
     distribution: str
-    refusal: str = ""
-    """If it does not become a backend: the cause, a semicolon and the cure."""
+    refusal: BackendUnavailableError | None = None
+    """Why it does not become a backend, if it does not."""
 
 
 def _normalized(distribution: str) -> str:
@@ -63,7 +64,9 @@ def _declared() -> list[Claim]:
             if is_plugin:
                 place = str(getattr(dist, "_path", dist))
                 name = os.path.basename(place).partition("-")[0]
-                refusal = f"the metadata in {place} is damaged; reinstall the plugin"
+                refusal = BackendUnavailableError(
+                    f"the metadata in {place} is damaged", hint="reinstall the plugin"
+                )
                 found[place] = [Claim(BackendInfo(name, "", ""), name, refusal)]
     return [claim for own in found.values() for claim in own]
 
@@ -75,9 +78,9 @@ def claims() -> list[Claim]:
     for info, distribution, refusal in sorted(_declared(), key=_precedence):
         release = f"{distribution} {info.version}"
         if not refusal and info.name in owners:
-            refusal = (
-                f"{release} asks for the name {info.name!r}, which {owners[info.name]} has taken; "
-                f"have its author rename the backend, or run: pip uninstall {distribution}"
+            refusal = BackendUnavailableError(
+                f"{release} asks for the name {info.name!r}, which {owners[info.name]} has taken",
+                hint=f"have its author rename the backend, or run: pip uninstall {distribution}",
             )
         if not refusal:
             owners[info.name] = release
@@ -91,23 +94,26 @@ def backends() -> list[BackendInfo]:
 
 
 def _environment() -> bytes:
-    """Changes whenever the entry points may have."""
-    stamps: list[object] = [__version__]
+    """A digest of the plugins' entry point files, which costs far less than parsing metadata.
+
+    It holds no times or folders, so a cache that was warmed in an image still hits.
+    """
+    found: list[object] = [__version__]
     for root in sys.path:
         try:
             names = [n for n in os.listdir(root or ".") if n.lower().endswith(("-info", "_info"))]
-            paths = [os.path.join(root, name, "entry_points.txt") for name in sorted(names)]
         except OSError:
-            paths = [root]  # Perhaps an archive.
-        for path in paths:
-            with suppress(OSError):
-                status = os.stat(path)
-                stamps.append((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    return digest(stamps)
+            found.append(os.path.isfile(root) and os.path.getsize(root))  # It may be an archive.
+            continue
+        for name in sorted(names):
+            with suppress(OSError), open(f"{root or '.'}/{name}/entry_points.txt", "rb", 0) as file:
+                if _GROUP.encode() in (entry_points := file.readall()):
+                    found.append((name, entry_points))
+    return digest([*filter(None, found)])
 
 
 def installed(cache: Cache, wanted: Collection[str] = ()) -> dict[str, BackendInfo]:
-    """`backends()` through the cache: importing importlib-metadata is a fifth of a warm start."""
+    """Gives `backends()` from the cache, since importing importlib-metadata takes 20 ms."""
     key = Key(NO_GROUP, "backends", _environment())
     listed = cache.read_json(key)
     # An import hook can supply a distribution that is on no path, so look again for one missing.

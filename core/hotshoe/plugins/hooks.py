@@ -67,7 +67,15 @@ class Hooks:
 
     @hookspec(firstresult=True)
     def hotshoe_backend(self) -> BackendSpec | None:
-        """Describes the backend. It is called once, before any other hook."""
+        """Describes the backend. It is called once, before the library is opened."""
+
+    @hookspec(firstresult=True)
+    def hotshoe_missing_hardware(self) -> str | None:
+        """Optional, since hooks 1.1: why this machine can at best emulate the device, or None.
+
+        With a reason, "auto" skips the backend without opening its library or probing it. Give one
+        only when it is certain and takes microseconds to find out.
+        """
 
     @hookspec(firstresult=True)
     def hotshoe_decline(self, node: Node, options: Options) -> str | None:
@@ -76,6 +84,15 @@ class Hooks:
     @hookspec(firstresult=True)
     def hotshoe_lower(self, partition: Partition, options: Options) -> Program | None:
         """Turns nodes that the backend took into what its native half can run."""
+
+    @hookspec
+    def hotshoe_tune(self, find_extension: Callable[[str, int], int]) -> None:
+        """Optional, since hooks 1.1: a model is called repeatedly, so its hot code may be improved.
+
+        It comes before a method's 2nd, 4th, 8th ... call, then before every 1,024th, and must
+        return at once. `find_extension(name, version)` gives the address of a table of the native
+        half, or 0.
+        """
 
     @hookspec(firstresult=True)
     def hotshoe_passes(self) -> Sequence[Pass] | None:

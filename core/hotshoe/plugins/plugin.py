@@ -1,31 +1,37 @@
-"""A plugin with both its halves loaded."""
+"""Loads a plugin's two halves, calls its hooks, and configures it into a backend."""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pluggy
 
 from hotshoe.cache.builds import build_of
 from hotshoe.digest import digest
 from hotshoe.errors import BackendError, BackendUnavailableError, HotshoeError, OptionError
-from hotshoe.native import cpu_signature, ffi, interruptions, lib, new_sized, text
+from hotshoe.native import cause_and_hint, cpu_signature, ffi, interruptions, lib, new_sized, text
 from hotshoe.options import OptionValue, checked_key, os_bytes
 from hotshoe.plugins import native_options
-from hotshoe.plugins.discovery import PORTABLE, BackendInfo
-from hotshoe.plugins.hooks import BackendSpec, Hooks, Options
+from hotshoe.plugins.discovery import BackendInfo
+from hotshoe.plugins.hooks import BackendSpec, Hooks, Options, Partition, Program
 from hotshoe.plugins.versions import import_half
 from hotshoe.version import __version__
 
+if TYPE_CHECKING:
+    from hotshoe.graph import Node
+    from hotshoe.passes import Pass
+
 _REQUIRED_HOOKS = ("hotshoe_backend", "hotshoe_decline", "hotshoe_lower")
-_USUAL_CURE = "upgrade or reinstall the plugin, or choose another backend"
+_REINSTALL = "upgrade or reinstall the plugin, or choose another backend"
 _BOOLS = {"true": True, "false": False}
 
 _lock = threading.RLock()
-# Not by version: an upgrade under a running process replaces neither half.
+# The keys have no version, since an upgrade under a running process replaces neither half.
+_imported: dict[tuple[str, str], PythonHalf] = {}
 _loaded: dict[tuple[str, str], Plugin] = {}
 
 
@@ -40,51 +46,83 @@ class Backend(NamedTuple):
     is_emulated: bool
     device: str
     identity: bytes
-    """All about the backend that its blobs and packed weights depend on."""
+    """A digest of everything about the backend that its blobs and packed weights depend on."""
     is_float16: bool
-    """It computes float32 tensors in float16."""
+    """Whether it computes float32 tensors in float16."""
+
+    def decline(self, node: Node) -> str | None:
+        """Gives the reason why the backend does not take the node, or None if it does."""
+        reason = self.plugin.python.call("hotshoe_decline", node=node, options=self.options)
+        return None if reason is None else str(reason)
+
+    def lower(self, partition: Partition) -> Program:
+        program = self.plugin.python.call(
+            "hotshoe_lower", partition=partition, options=self.options
+        )
+        if not isinstance(program, Program) or not all(x.constant for x in program.weights):
+            raise BackendError("gave no Program with constants for its weights", backend=self.name)
+        return program
+
+
+class PythonHalf:
+    """A plugin's hooks. Each plugin has its own pluggy manager, so a faulty one harms no other."""
+
+    def __init__(self, info: BackendInfo) -> None:
+        self.name = info.name
+        self.module, hooks, self.hooks_version = import_half(info.entry_point)
+        manager = pluggy.PluginManager("hotshoe")
+        manager.add_hookspecs(Hooks)
+        manager.register(hooks)
+        manager.check_pending()
+        self._hooks = manager.hook
+        if missing := [name for name in _REQUIRED_HOOKS if not self.implements(name)]:
+            raise BackendError(f"it lacks the hooks {', '.join(missing)}", hint=_REINSTALL)
+
+    def implements(self, hook: str) -> bool:
+        return bool(getattr(self._hooks, hook).get_hookimpls())
+
+    def call(self, hook: str, **arguments: object) -> Any:
+        """Calls a hook. Whatever it raises comes out as a HotshoeError that names the backend."""
+        try:
+            return getattr(self._hooks, hook)(**arguments)
+        except HotshoeError as error:
+            error.backend = error.backend or self.name
+            raise
+        except MemoryError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise BackendError(
+                repr(error), backend=self.name, problem=f"failed in {hook}", hint=_REINSTALL
+            ) from error
 
 
 class Plugin:
+    """A plugin whose native half is registered."""
+
     def __init__(self, info: BackendInfo, before_opening: Callable[[Plugin], None] | None) -> None:
-        self.name = info.name
-        module, half, self.hooks_version = import_half(info.entry_point)
-        # A manager for each plugin, so that one's faults stay its own.
-        manager = pluggy.PluginManager("hotshoe")
-        manager.add_hookspecs(Hooks)
-        manager.register(half)
-        manager.check_pending()
-        self._hooks = manager.hook
-        if missing := [name for name in _REQUIRED_HOOKS if not self._implements(name)]:
-            raise BackendError(f"it lacks the hooks {', '.join(missing)}; {_USUAL_CURE}")
-        self.spec: BackendSpec = self._hooks.hotshoe_backend()
+        self.name, self.python = info.name, import_plugin(info)
+        self.hooks_version = self.python.hooks_version
+        self.spec: BackendSpec = self.python.call("hotshoe_backend")
         if not isinstance(self.spec, BackendSpec):
-            raise BackendError(f"hotshoe_backend gave no BackendSpec; {_USUAL_CURE}")
-        if self._implements("hotshoe_passes"):
-            self._check_passes()
+            raise BackendError("hotshoe_backend gave no BackendSpec", hint=_REINSTALL)
+        if self.python.implements("hotshoe_passes"):
+            from hotshoe.passes import PassManager, pipeline
+
+            PassManager(pipeline(self.passes()))
         if before_opening:
             before_opening(self)
         self.table = self._register()
         self.option_specs = native_options.declared(self.table)
+        module = self.python.module
         code = [*(getattr(module, "__path__", None) or [module.__file__ or ""])]
         if isinstance(self.spec.runtime, str | os.PathLike):
             code.append(os.fspath(self.spec.runtime))
         self._build = digest(info, build_of(*code))
 
-    def _implements(self, hook: str) -> bool:
-        return bool(getattr(self._hooks, hook).get_hookimpls())
-
-    def _check_passes(self) -> None:
-        from hotshoe.passes import PassManager, pipeline
-
-        PassManager(pipeline(self.hook("hotshoe_passes")() or ()))
-
     def _register(self) -> Any:
         table, error = ffi.new("HsBackend **"), new_sized("HsError")
         runtime, name = self.spec.runtime, os_bytes(self.name)
-        if self.name == PORTABLE:
-            status = lib.hs_enter_plugin(lib.hs_portable_entry, name, table, error)
-        elif isinstance(runtime, str | os.PathLike):
+        if isinstance(runtime, str | os.PathLike):
             status = lib.hs_open_plugin(os.fsencode(runtime), name, table, error)
         else:
             from hotshoe.plugins.callbacks import CallbackTable
@@ -92,32 +130,26 @@ class Plugin:
             self._callbacks = CallbackTable(self.name, runtime)
             status = lib.hs_enter_plugin(self._callbacks.entry, name, table, error)
         if status:
-            raise BackendError(text(error.message))
+            cause, hint = cause_and_hint(error)
+            raise BackendError(cause, hint=hint)
         return table[0]
 
     def hook(self, name: str, options: Options | None = None) -> Callable[..., Any]:
-        """A hook as a function of its first argument, if it has one.
+        key = "node" if name == "hotshoe_decline" else "partition"
+        return lambda subject=None: self.python.call(name, **{key: subject}, options=options)
 
-        It goes straight to the implementation: a hook is called for every node at every new shape.
-        """
-        caller = getattr(self._hooks, name)
-        if not self._implements(name):
-            return lambda subject=None: None
-        implementation = caller.get_hookimpls()[-1]
-        function, wanted = implementation.function, implementation.argnames
+    def passes(self) -> Sequence[Pass]:
+        return self.python.call("hotshoe_passes") or ()
 
-        def call(subject: object = None) -> Any:
-            try:
-                return function(*[options if key == "options" else subject for key in wanted])
-            except (HotshoeError, MemoryError):
-                raise
-            except (Exception, SystemExit) as error:
-                raise BackendError(f"backend {self.name!r} failed in {name}: {error!r}") from error
+    def tune(self) -> None:
+        self.python.call("hotshoe_tune", find_extension=self._extension_address)
 
-        return call
+    def _extension_address(self, name: str, version: int) -> int:
+        table = lib.hs_backend_extension(self.table, name.encode(), version)
+        return int(ffi.cast("uintptr_t", table))
 
     def parsed(self, key: str, value: OptionValue) -> OptionValue:
-        """A command line's text as the option's type. If it is none, `configure` will say so."""
+        """Converts a command line's text to the option's type, or leaves it for `configure`."""
         spec = self.option_specs.get(key)
         if not spec or not isinstance(value, str):
             return value
@@ -138,14 +170,15 @@ class Plugin:
         return native_options.from_native(option)
 
     def configure(self, overrides: Mapping[str, Any], *, probe: bool = True) -> Backend:
-        """Checks the options, and then probes the device. Without a probe it can only lower."""
+        """Checks the options, and then probes the device. An unprobed backend can only lower."""
         settled = ffi.new("HsOptions *")
         try:
             with _lock:
                 native_options.call(lib.hs_get_defaults, self.table, settled)
-        except OptionError as fault:  # The plugin's, not the caller's, so "auto" goes on.
+        except OptionError as fault:
+            # The fault is the plugin's and not the caller's, so "auto" must be able to go on.
             raise BackendUnavailableError(
-                f"backend {self.name!r} does not give its options: {fault}; {_USUAL_CURE}"
+                fault.cause, backend=self.name, problem="does not give its options", hint=_REINSTALL
             ) from fault
         for key, value in overrides.items():
             option = native_options.to_native(key, value)
@@ -155,9 +188,13 @@ class Plugin:
         device, error = new_sized("HsDevice"), new_sized("HsError")
         if probe and (status := self.table.probe(self.table.context, settled, device, error)):
             interruptions.raise_kept()
-            cause = text(error.message) or f"its probe gave status {status}"
-            cure = "" if "; " in cause else "; use another backend on this machine"
-            raise BackendUnavailableError(f"backend {self.name!r} cannot run here: {cause}{cure}")
+            cause, hint = cause_and_hint(error)
+            raise BackendUnavailableError(
+                cause or f"its probe gave status {status}",
+                backend=self.name,
+                problem="cannot run here",
+                hint=hint or "use another backend on this machine",
+            )
         keyed = [item for item in options.items() if self.option_specs[item[0]].is_in_cache_key]
         return Backend(
             self.name,
@@ -173,32 +210,47 @@ class Plugin:
 
 
 def changed_defaults(info: BackendInfo) -> dict[str, OptionValue]:
-    """The defaults in force, if `set_option` may have changed any. It loads no plugin."""
+    """Gives the defaults in force, if `set_option` may have changed any. It loads no plugin."""
     plugin = _loaded.get((info.name, info.entry_point))
     return {key: plugin.get_default(key) for key in plugin.option_specs} if plugin else {}
 
 
-def _explained(error: BaseException) -> str:
-    """The cause, a semicolon and the cure."""
-    if isinstance(error, BackendError) and "; " in str(error):
-        return str(error)
-    if isinstance(error, ModuleNotFoundError) and error.name:
-        return f"it imports {error.name!r}, which is not installed; install it, or {_USUAL_CURE}"
-    return f"{error if isinstance(error, HotshoeError) else repr(error)}; {_USUAL_CURE}"
+@contextmanager
+def _loading(info: BackendInfo) -> Iterator[None]:
+    """Turns any failure to load a plugin into a BackendUnavailableError."""
+    try:
+        with _lock:
+            yield
+    except (Exception, SystemExit) as error:
+        cause, hint = repr(error), _REINSTALL
+        if isinstance(error, BackendError):
+            cause, hint = error.cause, error.hint
+        elif isinstance(error, HotshoeError):
+            cause = str(error)
+        elif isinstance(error, ModuleNotFoundError) and error.name:
+            cause = f"it imports {error.name!r}, which is not installed"
+            hint = f"install it, or {_REINSTALL}"
+        problem = f"{info.version} does not load in Hotshoe {__version__}"
+        raise BackendUnavailableError(
+            cause, backend=info.name, problem=problem, hint=hint
+        ) from error
+
+
+def import_plugin(info: BackendInfo) -> PythonHalf:
+    """Imports a plugin's Python half, once."""
+    key = info.name, info.entry_point
+    with _loading(info):
+        if key not in _imported:
+            _imported[key] = PythonHalf(info)
+        return _imported[key]
 
 
 def load_plugin(
     info: BackendInfo, before_opening: Callable[[Plugin], None] | None = None
 ) -> Plugin:
-    """Imports the plugin and opens its library, once."""
+    """Imports a plugin and opens its library, once."""
     key = info.name, info.entry_point
-    with _lock:
+    with _loading(info):
         if key not in _loaded:
-            try:
-                _loaded[key] = Plugin(info, before_opening)
-            except (Exception, SystemExit) as error:
-                raise BackendUnavailableError(
-                    f"backend {info.name!r} {info.version} does not load in Hotshoe "
-                    f"{__version__}: {_explained(error)}"
-                ) from error
+            _loaded[key] = Plugin(info, before_opening)
         return _loaded[key]

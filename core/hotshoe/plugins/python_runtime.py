@@ -59,7 +59,11 @@ class Step(Protocol):
 
 
 class Executable(Protocol):
-    """No two calls on one executable overlap, but they may come from different threads."""
+    """No two calls on one executable overlap, but they may come from different threads.
+
+    One that can work in place has `aliases` too: a mapping from an output's index to the input
+    whose memory it may share, as `aliased_input` in hotshoe/backend.h describes.
+    """
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         """Fills `outputs`. The arrays are the core's memory, and valid during this call alone."""

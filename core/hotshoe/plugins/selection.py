@@ -7,10 +7,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hotshoe.cache import Cache
-from hotshoe.errors import BackendUnavailableError, OptionError
+from hotshoe.errors import BackendError, BackendUnavailableError, OptionError
 from hotshoe.plugins import defaults
-from hotshoe.plugins.discovery import PORTABLE, installed
-from hotshoe.plugins.plugin import Backend, load_plugin
+from hotshoe.plugins.discovery import PORTABLE, BackendInfo, installed
+from hotshoe.plugins.plugin import Backend, import_plugin, load_plugin
 
 AUTO = "auto"
 FASTEST = "fastest"
@@ -56,21 +56,36 @@ def parse_choice(text: str) -> BackendChoice:
     )
 
 
-def not_installed(name: str, present: Collection[str]) -> str:
+def not_installed(name: str, present: Collection[str]) -> BackendUnavailableError:
     import difflib
 
     known = [*present, *_EXTRAS, AUTO, FASTEST]
     if name in _EXTRAS:
-        cure = f'run: pip install "hotshoe[{name}]" (in a clone: pip install ".[{name}]")'
+        hint = f'run, in a clone: pip install ".[{name}]"'
     elif similar := difflib.get_close_matches(name.lower(), known, 1, 0.75):
-        cure = f"did you mean {similar[0]!r}?"
+        hint = f"did you mean {similar[0]!r}?"
     else:
-        cure = f"if there is such a plugin, run: pip install hotshoe-{name}"
-    return f"backend {name!r} is not installed (installed: {', '.join(present)}); {cure}"
+        hint = "check the name, or install the plugin as its author describes"
+    cause = f"is not installed (installed: {', '.join(present)})"
+    return BackendUnavailableError(cause, backend=name, hint=hint)
 
 
 def emulated(backend: Backend) -> Skipped:
     return Skipped(backend.name, f"is emulated here ({backend.device}); name it to use it")
+
+
+def _check_for_hardware(info: BackendInfo) -> None:
+    """Spares "auto" a probe that could only find an emulator: starting one takes tens of ms."""
+    try:
+        reason = import_plugin(info).call("hotshoe_missing_hardware")
+    except BackendError as error:
+        raise BackendUnavailableError(
+            error.cause, problem=error.problem, hint=error.hint
+        ) from error
+    if reason:
+        raise BackendUnavailableError(
+            f"is at best emulated here ({reason})", hint="name it to use it"
+        )
 
 
 def _checked_choice(choice: object) -> BackendChoice:
@@ -110,13 +125,15 @@ def select(
     for name in dict.fromkeys([*(named or present), PORTABLE]):
         try:
             if name not in present:
-                raise BackendUnavailableError(not_installed(name, present))
+                raise not_installed(name, present)
+            if choice == AUTO and name not in options:
+                _check_for_hardware(present[name])
             with cache.in_use():
                 backend = load_plugin(present[name]).configure(options.get(name, {}))
         except BackendUnavailableError as error:
             if name in (choice, PORTABLE):
                 raise
-            skipped.append(Skipped(name, str(error).removeprefix(f"backend {name!r} ")))
+            skipped.append(Skipped(name, error.reason))
             continue
         if choice == AUTO and backend.is_emulated:
             skipped.append(emulated(backend))

@@ -13,7 +13,7 @@ from types import ModuleType
 
 from hotshoe.errors import BackendError
 
-HOOKS_VERSION = (1, 0)
+HOOKS_VERSION = (1, 1)
 
 _DECLARATION = "HOTSHOE_HOOKS"
 _FIRST_VERSION = (1, 0)
@@ -26,13 +26,15 @@ def dotted(version: tuple[int, int]) -> str:
 def _checked(version: object) -> tuple[int, int]:
     if not (isinstance(version, tuple) and [type(part) for part in version] == [int, int]):
         raise BackendError(
-            f"its {_DECLARATION} is {version!r}, not a pair like {HOOKS_VERSION}; tell its author"
+            f"its {_DECLARATION} is {version!r}, not a pair like {HOOKS_VERSION}",
+            hint="tell its author",
         )
     if version[0] == HOOKS_VERSION[0] and version <= HOOKS_VERSION:
         return version
     raise BackendError(
         f"its Python half is written for hooks {dotted(version)}, and Hotshoe has hooks "
-        f"{dotted(HOOKS_VERSION)}; upgrade {'Hotshoe' if version > HOOKS_VERSION else 'the plugin'}"
+        f"{dotted(HOOKS_VERSION)}",
+        hint="upgrade Hotshoe" if version > HOOKS_VERSION else "upgrade the plugin",
     )
 
 

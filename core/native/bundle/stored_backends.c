@@ -4,7 +4,7 @@
 
 const HsBackend *hs_portable(void) {
   const HsBackend *backend = hs_find_backend("portable");
-  if (!backend) hs_enter_plugin(hs_portable_entry, "portable", &backend, NULL);
+  if (!backend) hs_enter_plugin(hs_portable_entry, "portable", &backend, &(HsError){0});
   return backend;
 }
 

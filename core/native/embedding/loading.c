@@ -9,16 +9,24 @@ enum { MOST_THREADS = 1024 };
 /* What the first release's HsLoadArgs has. */
 #define SMALLEST_ARGS (offsetof(HsLoadArgs, options) + sizeof(void *))
 
-HS_EXPORT HsStatus hotshoe_open_plugin(const char *path, HsError *error) {
+/* An application's HsError may be of ABI 1.0, or NULL, so only the message is copied to it. */
+static HsStatus add_plugin(const char *path, HsPluginEntry entry, HsError *error) {
+  if (!hs_portable()) return no_memory(error);
   const HsBackend *backend;
+  HsError reason = {.struct_size = sizeof reason};
+  HsStatus status = path ? hs_open_plugin(path, NULL, &backend, &reason)
+                         : hs_enter_plugin(entry, NULL, &backend, &reason);
+  return status == HS_OK ? HS_OK : hs_fail(error, status, "%s", reason.message);
+}
+
+HS_EXPORT HsStatus hotshoe_open_plugin(const char *path, HsError *error) {
   if (!path) return hs_fail(error, HS_INVALID_ARGUMENT, "the plugin's path is NULL");
-  return hs_portable() ? hs_open_plugin(path, NULL, &backend, error) : no_memory(error);
+  return add_plugin(path, NULL, error);
 }
 
 HS_EXPORT HsStatus hotshoe_register_plugin(HsPluginEntry entry, HsError *error) {
-  const HsBackend *backend;
   if (!entry) return hs_fail(error, HS_INVALID_ARGUMENT, "the plugin's entry function is NULL");
-  return hs_portable() ? hs_enter_plugin(entry, NULL, &backend, error) : no_memory(error);
+  return add_plugin(NULL, entry, error);
 }
 
 HS_EXPORT void hotshoe_set_logger(void (*log)(int32_t, const char *, const char *)) {

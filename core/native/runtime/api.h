@@ -12,7 +12,7 @@
 /* The core's own backend is linked in, and registers as any plugin does. */
 HsStatus hs_portable_entry(const HsHost *host, HsError *error);
 /* Calls an entry function, which must register a backend called `name`, or any if that is NULL.
- * The name is then taken for the life of the process. */
+ * The name is then taken for the life of the process. `error` is a whole one of this version. */
 HsStatus hs_enter_plugin(HsPluginEntry entry, const char *name, const HsBackend **backend,
                          HsError *error);
 /* The same for the entry function of the library at an absolute path. */

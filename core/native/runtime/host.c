@@ -1,5 +1,4 @@
-/* The host's table, and the registration of backends. A refusal's message gives the cause, a
- * semicolon and the cure. */
+/* The host's table, and the registration of backends. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -12,6 +11,8 @@
 
 /* What ABI 1.0 requires of a backend's table. */
 #define SMALLEST_BACKEND offsetof(HsBackend, find_extension)
+
+static const char UPGRADE_THE_PLUGIN[] = "upgrade the plugin, or tell its author";
 
 typedef struct Registered {
   const HsBackend *backend;
@@ -41,7 +42,7 @@ const HsBackend *hs_find_backend(const char *name) { return find_among(registry,
 
 static HsStatus claim_name(const HsBackend *backend, HsError *error) {
   Registered *added = malloc(sizeof *added);
-  if (!added) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory; free some");
+  if (!added) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
   *added = (Registered){backend, registry};
   const HsBackend *owner;
   while (!(owner = find_among(added->next, backend->name))) {
@@ -49,9 +50,9 @@ static HsStatus claim_name(const HsBackend *backend, HsError *error) {
   }
   free(added);
   if (owner == backend) return HS_OK;
-  return hs_fail(error, HS_INVALID_ARGUMENT,
-                 "another backend in this process has the name '%s'; use only one of the two",
-                 backend->name);
+  hs_fail(error, HS_INVALID_ARGUMENT, "another backend in this process has the name '%s'",
+          backend->name);
+  return hs_hint(error, HS_INVALID_ARGUMENT, "use only one of the two");
 }
 
 static HsStatus check_table(const HsBackend *backend, HsError *error) {
@@ -89,11 +90,10 @@ static HsStatus consider(const HsBackend *backend, const char *name, HsError *er
         hs_fail(&fault, HS_NOT_FOUND, "it registers the name '%s', not '%s'", backend->name, name);
   }
   if (status == HS_OK) return HS_OK;
-  return hs_fail(error, status,
-                 "%.1500s (the plugin has ABI %u.%u, and Hotshoe has ABI %u.%u); upgrade the "
-                 "plugin, or tell its author",
-                 fault.message, (unsigned)backend->abi.major, (unsigned)backend->abi.minor,
-                 (unsigned)host.abi.major, (unsigned)host.abi.minor);
+  hs_fail(error, status, "%.1500s (the plugin has ABI %u.%u, and Hotshoe has ABI %u.%u)",
+          fault.message, (unsigned)backend->abi.major, (unsigned)backend->abi.minor,
+          (unsigned)host.abi.major, (unsigned)host.abi.minor);
+  return hs_hint(error, status, UPGRADE_THE_PLUGIN);
 }
 
 /* A library may offer several tables, such as one for each major. The first that fits is taken. */
@@ -101,29 +101,31 @@ static HsStatus register_backend(const HsBackend *backend, HsError *error) {
   if (!entering || !backend) {
     return hs_fail(error, HS_INVALID_ARGUMENT, "register a table, from the entry function");
   }
-  HsError reason;
+  HsError reason = {.struct_size = sizeof reason};
   HsStatus status = consider(backend, entering->name, &reason);
   if (status == HS_OK && !entering->backend) entering->backend = backend;
   /* Its other backends are no reason for the entry function to give up. */
   bool is_for_another_name = status == HS_NOT_FOUND;
   if (status != HS_OK && !(is_for_another_name && entering->refusal)) {
     entering->refusal = status;
-    hs_fail(&entering->reason, status, "%s", reason.message);
+    entering->reason = reason;
   }
   if (status == HS_OK || is_for_another_name) return HS_OK;
   return hs_fail(error, status, "%s", reason.message);
 }
 
-static HsStatus explain_failed_entry(HsStatus status, const char *message, HsError *error) {
-  if (status == HS_VERSION_MISMATCH && strstr(message, "; ")) {
-    return hs_fail(error, status, "%s", message);
+static HsStatus explain_failed_entry(HsStatus status, const HsError *told, HsError *error) {
+  bool is_mismatch = status == HS_VERSION_MISMATCH;
+  if (is_mismatch && told->message[0]) {
+    *error = *told;
+    return status;
   }
-  return hs_fail(error, status,
-                 "its entry function gave status %d to Hotshoe's ABI %u.%u%s%.1500s; %s",
-                 (int)status, (unsigned)host.abi.major, (unsigned)host.abi.minor,
-                 message[0] ? ": " : "", message,
-                 status == HS_VERSION_MISMATCH ? "upgrade the older of the two"
-                                               : "see the plugin's manual, or tell its author");
+  hs_fail(error, status, "its entry function gave status %d to Hotshoe's ABI %u.%u%s%.1500s",
+          (int)status, (unsigned)host.abi.major, (unsigned)host.abi.minor,
+          told->message[0] ? ": " : "", told->message);
+  return hs_hint(error, status,
+                 is_mismatch ? "upgrade the older of the two"
+                             : "see the plugin's manual, or tell its author");
 }
 
 HsStatus hs_enter_plugin(HsPluginEntry entry, const char *name, const HsBackend **backend,
@@ -135,13 +137,13 @@ HsStatus hs_enter_plugin(HsPluginEntry entry, const char *name, const HsBackend 
   entering = outer;
   told.message[sizeof told.message - 1] = '\0';
   if (!offer.backend && offer.refusal) {
-    return hs_fail(error, offer.refusal, "%s", offer.reason.message);
+    *error = offer.reason;
+    return offer.refusal;
   }
-  if (status != HS_OK) return explain_failed_entry(status, told.message, error);
+  if (status != HS_OK) return explain_failed_entry(status, &told, error);
   if (!offer.backend) {
-    return hs_fail(
-        error, HS_NOT_FOUND,
-        "its entry function registers no backend; upgrade the plugin, or tell its author");
+    hs_fail(error, HS_NOT_FOUND, "its entry function registers no backend");
+    return hs_hint(error, HS_NOT_FOUND, UPGRADE_THE_PLUGIN);
   }
   HS_TRY(claim_name(offer.backend, error));
   *backend = offer.backend;
@@ -178,7 +180,7 @@ static HsStatus lend_thread(HsSession *session, void (*work)(void *), void *argu
 
 static const void *find_extension(const char *name, uint32_t version) {
   (void)name, (void)version;
-  return NULL; /* ABI 1.0 defines none. */
+  return NULL; /* The ABI defines none for the host. */
 }
 
 static const HsHost host = {

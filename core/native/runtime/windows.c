@@ -61,31 +61,27 @@ HsStatus hs_map_path(const char *path, void **data, uint64_t *size, HsError *err
   return status;
 }
 
-static const char *explain_refusal(DWORD code, const wchar_t *path) {
-  if (GetFileAttributesW(path) == INVALID_FILE_ATTRIBUTES) return "is not there; reinstall it";
-  if (code == ERROR_MOD_NOT_FOUND) return "needs a DLL that is not found; put that beside it";
-  return "does not load; install the plugin's build for this system";
+static const char *hint_for(DWORD code, const wchar_t *path) {
+  if (GetFileAttributesW(path) == INVALID_FILE_ATTRIBUTES)
+    return "it is not there, so reinstall it";
+  if (code == ERROR_MOD_NOT_FOUND) return "it needs a DLL that is not found, so put that beside it";
+  return "install the plugin's build for this system";
 }
 
 HsStatus hs_find_entry(const char *path, HsPluginEntry *entry, HsError *error) {
   wchar_t wide[LONGEST_PATH];
   HS_TRY(widen(path, wide, error));
   if (!wide[0] || (wcsncmp(wide + 1, L":\\", 2) != 0 && wcsncmp(wide, L"\\\\", 2) != 0)) {
-    return hs_fail(error, HS_INVALID_ARGUMENT,
-                   "the library path '%s' is not absolute; give the whole path", path);
+    return refuse_relative_path(path, error);
   }
   /* What it needs is never looked for in the working directory. */
   HMODULE library = LoadLibraryExW(
       wide, NULL, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
   if (!library) {
     DWORD code = GetLastError();
-    return hs_fail(error, HS_UNAVAILABLE, "%s (Windows error %lu) %s", path, code,
-                   explain_refusal(code, wide));
+    hs_fail(error, HS_UNAVAILABLE, "%s does not load (Windows error %lu)", path, code);
+    return hs_hint(error, HS_UNAVAILABLE, hint_for(code, wide));
   }
   *entry = (HsPluginEntry)(void (*)(void))GetProcAddress(library, "hotshoe_plugin_entry");
-  if (*entry) return HS_OK;
-  return hs_fail(error, HS_NOT_FOUND,
-                 "%s does not export hotshoe_plugin_entry; have its author define that function "
-                 "with HS_EXPORT and C linkage",
-                 path);
+  return *entry ? HS_OK : refuse_missing_entry(path, error);
 }

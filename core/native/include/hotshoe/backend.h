@@ -29,7 +29,7 @@ extern "C" {
 #endif
 
 #define HS_ABI_MAJOR 1
-#define HS_ABI_MINOR 0
+#define HS_ABI_MINOR 1
 
 typedef struct HsVersion {
   uint32_t major;
@@ -55,6 +55,8 @@ typedef int32_t HsStatus;
 typedef struct HsError {
   uint32_t struct_size;
   char message[2044];
+  /* Since 1.1. Where in `message` the advice to the user starts, or 0. `hs_hint` writes it. */
+  uint32_t hint_offset;
 } HsError;
 
 /* ---- Tensors ---- */
@@ -178,7 +180,7 @@ typedef struct HsExecuteArgs {
   uint32_t output_count;
   uint32_t reserved;
   const HsTensor *inputs;  /* Shaped as in `init`; addresses may change. Read only. */
-  const HsTensor *outputs; /* They overlap nothing, and are complete when `execute` returns. */
+  const HsTensor *outputs; /* Complete when `execute` returns. Only an alias overlaps anything. */
   void *scratch;           /* Aligned and padded. Its contents do not last between calls. */
   HsSession *session;
 } HsExecuteArgs;
@@ -212,6 +214,11 @@ typedef struct HsBackend {
   /* Optional: it may be NULL, or beyond `struct_size`. It gives the table of an extension, or NULL
    * if the backend lacks it in that version. */
   const void *(*find_extension)(void *context, const char *name, uint32_t version);
+
+  /* Optional, since 1.1. Gives the index of the input that this output may alias, or -1. The host
+   * may then pass one buffer for both, as it does to update a state in place, so `execute` must
+   * work both ways. An `execute` that fails should leave an aliased buffer as it was. */
+  int32_t (*aliased_input)(void *context, const HsExecutable *executable, uint32_t output);
 } HsBackend;
 
 /* ---- The host's table ---- */

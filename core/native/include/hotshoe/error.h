@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "backend.h"
 
@@ -27,6 +28,21 @@ static inline HsStatus hs_fail(HsError *error, HsStatus status, const char *form
     vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
   }
+  return status;
+}
+
+/* Adds what the user can do to the message that `hs_fail` wrote, and returns `status`:
+ *
+ *   return hs_hint(error, hs_fail(error, HS_UNAVAILABLE, "no driver"), "install one");
+ */
+static inline HsStatus hs_hint(HsError *error, HsStatus status, const char *hint) {
+  if (!error) return status;
+  size_t used = strlen(error->message), room = sizeof error->message - used;
+  if (room <= strlen(hint) + 2) return status;
+  memcpy(error->message + used, "; ", 2);
+  memcpy(error->message + used + 2, hint, strlen(hint) + 1);
+  if (error->struct_size > sizeof error->struct_size + sizeof error->message)
+    error->hint_offset = (uint32_t)used + 2;
   return status;
 }
 

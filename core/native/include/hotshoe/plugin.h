@@ -32,13 +32,14 @@ static inline HsStatus hs_check_versions(HsVersion host, HsVersion plugin, HsErr
   bool host_too_old =
       same_major ? host.minor < plugin.oldest_peer_minor : host.major < plugin.major;
   if (same_major && !host_too_old && plugin.minor >= host.oldest_peer_minor) return HS_OK;
-  return hs_fail(error, HS_VERSION_MISMATCH,
-                 "the plugin has ABI %u.%u and needs %u.%u, and Hotshoe has ABI %u.%u and needs "
-                 "%u.%u; upgrade %s",
-                 (unsigned)plugin.major, (unsigned)plugin.minor, (unsigned)plugin.major,
-                 (unsigned)plugin.oldest_peer_minor, (unsigned)host.major, (unsigned)host.minor,
-                 (unsigned)host.major, (unsigned)host.oldest_peer_minor,
-                 host_too_old ? "Hotshoe" : "the plugin");
+  hs_fail(error, HS_VERSION_MISMATCH,
+          "the plugin has ABI %u.%u and needs %u.%u, and Hotshoe has ABI %u.%u and needs "
+          "%u.%u",
+          (unsigned)plugin.major, (unsigned)plugin.minor, (unsigned)plugin.major,
+          (unsigned)plugin.oldest_peer_minor, (unsigned)host.major, (unsigned)host.minor,
+          (unsigned)host.major, (unsigned)host.oldest_peer_minor);
+  return hs_hint(error, HS_VERSION_MISMATCH,
+                 host_too_old ? "upgrade Hotshoe" : "upgrade the plugin");
 }
 
 /* The whole of a usual entry function. */
