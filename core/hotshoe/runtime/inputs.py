@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from hotshoe.errors import InputError
 from hotshoe.signature import MAX_RANK, Array, TensorSpec
 
 _MOST_LISTED = 8
+_USER_DEFINED = 2  # This is `dtype.isbuiltin` for a type that a library has added to NumPy.
+_EXACT_IN_FLOAT64 = 2.0**53
 
 
 def some(items: Sequence[str]) -> str:
@@ -44,24 +47,83 @@ def in_order(
     return [*given, *(named[name] for name in names[len(given) :])]
 
 
-def _as_array(value: Any) -> Array:
-    if isinstance(value, np.ndarray | np.generic):
+def _from_dlpack(value: Any) -> Array:
+    if hasattr(value, "resolve_neg"):
+        # PyTorch exports neither a tensor with a gradient nor a lazy negation.
+        value = value.detach().resolve_neg()
+        # NumPy has no bfloat16 or float8. Each of their values is exact in float32.
+        if str(value.dtype).startswith(("torch.bfloat16", "torch.float8")):
+            value = value.float()
+        return np.from_dlpack(value)
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError):
+        # JAX, for one, gives NumPy its bfloat16 and float8 as the types of ml_dtypes.
+        if not hasattr(value, "__array__"):
+            raise
+        return np.asarray(value)
+
+
+def _from_list(values: Sequence[Any], dtype: Any = None) -> Array:
+    # NumPy is quick for numbers, but by itself it reads only some tensors, and drops masks.
+    first: Any = values
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if isinstance(first, int | float):
+        with contextlib.suppress(TypeError, RuntimeError):
+            return np.asarray(values, dtype)
+    parts = [_as_array(value, dtype) for value in values]
+    return np.asarray(parts)
+
+
+def _as_array(value: Any, dtype: Any = None) -> Array:
+    if isinstance(value, list | tuple):
+        array = _from_list(value, dtype)
+    elif isinstance(value, np.ndarray | np.generic):
         if hasattr(value, "mask") and np.any(value.mask):
             raise ValueError("it has masked elements")
-    elif hasattr(value, "__dlpack__"):
-        # PyTorch exports neither a tensor with a gradient nor a negation that it has put off.
-        if hasattr(value, "resolve_neg"):
-            value = value.detach().resolve_neg()
-        return np.from_dlpack(value)
-    return np.asarray(value)
+        array = np.asarray(value)
+    else:
+        array = _from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
+    if array.dtype.isbuiltin == _USER_DEFINED:
+        # These are the small integers and floats of ml_dtypes.
+        wider = [each for each in (np.int8, np.float32) if np.can_cast(array.dtype, each)]
+        array = array.astype(wider[0]) if wider else array
+    return array if dtype is None else array.astype(dtype, copy=False)
+
+
+def _cannot_hold(spec: TensorSpec, source: object, number: object) -> InputError:
+    return InputError(
+        f"expected input {spec}, but got {source} with the value {number}, "
+        f"which {spec.dtype} cannot hold"
+    )
+
+
+def _with_exact_integers(spec: TensorSpec, values: Sequence[Any]) -> Array:
+    """Converts a list one number at a time, since NumPy rounds its integers to float64."""
+    numbers = _as_array(values, object)
+    result = np.empty(numbers.shape, spec.dtype)
+    for place, each in np.ndenumerate(numbers):
+        number = each.item() if hasattr(each, "item") else each
+        try:
+            result[place] = number
+        except (OverflowError, ValueError):
+            raise _cannot_hold(spec, "a list", number) from None
+        if result[place].item() != number and not np.isnan(result[place]):
+            raise _cannot_hold(spec, "a list", number)
+    return result
 
 
 def conform(spec: TensorSpec, value: Any) -> Array:
-    """A dense array of the input's type."""
+    """Gives a dense array of the input's type, or raises `InputError`."""
     try:
         array = _as_array(value)
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         raise InputError(f"cannot read {type(value).__name__} as input {spec}: {error}") from None
+    if isinstance(value, list | tuple) and array.dtype == np.float64 and spec.dtype.itemsize == 8:
+        sizes = np.abs(array)
+        if ((sizes >= _EXACT_IN_FLOAT64) & (sizes <= 2.0**64)).any():
+            return _with_exact_integers(spec, value)
     if array.dtype.kind not in "biuf":
         what = (
             array.dtype
@@ -78,10 +140,7 @@ def conform(spec: TensorSpec, value: Any) -> Array:
         else:
             changed = (result.astype(array.dtype) != array) | (result != array)
     if changed.any():
-        raise InputError(
-            f"expected input {spec}, but got {array.dtype} with the value "
-            f"{array[changed].flat[0]}, which {spec.dtype} cannot hold"
-        )
+        raise _cannot_hold(spec, array.dtype, array[changed].flat[0])
     return result
 
 
