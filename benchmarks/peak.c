@@ -8,9 +8,9 @@ __attribute__((visibility("default"))) int64_t spin(int64_t rounds, float *sink)
   Vector sums[SUMS], factor = splat(*sink), total = splat(0);
   UNROLL for (int i = 0; i < SUMS; i++) sums[i] = splat((float)i);
   for (int64_t round = 0; round < rounds; round++) {
-    UNROLL for (int i = 0; i < SUMS; i++) sums[i] = fused(sums[i], factor, factor);
+    UNROLL for (int i = 0; i < SUMS; i++) sums[i] = fmadd(sums[i], factor, factor);
   }
   UNROLL for (int i = 0; i < SUMS; i++) total += sums[i];
-  *sink = sum_of(total);
+  *sink = horizontal_sum(total);
   return rounds * SUMS * LANES * 2;
 }

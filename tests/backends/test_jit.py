@@ -94,14 +94,14 @@ def test_a_chain_s_source_holds_no_name_number_or_shape_of_the_model():
 @pytest.mark.parametrize("side", [2, 3, 4])
 @pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (0.0, 6.0)])
 def test_winograd_spreads_nan_and_infinity_no_further_than_the_window(side, bounds, isa):
-    from hotshoe_jit.layers import winograd_side
+    from hotshoe_jit.layers import winograd_tile_size
 
     net = Net()
     shape = {2: (1, 7, 9, 128), 3: (1, 9, 9, 48), 4: (1, 23, 27, 32)}[side]
     x = net.input(*shape)
     net.fed[x][0, [0, 4, 6], [0, 4, 8], 3] = np.nan, np.inf, -np.inf
     y = net.convolve(x, shape[3], 3, bounds=bounds)
-    assert winograd_side(y) == side
+    assert winograd_tile_size(y) == side
     _, (result,) = check(net, [y], backends(isa=isa))
     assert np.isnan(result).any(-1).sum() == 4
 

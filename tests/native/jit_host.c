@@ -11,7 +11,7 @@
 
 enum { THREADS = 3, MOST_TENSORS = 64 };
 
-MapFunction hotshoe_jit_chain;
+ChainFunction hotshoe_jit_chain;
 HsStatus hotshoe_plugin_entry(const HsHost *host, HsError *error);
 
 static const HsBackend *backend;

@@ -1,4 +1,4 @@
-"""Writes a step's words, in the order that the planners in native/ take them."""
+"""Writes a step's blob, in the order that the init_* functions in native/ read it."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ from typing import Any
 from hotshoe.graph import Node
 from hotshoe.plugins import Partition, Program, pack_words
 from hotshoe_jit.chains import Chain
-from hotshoe_jit.strides import View
+from hotshoe_jit.views import View
 
 _MAGIC = int.from_bytes(b"jit1", "little")
-_NOWHERE, _INPUT, _OUTPUT, _WEIGHT = range(4)
+_ABSENT, _INPUT, _OUTPUT, _WEIGHT = range(4)
 
-# In the order of EACH_PLANNER in native/step.h.
+# These are in the order of EACH_KIND in native/step.h.
 Kind = IntEnum(
     "Kind", "DENSE WINOGRAD SEPARABLE MATMUL ATTENTION MAP COPY POOL REDUCE SOFTMAX LAYER_NORM"
 )
 
 
 class Group(list[Node]):
-    """Nodes that run as one step, and what writes its blob."""
+    """Nodes that run as one step, with the function that writes its blob."""
 
     def __init__(self, nodes: Iterable[Node], write: Callable[..., None], *arguments: Any) -> None:
         super().__init__(nodes)
@@ -32,7 +32,7 @@ class Blob:
     def __init__(self, partition: Partition) -> None:
         self.words: list[int | float] = [_MAGIC]
         self.weights: dict[Node, int] = {}
-        self._places: dict[Node | None, tuple[int, int]] = {
+        self._locations: dict[Node | None, tuple[int, int]] = {
             **{x: (_INPUT, index) for index, x in enumerate(partition.inputs)},
             **{x: (_OUTPUT, index) for index, x in enumerate(partition.outputs)},
         }
@@ -44,12 +44,12 @@ class Blob:
         return self.weights.setdefault(node, len(self.weights))
 
     def operands(self, *nodes: Node | None) -> None:
-        """One that the step neither takes nor gives is nowhere."""
+        """A node that is no input, output or constant of the step is written as absent."""
         for node in nodes:
             if node and node.constant:
                 self.words += (_WEIGHT, self.weight(node))
             else:
-                self.words += self._places.get(node, (_NOWHERE, 0))
+                self.words += self._locations.get(node, (_ABSENT, 0))
 
     def axes(self, shape: Sequence[int]) -> None:
         self.words += (len(shape), *shape)
@@ -58,7 +58,7 @@ class Blob:
         self.operands(view.source)
         self.words += (view.offset, *view.strides)
 
-    def formula(self, chain: Chain | None, views: Sequence[View]) -> None:
+    def chain(self, chain: Chain | None, views: Sequence[View]) -> None:
         self.words += (len(chain.words), *chain.words, *chain.scalars) if chain else (0,)
         for view in views:
             self.view(view)

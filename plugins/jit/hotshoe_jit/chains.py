@@ -1,4 +1,4 @@
-"""Elementwise operators in a row, as the `Chain` of kernels.h."""
+"""Encodes fused elementwise operators as the `Chain` of kernels.h."""
 
 from __future__ import annotations
 
@@ -8,21 +8,21 @@ from math import inf, prod
 from typing import NamedTuple
 
 from hotshoe.graph import Node
-from hotshoe_jit.strides import View
 from hotshoe_jit.support import FUNCTIONS
+from hotshoe_jit.views import View
 
-# Each adds up to three values to a chain, which has room for 48.
-MOST_NODES = 15
+# A node adds up to three values to a chain, and MAX_VALUES in kernels.h is 48.
+MAX_NODES = 15
 UNBOUNDED = (-inf, inf)
 
-_NUMBERS = {name: number for number, name in enumerate(FUNCTIONS)}
+_OPCODES = {name: number for number, name in enumerate(FUNCTIONS)}
 
 
 class Chain(NamedTuple):
     words: list[int]
-    """All that its code depends on."""
+    """The instructions, which alone decide the generated code."""
     scalars: list[float]
-    strips: list[Node]
+    inputs: list[Node]
 
     @property
     def key(self) -> bytes:
@@ -30,15 +30,15 @@ class Chain(NamedTuple):
 
 
 class Epilogue(NamedTuple):
-    """What follows a layer's sums and its bias, in this order."""
+    """The operations that are fused after a layer and its bias, in this order."""
 
     residual: Node | None
     bounds: tuple[float, float]
     chain: Chain | None
     views: Sequence[View]
-    """Of the chain's strips, as matrices like the result."""
+    """The chain's inputs, broadcast to the matrix of the result."""
     nodes: Sequence[Node]
-    """The layer, and those that are fused into it."""
+    """The layer, and the nodes that are fused into it."""
 
 
 def _arguments(node: Node) -> list[Node | float]:
@@ -54,14 +54,14 @@ def _arguments(node: Node) -> list[Node | float]:
 def chain_of(nodes: Sequence[Node]) -> Chain:
     calls = [_arguments(node) for node in nodes]
     given = [x for arguments in calls for x in arguments if x not in nodes]
-    strips = list(dict.fromkeys([x for x in given if isinstance(x, Node)]))
+    inputs = list(dict.fromkeys([x for x in given if isinstance(x, Node)]))
     scalars = [x for x in given if isinstance(x, float)]
-    places = {x: index for index, x in enumerate(strips)}
-    places.update((x, index) for index, x in enumerate(nodes, len(strips) + len(scalars)))
-    scalar_places = iter(range(len(strips), len(strips) + len(scalars)))
-    words = [len(strips), len(scalars), len(nodes)]
+    indices = {x: index for index, x in enumerate(inputs)}
+    indices.update((x, index) for index, x in enumerate(nodes, len(inputs) + len(scalars)))
+    scalar_indices = iter(range(len(inputs), len(inputs) + len(scalars)))
+    words = [len(inputs), len(scalars), len(nodes)]
     for node, arguments in zip(nodes, calls, strict=True):
-        words.append(_NUMBERS[node.op])
-        words += [places[x] if isinstance(x, Node) else next(scalar_places) for x in arguments]
+        words.append(_OPCODES[node.op])
+        words += [indices[x] if isinstance(x, Node) else next(scalar_indices) for x in arguments]
         words += [0] * (3 - len(arguments))
-    return Chain(words, scalars, strips)
+    return Chain(words, scalars, inputs)

@@ -1,7 +1,7 @@
-"""Cuts a run of nodes into groups, each of which runs as one step.
+"""Operator fusion: splits a partition into groups, each of which runs as one step.
 
-A layer takes in the elementwise nodes after it. Other steps take in the transposes and slices
-before them, and read through strides instead.
+A convolution or a matrix product absorbs the elementwise nodes after it, as its epilogue. Other
+steps absorb the transposes and slices before them, and read through strides instead.
 """
 
 from __future__ import annotations
@@ -14,27 +14,27 @@ from hotshoe.graph import Node
 from hotshoe.plugins import Partition
 from hotshoe_jit import layers, lowering
 from hotshoe_jit.blob import Group
-from hotshoe_jit.chains import MOST_NODES, UNBOUNDED, Epilogue, chain_of
-from hotshoe_jit.strides import MOVES, View, dense, reshaped
+from hotshoe_jit.chains import MAX_NODES, UNBOUNDED, Epilogue, chain_of
 from hotshoe_jit.support import FUNCTIONS
+from hotshoe_jit.views import MOVES, View, dense, reshaped
 
 _CHANNELS_LAST = (0, 2, 3, 1)
-_LONGEST_TRACE = 8
+_MAX_VIEW_DEPTH = 8
 
 
 class Fusion:
-    def __init__(self, run: Partition, *, winograd: bool) -> None:
-        self._nodes, self._winograd = run.nodes, winograd
-        self._position = {node: index for index, node in enumerate(run.nodes)}
-        self._users: dict[Node, list[Node | None]] = {node: [] for node in run.nodes}
-        """None stands for whatever is outside the run."""
-        for node in run.nodes:
+    def __init__(self, partition: Partition, *, winograd: bool) -> None:
+        self._nodes, self._winograd = partition.nodes, winograd
+        self._position = {node: index for index, node in enumerate(partition.nodes)}
+        self._users: dict[Node, list[Node | None]] = {node: [] for node in partition.nodes}
+        """None stands for a user outside the partition."""
+        for node in partition.nodes:
             for x in node.inputs:
                 if x in self._users:
                     self._users[x].append(node)
-        for node in run.outputs:
+        for node in partition.outputs:
             self._users[node].append(None)
-        self._free = set(run.nodes)
+        self._ungrouped = set(partition.nodes)
         self._groups: dict[int, Group] = {}
         self._siblings: dict[Node, tuple[Group, list[Epilogue]]] = {}
         self._clusters: dict[Node | None, list[Node]] = {}
@@ -44,45 +44,45 @@ class Fusion:
             if node.op in FUNCTIONS:
                 self._join_cluster(node)
         for node in self._nodes:
-            if node.op in ("conv", "matmul") and node in self._free:
+            if node.op in ("conv", "matmul") and node in self._ungrouped:
                 self._group_layer(node)
         for node in self._nodes:
             if node.op == "attention":
                 self._group_attention(node)
         for node in reversed(self._nodes):
-            if node in self._free:
+            if node in self._ungrouped:
                 self._group_other(node)
         return [self._groups[position] for position in sorted(self._groups)]
 
     def _add(self, nodes: Collection[Node], write: Callable[..., None], *arguments: Any) -> None:
-        """The group runs where its last node would, by when all its inputs are there."""
+        """The group runs where its last node would, since all its inputs are ready by then."""
         group = Group(sorted(nodes, key=self._position.__getitem__), write, *arguments)
-        self._free.difference_update(group)
+        self._ungrouped.difference_update(group)
         self._groups[self._position[group[-1]]] = group
 
     def _only_user(self, node: Node) -> Node | None:
         users = self._users.get(node, ())
-        return users[0] if len(users) == 1 and users[0] in self._free else None
+        return users[0] if len(users) == 1 and users[0] in self._ungrouped else None
 
     def _cluster_after(self, node: Node) -> list[Node] | None:
-        """The elementwise nodes of its shape that all its users are among, if there are such."""
+        """Gives the elementwise cluster of the node's shape that holds all its users, if any."""
         first, *others = [self._clusters.get(user) for user in self._users[node]] or [None]
         fits = first and first[-1].shape == node.shape and all(c is first for c in others)
         return first if fits else None
 
     def _join_cluster(self, node: Node) -> None:
         cluster = self._cluster_after(node)
-        if cluster is None or len(cluster) == MOST_NODES:
+        if cluster is None or len(cluster) == MAX_NODES:
             cluster = []
         cluster.insert(0, node)
         self._clusters[node] = cluster
 
     def _epilogue(self, layer: Node) -> Epilogue:
         bounds, cluster = layer.attrs["bounds"], self._cluster_after(layer)
-        alone = Epilogue(None, bounds, None, (), [layer])
-        if not cluster or cluster[0] not in self._free:
-            return alone
-        # Registers take a residual and then a clamp. A chain does the rest.
+        unfused = Epilogue(None, bounds, None, (), [layer])
+        if not cluster or cluster[0] not in self._ungrouped:
+            return unfused
+        # The kernel applies a residual and then a clamp in registers. A chain does the rest.
         last, residual, rest = layer, None, list(cluster)
         user = self._only_user(last)
         if user and user.op == "add" and bounds == UNBOUNDED:
@@ -96,13 +96,13 @@ class Fusion:
             rest.remove(last)
         matrix = (prod(layer.shape[:-1]), layer.shape[-1])
         views = []
-        for x in chain_of(rest).strips if rest else ():
+        for x in chain_of(rest).inputs if rest else ():
             view = reshaped(dense(x).broadcast(layer.shape), matrix)
             if view is None:
-                return alone
+                return unfused
             views.append(view._replace(source=None) if x is last else view)
         chain = chain_of(rest) if rest else None
-        self._free.difference_update(cluster)
+        self._ungrouped.difference_update(cluster)
         return Epilogue(residual, bounds, chain, views, [layer, *cluster])
 
     def _next_layer(self, layer: Epilogue, is_wanted: Callable[[Node], bool]) -> Epilogue | None:
@@ -120,8 +120,12 @@ class Fusion:
             self._group_separable(layer, depthwise)
         elif node.op == "matmul" and not is_pointwise:
             self._add(layer.nodes, layers.write_matmul, layer)
-        elif self._winograd and not is_pointwise and (side := layers.winograd_side(node)) > 1:
-            self._add(layer.nodes, layers.write_winograd, layer, side)
+        elif (
+            self._winograd
+            and not is_pointwise
+            and (tile_size := layers.winograd_tile_size(node)) > 1
+        ):
+            self._add(layer.nodes, layers.write_winograd, layer, tile_size)
         elif (
             node.op == "conv"
             and x.op == "transpose"
@@ -144,7 +148,7 @@ class Fusion:
         return all(y is x or y.constant or y in layer.nodes for y in inputs)
 
     def _group_sibling(self, layer: Epilogue, x: Node) -> None:
-        """Layers that need nothing but one input run together, where the first of them would."""
+        """Horizontal fusion: layers that read only `x` run together, at the first one."""
         if x not in self._siblings:
             parts: list[Epilogue] = []
             self._siblings[x] = Group((), layers.write_dense, parts), parts
@@ -152,12 +156,14 @@ class Fusion:
         group, parts = self._siblings[x]
         group += layer.nodes
         parts.append(layer)
-        self._free.difference_update(layer.nodes)
+        self._ungrouped.difference_update(layer.nodes)
 
-    def _trace(self, node: Node, barred: Collection[Node], depth: int) -> tuple[View, list[Node]]:
-        """A node as a view, and the nodes that the view stands in for."""
-        if depth and node.op in MOVES and node in self._free and node not in barred:
-            inner, path = self._trace(node.inputs[0], barred, depth - 1)
+    def _fold_moves(
+        self, node: Node, excluded: Collection[Node], depth: int
+    ) -> tuple[View, list[Node]]:
+        """Gives the node as a strided view, and the moves that the view replaces."""
+        if depth and node.op in MOVES and node in self._ungrouped and node not in excluded:
+            inner, path = self._fold_moves(node.inputs[0], excluded, depth - 1)
             if view := MOVES[node.op](inner, node):
                 return view, [*path, node]
         return dense(node), []
@@ -165,19 +171,21 @@ class Fusion:
     def _views(
         self, operands: Sequence[Node], users: Collection[Node], *, needs_rows: bool
     ) -> tuple[list[View], set[Node]]:
-        """Views of the operands, through the moves that nothing but `users` needs."""
-        barred: set[Node] = set()
+        """Gives views of the operands, folding in the moves that only `users` need."""
+        excluded: set[Node] = set()
         while True:
-            traces = [self._trace(x, barred, _LONGEST_TRACE) for x in operands]
-            moves = {node for _, path in traces for node in path}
-            unfit = {path[-1] for view, path in traces if needs_rows and path and view.step != 1}
-            unfit.update(moves.intersection([view.source for view, _ in traces]))
+            folded = [self._fold_moves(x, excluded, _MAX_VIEW_DEPTH) for x in operands]
+            moves = {node for _, path in folded for node in path}
+            rejected = {
+                path[-1] for view, path in folded if needs_rows and path and view.last_stride != 1
+            }
+            rejected.update(moves.intersection([view.source for view, _ in folded]))
             for node in moves:
                 if not all(user in moves or user in users for user in self._users[node]):
-                    unfit.add(node)
-            if not unfit:
-                return [view for view, _ in traces], moves
-            barred |= unfit
+                    rejected.add(node)
+            if not rejected:
+                return [view for view, _ in folded], moves
+            excluded |= rejected
 
     def _group_attention(self, node: Node) -> None:
         views, moves = self._views(node.inputs, [node], needs_rows=True)
@@ -189,12 +197,12 @@ class Fusion:
         self._add([*moves, node], lowering.write_attention, node, views, output)
 
     def _group_other(self, node: Node) -> None:
-        if node.op in lowering.ALONE:
-            self._add([node], lowering.ALONE[node.op], node)
+        if node.op in lowering.UNFUSED:
+            self._add([node], lowering.UNFUSED[node.op], node)
         elif node.op in FUNCTIONS:
             cluster = self._clusters[node]
             chain = chain_of(cluster)
-            views, moves = self._views(chain.strips, cluster, needs_rows=True)
+            views, moves = self._views(chain.inputs, cluster, needs_rows=True)
             self._add([*moves, *cluster], lowering.write_map, node, chain, views)
         elif node.op == "concat":
             views, moves = self._views(node.inputs, [node], needs_rows=False)

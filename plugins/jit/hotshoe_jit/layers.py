@@ -8,10 +8,10 @@ from math import prod
 from hotshoe.graph import Node
 from hotshoe_jit.blob import Blob, Kind
 from hotshoe_jit.chains import Epilogue
-from hotshoe_jit.strides import dense
+from hotshoe_jit.views import dense
 
 # With fewer channels, Winograd's transforms cost more than they save.
-_FEWEST_CHANNELS = 16
+_MIN_CHANNELS = 16
 # Reading a weight from memory takes about as long as multiplying it by this many rows.
 _ROWS_PER_READ = 26
 
@@ -35,40 +35,40 @@ def is_depthwise(node: Node) -> bool:
     )
 
 
-def winograd_side(node: Node) -> int:
-    """The side of the patches that suit a convolution best, or 1 for the direct way."""
+def winograd_tile_size(node: Node) -> int:
+    """Chooses m for Winograd's F(m x m, 3 x 3) by a cost model, or 1 for direct convolution."""
     count, *window, depth = node.inputs[1].shape
     attrs = node.attrs
     if (window, attrs["strides"], attrs["dilations"]) != ([3, 3], (1, 1), (1, 1)):
         return 1
-    if attrs["groups"] > 1 or max(attrs["pads"]) > 2 or depth < _FEWEST_CHANNELS:
+    if attrs["groups"] > 1 or max(attrs["pads"]) > 2 or depth < _MIN_CHANNELS:
         return 1
 
-    count = max(count, _FEWEST_CHANNELS)  # Fewer take as long, since they fill no vector.
+    count = max(count, _MIN_CHANNELS)  # Fewer channels cost as much as a whole vector.
 
-    def cost(side: int) -> float:
-        patches: int = node.shape[0] * -(-node.shape[1] // side) * -(-node.shape[2] // side)
-        transforms: float = 1 if side == 1 else 1 + _FEWEST_CHANNELS * (1 / depth + 1 / count)
-        return (side + 2) ** 2 * max(patches * transforms, _ROWS_PER_READ)
+    def cost(tile_size: int) -> float:
+        tiles: int = node.shape[0] * -(-node.shape[1] // tile_size) * -(-node.shape[2] // tile_size)
+        transforms: float = 1 if tile_size == 1 else 1 + _MIN_CHANNELS * (1 / depth + 1 / count)
+        return (tile_size + 2) ** 2 * max(tiles * transforms, _ROWS_PER_READ)
 
     return min((1, 2, 3, 4), key=cost)
 
 
-def _finish(blob: Blob, layer: Epilogue) -> None:
+def _write_epilogue(blob: Blob, layer: Epilogue) -> None:
     _, _, *bias = layer.nodes[0].inputs
     blob.operands(bias[0] if bias else None, layer.residual)
     blob.add(*map(float, layer.bounds))
-    blob.formula(layer.chain, layer.views)
+    blob.chain(layer.chain, layer.views)
     blob.operands(layer.nodes[-1])
 
 
-def _layer(blob: Blob, layer: Epilogue) -> None:
+def _write_layer(blob: Blob, layer: Epilogue) -> None:
     node = layer.nodes[0]
     weight, columns = node.inputs[1], node.shape[-1]
     is_transposed = node.attrs.get("transpose_b", True)
     blob.add(prod(weight.shape) // columns, columns, weight.shape[-1], is_transposed)
     blob.add(blob.weight(weight))
-    _finish(blob, layer)
+    _write_epilogue(blob, layer)
 
 
 def write_dense(blob: Blob, layers: Sequence[Epilogue], planes: Node | None = None) -> None:
@@ -83,17 +83,17 @@ def write_dense(blob: Blob, layers: Sequence[Epilogue], planes: Node | None = No
     if has_window:
         blob.window(node, weight.shape[1:3], x.shape[3])
     for layer in layers:
-        _layer(blob, layer)
+        _write_layer(blob, layer)
 
 
-def write_winograd(blob: Blob, layer: Epilogue, side: int) -> None:
+def write_winograd(blob: Blob, layer: Epilogue, tile_size: int) -> None:
     node = layer.nodes[0]
     x, weight = node.inputs[:2]
     blob.add(Kind.WINOGRAD)
     blob.operands(x)
     blob.window(node, (3, 3), x.shape[3])
-    blob.add(side - 1, node.shape[3], blob.weight(weight))
-    _finish(blob, layer)
+    blob.add(tile_size - 1, node.shape[3], blob.weight(weight))
+    _write_epilogue(blob, layer)
 
 
 def write_separable(
@@ -105,12 +105,12 @@ def write_separable(
     blob.window(node, node.inputs[1].shape[1:3], node.shape[3])
     blob.add(bool(expand))
     if expand:
-        _layer(blob, expand)
+        _write_layer(blob, expand)
     blob.add(blob.weight(node.inputs[1]))
-    _finish(blob, depthwise)
+    _write_epilogue(blob, depthwise)
     blob.add(bool(project))
     if project:
-        _layer(blob, project)
+        _write_layer(blob, project)
 
 
 def write_matmul(blob: Blob, layer: Epilogue) -> None:
@@ -121,4 +121,4 @@ def write_matmul(blob: Blob, layer: Epilogue) -> None:
     for x in node.inputs[:2]:
         blob.view(dense(x).broadcast((*batch, *x.shape[-2:])))
     blob.add(node.attrs["transpose_b"], node.shape[-2], node.inputs[0].shape[-1], node.shape[-1])
-    _finish(blob, layer)
+    _write_epilogue(blob, layer)

@@ -1,4 +1,4 @@
-"""Lowers all but the layers with weights."""
+"""Lowers every operator but convolutions and matrix products."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from math import prod
 from hotshoe.graph import Node
 from hotshoe_jit.blob import Blob, Kind
 from hotshoe_jit.chains import Chain
-from hotshoe_jit.strides import View, dense, merged
 from hotshoe_jit.support import POOLS, REDUCTIONS
+from hotshoe_jit.views import View, coalesced, dense
 
-# A matrix with fewer takes longer to find than to copy.
-_FEW_ROWS = 8
+# With fewer rows, computing the address of a matrix takes longer than copying it.
+_MIN_ROWS = 8
 
 
 def _with_axes(view: View, shape: Sequence[int], strides: Sequence[int]) -> View:
     return View(view.source, view.offset, shape, strides)
 
 
-def _begin_grid(blob: Blob, kind: Kind, views: Sequence[View]) -> list[View]:
-    """Writes the first view as the target, and gives the others as rows of columns too."""
+def _begin_loop(blob: Blob, kind: Kind, views: Sequence[View]) -> list[View]:
+    """Writes the first view as the target, and returns the others with at least two axes."""
     missing = max(2 - len(views[0].shape), 0)
     views = [_with_axes(v, [*[1] * missing, *v.shape], [*[1] * missing, *v.strides]) for v in views]
     blob.add(kind)
@@ -30,27 +30,27 @@ def _begin_grid(blob: Blob, kind: Kind, views: Sequence[View]) -> list[View]:
     return list(views[1:])
 
 
-def write_map(blob: Blob, node: Node, chain: Chain, strips: Sequence[View]) -> None:
-    views = merged([dense(node), *(view.broadcast(node.shape) for view in strips)])
-    if any(view.step not in (0, 1) for view in views):
+def write_map(blob: Blob, node: Node, chain: Chain, inputs: Sequence[View]) -> None:
+    views = coalesced([dense(node), *(view.broadcast(node.shape) for view in inputs)])
+    if any(view.last_stride not in (0, 1) for view in views):
         views = [_with_axes(view, [*view.shape, 1], [*view.strides, 1]) for view in views]
-    blob.formula(chain, _begin_grid(blob, Kind.MAP, views))
+    blob.chain(chain, _begin_loop(blob, Kind.MAP, views))
 
 
 def write_copy(blob: Blob, target: View, source: View) -> None:
-    views = merged([target, source])
+    views = coalesced([target, source])
     sizes, strides = views[1].shape, list(views[1].strides)
     if len(sizes) > 2:
         order = list(range(len(sizes)))
         if 1 in strides[:-1]:
             # The source's dense axis becomes the rows, which makes each matrix a plain transpose.
             order.insert(-1, order.pop(strides.index(1)))
-        elif sizes[-2] < _FEW_ROWS:
-            order.insert(-1, order.pop(max(order[:-1], key=lambda a: (sizes[a] >= _FEW_ROWS, a))))
+        elif sizes[-2] < _MIN_ROWS:
+            order.insert(-1, order.pop(max(order[:-1], key=lambda a: (sizes[a] >= _MIN_ROWS, a))))
         views = [
             _with_axes(v, [v.shape[a] for a in order], [v.strides[a] for a in order]) for v in views
         ]
-    blob.view(*_begin_grid(blob, Kind.COPY, views))
+    blob.view(*_begin_loop(blob, Kind.COPY, views))
 
 
 def _part(node: Node, starts: Sequence[int], shape: Sequence[int]) -> View:
@@ -69,7 +69,7 @@ def write_concat(blob: Blob, node: Node, parts: Sequence[View]) -> None:
 def _pad(blob: Blob, node: Node) -> None:
     x, fill = node.inputs
     starts, shape = [0] * node.rank, list(node.shape)
-    # Each axis in turn gives up its two borders, until what is left is the place of `x`.
+    # The two borders of each axis are filled in turn. What remains is the copy of `x`.
     for axis, size in enumerate(x.shape):
         before, after = node.attrs["before"][axis], node.attrs["after"][axis]
         for start, count in ((0, before), (before + size, after)):
@@ -98,7 +98,7 @@ def _pool(blob: Blob, node: Node) -> None:
     blob.add(POOLS[node.op])
 
 
-def _lines(blob: Blob, kind: Kind, node: Node, first: int, last: int) -> int:
+def _row_op(blob: Blob, kind: Kind, node: Node, first: int, last: int) -> int:
     """Gives the number of elements along the axes from `first` to `last`."""
     shape = node.inputs[0].shape
     count: int = prod(shape[first : last + 1])
@@ -109,27 +109,27 @@ def _lines(blob: Blob, kind: Kind, node: Node, first: int, last: int) -> int:
 
 
 def _reduce(blob: Blob, node: Node) -> None:
-    count = _lines(blob, Kind.REDUCE, node, node.attrs["axes"][0], node.attrs["axes"][-1])
+    count = _row_op(blob, Kind.REDUCE, node, node.attrs["axes"][0], node.attrs["axes"][-1])
     blob.add(REDUCTIONS[node.op], 1 / count if node.op == "reduce_mean" else 1.0)
 
 
 def _softmax(blob: Blob, node: Node) -> None:
-    _lines(blob, Kind.SOFTMAX, node, node.rank - 1, node.rank - 1)
+    _row_op(blob, Kind.SOFTMAX, node, node.rank - 1, node.rank - 1)
 
 
 def _layer_norm(blob: Blob, node: Node) -> None:
-    _lines(blob, Kind.LAYER_NORM, node, node.rank - 1, node.rank - 1)
+    _row_op(blob, Kind.LAYER_NORM, node, node.rank - 1, node.rank - 1)
     blob.operands(*(node.inputs[1:] or (None, None)))
     blob.add(float(node.attrs["epsilon"]))
 
 
-ALONE: dict[str, Callable[[Blob, Node], None]] = {
+UNFUSED: dict[str, Callable[[Blob, Node], None]] = {
     **dict.fromkeys(POOLS, _pool),
     **dict.fromkeys(REDUCTIONS, _reduce),
     "softmax": _softmax,
     "layer_norm": _layer_norm,
     "pad": _pad,
-    # Only one that gives the model's output gets here. The core makes the others views.
+    # Only a reshape that is a model's output gets here. The core turns the others into views.
     "reshape": lambda blob, node: write_copy(
         blob, dense(node), dense(node)._replace(source=node.inputs[0])
     ),

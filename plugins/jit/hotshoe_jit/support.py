@@ -1,4 +1,4 @@
-"""Which nodes jit takes."""
+"""Decides which nodes jit takes."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ FUNCTIONS = {
     "clamp": 3,
     **dict.fromkeys(("add", "sub", "mul", "div", "max", "min"), 2),
 }
-# By their numbers in kernels.h.
+# The values are those of `Reduction` in kernels.h.
 REDUCTIONS = {"reduce_sum": 0, "reduce_mean": 0, "reduce_max": 1, "reduce_min": 2}
 POOLS = {"avg_pool": 0, "max_pool": 1}
 VIEWS = ("reshape", "transpose", "slice", "expand")

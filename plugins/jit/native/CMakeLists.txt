@@ -17,8 +17,8 @@ endif()
 
 set(objects hotshoe_jit_objects)
 add_library(${objects} OBJECT
-  attention.c backend.c blob.c chain_table.c dense.c epilogue.c grids.c layer.c matmul.c
-  reductions.c separable.c splitting.c step.c winograd.c)
+  attention.c backend.c blob.c chain_table.c dense.c epilogue.c layer.c matmul.c
+  reductions.c separable.c step.c strided.c tasks.c winograd.c)
 target_link_libraries(${objects} PUBLIC m)
 set(parts ${objects})
 

@@ -1,38 +1,39 @@
 /* Reading a blob, and the geometry that it describes. */
 #include "step.h"
 
-const HsWord *take_words(Setup *setup, int64_t count) {
+const HsWord *read_words(Setup *setup, int64_t count) {
   require(setup, count >= 0 && count <= setup->end - setup->word);
   setup->word += count;
   return setup->word - count;
 }
 
-int64_t take(Setup *setup) { return take_words(setup, 1)->integer; }
+int64_t read_int(Setup *setup) { return read_words(setup, 1)->integer; }
 
-int64_t take_count(Setup *setup, int64_t most) {
-  int64_t count = take(setup);
-  require(setup, count > 0 && count <= most);
+int64_t read_count(Setup *setup, int64_t max) {
+  int64_t count = read_int(setup);
+  require(setup, count > 0 && count <= max);
   return count;
 }
 
-float take_real(Setup *setup) { return (float)take_words(setup, 1)->real; }
+float read_float(Setup *setup) { return (float)read_words(setup, 1)->real; }
 
-Operand take_operand(Setup *setup) {
+Operand read_operand(Setup *setup) {
   const HsInitArgs *args = setup->args;
   const int64_t counts[] = {1, args->input_count, args->output_count, args->weight_count};
-  int64_t place = take(setup), index = take(setup);
-  require(setup, place >= NOWHERE && place <= WEIGHT && index >= 0 && index < counts[place]);
+  int64_t location = read_int(setup), index = read_int(setup);
+  require(setup,
+          location >= ABSENT && location <= WEIGHT && index >= 0 && index < counts[location]);
   const void *data = NULL;
-  if (place == WEIGHT) {
+  if (location == WEIGHT) {
     check(setup, host->map_weight(args->weight_store, (uint32_t)index, &data, setup->error));
   }
-  return (Operand){(Place)place, index, 0, data};
+  return (Operand){(Location)location, index, 0, data};
 }
 
-Window take_window(Setup *setup) {
+Window read_window(Setup *setup) {
   Window window;
   size_t count = sizeof window / sizeof(HsWord);
-  memcpy(&window, take_words(setup, (int64_t)count), sizeof window);
+  memcpy(&window, read_words(setup, (int64_t)count), sizeof window);
   return window;
 }
 
@@ -45,18 +46,18 @@ Range taps_inside(const Window *window, int axis, int64_t position) {
   return first < end ? (Range){first, end - first} : (Range){0, 0};
 }
 
-Axes take_axes(Setup *setup) {
-  Axes axes = {take(setup), 1, setup->word};
-  for (int64_t i = 0; i < axes.rank; i++) axes.total *= take_count(setup, INT64_MAX / axes.total);
+Axes read_axes(Setup *setup) {
+  Axes axes = {read_int(setup), 1, setup->word};
+  for (int64_t i = 0; i < axes.rank; i++) axes.total *= read_count(setup, INT64_MAX / axes.total);
   return axes;
 }
 
-View take_view(Setup *setup, const Axes *axes) {
-  View view = {.operand = take_operand(setup)};
-  view.operand.offset = take(setup);
-  view.outer_strides = take_words(setup, axes->rank);
-  view.stride = take(setup);
-  view.step = take(setup);
+View read_view(Setup *setup, const Axes *axes) {
+  View view = {.operand = read_operand(setup)};
+  view.operand.offset = read_int(setup);
+  view.outer_strides = read_words(setup, axes->rank);
+  view.stride = read_int(setup);
+  view.column_stride = read_int(setup);
   return view;
 }
 

@@ -46,7 +46,7 @@ static int32_t find_hot(int32_t first, const char **isa, const Chain **chain, in
   return -1;
 }
 
-static void install(int32_t index, MapFunction *code) {
+static void install(int32_t index, ChainFunction *code) {
   atomic_store(&atomic_load(&table[index])->compiled, code);
 }
 

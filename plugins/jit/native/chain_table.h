@@ -14,7 +14,7 @@ typedef struct ChainEntry {
   const Kernels *kernels;
   int64_t size; /* The bytes of `chain`. */
   const Chain *chain;
-  _Atomic(MapFunction *) compiled; /* NULL while the chain is interpreted. */
+  _Atomic(ChainFunction *) compiled; /* NULL while the chain is interpreted. */
   _Atomic uint32_t work;
 } ChainEntry;
 
@@ -28,7 +28,7 @@ typedef struct ChainExtension {
   /* Gives the index of the first hot, interpreted chain from `first` on, or -1 if there is none. */
   int32_t (*find_hot)(int32_t first, const char **isa, const Chain **chain, int64_t *size);
   /* Steps use `code` from their next block on. It must stay loaded for the life of the process. */
-  void (*install)(int32_t index, MapFunction *code);
+  void (*install)(int32_t index, ChainFunction *code);
 } ChainExtension;
 
 extern const ChainExtension chain_extension;

@@ -1,31 +1,32 @@
 /* Convolutions, and products with constant weights: a task is a block of rows times a panel.
  *
- * Several layers may read the same input, as queries, keys and values do. A convolution reads its
- * windows in place. Only if the image is padded, or has its channels first, does a worker copy the
- * band of pixels under its block. */
+ * Several layers may read the same input, as queries, keys and values do. A convolution is an
+ * indirect GEMM: it reads its windows in place, with no im2col. Only if the image is padded, or has
+ * its channels first, does a worker copy the band of pixels under its block. */
 #include "layer.h"
 
-/* Enough rows to fetch the next panel behind, and few enough to stay in the cache. */
-enum { MOST_ROWS = 128, FEWEST_OWN_ROWS = 48, SHALLOW = 256 };
+/* A block has enough rows to hide the next panel's prefetch, and few enough to stay in the cache.
+ */
+enum { MAX_ROWS = 128, MIN_ROWS_PER_THREAD = 48, SHALLOW = 256 };
 /* This many weights stay in the cache from one block to the next. */
 enum { CACHED_WEIGHTS = 1 << 16 };
-/* What a task may fetch: the next panel, and the next block's input and residual. */
-enum { AHEADS = 3 };
+/* A task may prefetch the next panel, and the next block's input and residual. */
+enum { PREFETCHES = 3 };
 
 typedef struct Dense {
   Operand input;
   int64_t rows, blocks, panel_count;
   const Panel **panels;
-  int64_t stride; /* Of the input's rows or pixels. */
+  int64_t stride; /* The stride of the input's rows or pixels. */
   bool has_window, is_planar, copies;
   Window window;
   int64_t padded_height, padded_width, reach; /* `reach` is the pixels that a window spans. */
   int64_t runs, *run_offsets;
-  bool fetches_weights, fetches_rows;
-  int64_t offsets_room, band_room;
+  bool prefetches_weights, prefetches_rows;
+  int64_t rows_offset, band_offset;
 } Dense;
 
-/* Where an output pixel's window starts, counted in the pixels of the padded images. */
+/* Gives where an output pixel's window starts, counted in the pixels of the padded images. */
 static int64_t window_start(const Dense *d, int64_t row) {
   const Window *w = &d->window;
   int64_t line = row / w->output_width, x = row % w->output_width;
@@ -46,9 +47,9 @@ static void copy_band(const Dense *d, const Worker *worker, Range band, float *t
   for (int64_t at = band.first, end = at + band.count; at < end;) {
     int64_t line = at / d->padded_width, x = at % d->padded_width - w->pads[1];
     int64_t image = line / d->padded_height, y = line % d->padded_height - w->pads[0];
-    int64_t count = smaller(end - at, d->padded_width - w->pads[1] - x);
+    int64_t count = min64(end - at, d->padded_width - w->pads[1] - x);
     bool is_padding = y < 0 || y >= w->height || x >= w->width;
-    if (!is_padding) count = smaller(count, x < 0 ? -x : w->width - x);
+    if (!is_padding) count = min64(count, x < 0 ? -x : w->width - x);
     const float *pixels = input + image * plane * channels;
     if (is_padding || x < 0) {
       memset(target, 0, (size_t)count * pixel_size);
@@ -65,47 +66,50 @@ static void copy_band(const Dense *d, const Worker *worker, Range band, float *t
 
 static Rows window_rows(const Dense *d, const Worker *worker, int64_t block, Range rows) {
   const Window *w = &d->window;
-  int64_t *offsets = (int64_t *)(worker->scratch + d->offsets_room);
-  float *band = worker->scratch + d->band_room;
-  if (!holds(worker, block)) {
+  int64_t *offsets = (int64_t *)(worker->scratch + d->rows_offset);
+  float *band = worker->scratch + d->band_offset;
+  if (!is_cached(worker, block)) {
     Range pixels = d->copies ? band_under(d, rows) : (Range){0, 0};
     copy_band(d, worker, pixels, band);
     for (int64_t i = 0; i < rows.count;) {
       int64_t row = rows.first + i, start = window_start(d, row) - pixels.first;
-      int64_t end = smaller(rows.count, i + w->output_width - row % w->output_width);
+      int64_t end = min64(rows.count, i + w->output_width - row % w->output_width);
       for (; i < end; i++, start += w->strides[1]) offsets[i] = start * w->channels;
     }
   }
   return (Rows){d->copies ? band : address(worker, d->input), 0, offsets, d->runs, d->run_offsets};
 }
 
-static Ahead dense_opening(const void *plan, int64_t index) {
-  const Dense *d = plan;
-  return opening_of(d->panels[index % d->panel_count]);
+static Prefetch dense_first_weights(const void *params, int64_t index) {
+  const Dense *d = params;
+  return first_weights_of(d->panels[index % d->panel_count]);
 }
 
-/* A task's share of what the next block reads from a tensor with `floats` for each row. */
-static Ahead next_block(const Dense *d, int64_t index, const float *tensor, int64_t floats) {
+/* Gives a task's share of what the next block reads from a tensor with `floats` for each row. */
+static Prefetch next_block(const Dense *d, int64_t index, const float *tensor, int64_t floats) {
   Range rows = part_of(d->rows, d->blocks, index / d->panel_count + 1);
   Range share = part_of(rows.count * floats, d->panel_count, index % d->panel_count);
-  return tensor ? (Ahead){tensor + rows.first * floats + share.first, share.count} : (Ahead){0};
+  return tensor ? (Prefetch){tensor + rows.first * floats + share.first, share.count}
+                : (Prefetch){0};
 }
 
-static void find_aheads(const Dense *d, const Worker *worker, int64_t index, Ahead aheads[AHEADS]) {
-  if (worker->upcoming) {
-    aheads[0] = *worker->upcoming;
+static void find_prefetches(const Dense *d, const Worker *worker, int64_t index,
+                            Prefetch prefetches[PREFETCHES]) {
+  if (worker->next_layer) {
+    prefetches[0] = *worker->next_layer;
     return;
   }
-  if (d->fetches_weights || index + 1 < d->panel_count) aheads[0] = dense_opening(d, index + 1);
-  if (d->fetches_rows && index / d->panel_count + 1 < d->blocks) {
+  if (d->prefetches_weights || index + 1 < d->panel_count)
+    prefetches[0] = dense_first_weights(d, index + 1);
+  if (d->prefetches_rows && index / d->panel_count + 1 < d->blocks) {
     const Layer *layer = d->panels[0]->layer;
-    aheads[1] = next_block(d, index, address(worker, d->input), d->stride);
-    aheads[2] = next_block(d, index, address(worker, layer->epilogue.residual), layer->columns);
+    prefetches[1] = next_block(d, index, address(worker, d->input), d->stride);
+    prefetches[2] = next_block(d, index, address(worker, layer->epilogue.residual), layer->columns);
   }
 }
 
-static void run_dense(const void *plan, const Worker *worker, int64_t index) {
-  const Dense *d = plan;
+static void run_dense(const void *params, const Worker *worker, int64_t index) {
+  const Dense *d = params;
   int64_t block = index / d->panel_count, tile = worker->kernels->tile_rows;
   const Panel *panel = d->panels[index % d->panel_count];
   const Layer *layer = panel->layer;
@@ -113,26 +117,26 @@ static void run_dense(const void *plan, const Worker *worker, int64_t index) {
   Rows left = d->has_window
                   ? window_rows(d, worker, block, rows)
                   : plain_rows(address(worker, d->input) + rows.first * d->stride, d->stride);
-  Ahead aheads[AHEADS] = {{0}};
-  find_aheads(d, worker, index, aheads);
-  /* A product fetches from one place, so each place gets its part of the rows. */
-  int64_t unfetched = aheads[0].count + aheads[1].count + aheads[2].count;
-  for (const Ahead *ahead = aheads; rows.count; unfetched -= ahead++->count) {
+  Prefetch prefetches[PREFETCHES] = {{0}};
+  find_prefetches(d, worker, index, prefetches);
+  /* A product prefetches one range, so the rows are divided among the ranges. */
+  int64_t unfetched = prefetches[0].count + prefetches[1].count + prefetches[2].count;
+  for (const Prefetch *prefetch = prefetches; rows.count; unfetched -= prefetch++->count) {
     Range part = rows;
-    if (ahead->count < unfetched) {
-      part.count = smaller(round_up(rows.count * ahead->count / unfetched, tile), rows.count);
+    if (prefetch->count < unfetched) {
+      part.count = min64(round_up(rows.count * prefetch->count / unfetched, tile), rows.count);
     }
     if (!part.count) continue;
     float *output = address(worker, layer->output) + part.first * layer->columns;
     Block result = {part, panel->columns, output + panel->columns.first, layer->columns};
-    multiply_panel(worker, panel, left, &result, *ahead);
+    multiply_panel(worker, panel, left, &result, *prefetch);
     left.data += part.count * left.stride;
     rows = (Range){rows.first + part.count, rows.count - part.count};
   }
 }
 
-/* The pixels of a window's row are one run, unless they lie apart. */
-static void plan_windows(Setup *setup, Dense *d, int64_t groups) {
+/* A row of the window is one run of floats, unless groups or dilation leave gaps in it. */
+static void init_windows(Setup *setup, Dense *d, int64_t groups) {
   const Window *w = &d->window;
   int64_t down = (w->size[0] - 1) * w->dilations[0], across = (w->size[1] - 1) * w->dilations[1];
   int64_t height = (w->output_height - 1) * w->strides[0] + down + 1;
@@ -143,53 +147,54 @@ static void plan_windows(Setup *setup, Dense *d, int64_t groups) {
   d->reach = down * d->padded_width + across + 1;
   int64_t each = groups == 1 && w->dilations[1] == 1 ? 1 : w->size[1];
   d->runs = w->size[0] * each;
-  d->run_offsets = keep(setup, d->runs, sizeof *d->run_offsets);
+  d->run_offsets = step_calloc(setup, d->runs, sizeof *d->run_offsets);
   for (int64_t i = 0; i < d->runs; i++) {
     int64_t pixel = i / each * w->dilations[0] * d->padded_width + i % each * w->dilations[1];
     d->run_offsets[i] = pixel * w->channels;
   }
   int64_t longest = 0;
   for (int64_t block = 0; d->copies && block < d->blocks; block++) {
-    longest = larger(longest, band_under(d, part_of(d->rows, d->blocks, block)).count);
+    longest = max64(longest, band_under(d, part_of(d->rows, d->blocks, block)).count);
   }
-  d->offsets_room = reserve(setup, divide_up(d->rows, d->blocks), sizeof(int64_t) / sizeof(float));
-  d->band_room = reserve(setup, longest, w->channels);
+  d->rows_offset = reserve(setup, divide_up(d->rows, d->blocks), sizeof(int64_t) / sizeof(float));
+  d->band_offset = reserve(setup, longest, w->channels);
 }
 
-static void plan_blocks(Setup *setup, Dense *d, const Layer *const *layers, int64_t count) {
+static void init_blocks(Setup *setup, Dense *d, const Layer *const *layers, int64_t count) {
   for (int64_t i = 0; i < count; i++) d->panel_count += layers[i]->panel_count;
-  const Panel **panel = d->panels = keep(setup, d->panel_count, sizeof *d->panels);
+  const Panel **panel = d->panels = step_calloc(setup, d->panel_count, sizeof *d->panels);
   for (int64_t i = 0; i < count; i++) {
     for (int64_t j = 0; j < layers[i]->panel_count; j++) *panel++ = &layers[i]->panels[j];
   }
   int64_t row_flops = 2 * layers[0]->depth * d->panels[0]->stride;
-  int64_t most_rows = d->has_window && layers[0]->depth <= SHALLOW ? 2 * MOST_ROWS : MOST_ROWS;
+  int64_t max_rows = d->has_window && layers[0]->depth <= SHALLOW ? 2 * MAX_ROWS : MAX_ROWS;
   int64_t weights = d->panel_count * d->panels[0]->stride * layers[0]->depth;
-  d->fetches_weights = weights > CACHED_WEIGHTS;
-  d->fetches_rows = !d->has_window && weights <= 8 * CACHED_WEIGHTS;
-  d->blocks = block_count(setup, d->rows, most_rows, d->panel_count, row_flops);
-  /* Rows of its own are still in a thread's cache when the next layer reads them. */
-  if (d->rows >= FEWEST_OWN_ROWS * setup->threads) d->blocks = round_up(d->blocks, setup->threads);
+  d->prefetches_weights = weights > CACHED_WEIGHTS;
+  d->prefetches_rows = !d->has_window && weights <= 8 * CACHED_WEIGHTS;
+  d->blocks = block_count(setup, d->rows, max_rows, d->panel_count, row_flops);
+  /* A thread that gets whole blocks still has them in its cache for the next layer. */
+  if (d->rows >= MIN_ROWS_PER_THREAD * setup->threads)
+    d->blocks = round_up(d->blocks, setup->threads);
 }
 
 void add_pointwise(Setup *setup, const Layer *layer, Operand input, int64_t rows) {
-  Dense *d = keep(setup, 1, sizeof *d);
+  Dense *d = step_calloc(setup, 1, sizeof *d);
   *d = (Dense){.input = input, .rows = rows, .stride = layer->depth};
-  plan_blocks(setup, d, &layer, 1);
-  add_layer_phase(setup, run_dense, d, d->blocks * d->panel_count, dense_opening);
+  init_blocks(setup, d, &layer, 1);
+  add_layer_phase(setup, run_dense, d, d->blocks * d->panel_count, dense_first_weights);
 }
 
-void plan_dense(Setup *setup) {
-  Dense *d = keep(setup, 1, sizeof *d);
-  d->input = take_operand(setup);
-  d->rows = take_count(setup, INT64_MAX);
-  d->stride = take_count(setup, INT64_MAX);
-  int64_t groups = take_count(setup, d->stride), count = take_count(setup, INT32_MAX);
-  d->is_planar = take(setup);
-  if ((d->has_window = take(setup))) d->window = take_window(setup);
-  const Layer **layers = keep(setup, count, sizeof *layers);
-  for (int64_t i = 0; i < count; i++) layers[i] = take_layer(setup, d->rows, groups);
-  plan_blocks(setup, d, layers, count);
-  if (d->has_window) plan_windows(setup, d, groups);
-  add_layer_phase(setup, run_dense, d, d->blocks * d->panel_count, dense_opening);
+void init_dense(Setup *setup) {
+  Dense *d = step_calloc(setup, 1, sizeof *d);
+  d->input = read_operand(setup);
+  d->rows = read_count(setup, INT64_MAX);
+  d->stride = read_count(setup, INT64_MAX);
+  int64_t groups = read_count(setup, d->stride), count = read_count(setup, INT32_MAX);
+  d->is_planar = read_int(setup);
+  if ((d->has_window = read_int(setup))) d->window = read_window(setup);
+  const Layer **layers = step_calloc(setup, count, sizeof *layers);
+  for (int64_t i = 0; i < count; i++) layers[i] = read_layer(setup, d->rows, groups);
+  init_blocks(setup, d, layers, count);
+  if (d->has_window) init_windows(setup, d, groups);
+  add_layer_phase(setup, run_dense, d, d->blocks * d->panel_count, dense_first_weights);
 }

@@ -1,7 +1,7 @@
 /* Packs a layer's weights in panels, and multiplies by one. */
 #include "layer.h"
 
-enum { SLAB_DEPTH = 512 };
+enum { K_BLOCK = 512 };
 
 int64_t count_panels(const Kernels *kernels, int64_t columns) {
   return divide_up(columns, kernels->lanes * kernels->panel_vectors);
@@ -11,7 +11,7 @@ Range panel_columns(const Kernels *kernels, int64_t columns, int64_t index) {
   int64_t lanes = kernels->lanes;
   Range vectors = part_of(divide_up(columns, lanes), count_panels(kernels, columns), index);
   int64_t first = vectors.first * lanes;
-  return (Range){first, smaller(vectors.count * lanes, columns - first)};
+  return (Range){first, min64(vectors.count * lanes, columns - first)};
 }
 
 void pack_panel(const Kernels *kernels, float *panel, const float *matrix, int64_t stride,
@@ -40,22 +40,22 @@ static void pack_layer(const Kernels *kernels, const int64_t *recipe, const floa
   }
 }
 
-const Layer *take_layer(Setup *setup, int64_t rows, int64_t groups) {
+const Layer *read_layer(Setup *setup, int64_t rows, int64_t groups) {
   const Kernels *kernels = setup->kernels;
-  Layer *layer = keep(setup, 1, sizeof *layer);
-  int64_t depth = layer->depth = take_count(setup, INT64_MAX);
-  layer->columns = take_count(setup, INT64_MAX / depth);
-  int64_t count = layer->columns / groups, group_depth = take(setup);
+  Layer *layer = step_calloc(setup, 1, sizeof *layer);
+  int64_t depth = layer->depth = read_count(setup, INT64_MAX);
+  layer->columns = read_count(setup, INT64_MAX / depth);
+  int64_t count = layer->columns / groups, group_depth = read_int(setup);
   Packing packing = {.pack = pack_layer,
-                     .recipe = {PANELS_RECIPE, groups, depth, count, take(setup)},
+                     .recipe = {PANELS_RECIPE, groups, depth, count, read_int(setup)},
                      .weight_floats = depth * layer->columns,
                      .packed_floats = groups * depth * round_up(count, kernels->lanes)};
-  const float *weights = take_packed(setup, &packing);
-  layer->epilogue = take_epilogue(setup, rows, layer->columns);
-  layer->output = take_operand(setup);
+  const float *weights = read_packed(setup, &packing);
+  layer->epilogue = read_epilogue(setup, rows, layer->columns);
+  layer->output = read_operand(setup);
   int64_t each = count_panels(kernels, count);
   layer->panel_count = groups * each;
-  layer->panels = keep(setup, layer->panel_count, sizeof(Panel));
+  layer->panels = step_calloc(setup, layer->panel_count, sizeof(Panel));
   for (int64_t i = 0; i < layer->panel_count; i++) {
     Range columns = panel_columns(kernels, count, i % each);
     int64_t width = round_up(columns.count, kernels->lanes);
@@ -66,62 +66,63 @@ const Layer *take_layer(Setup *setup, int64_t rows, int64_t groups) {
   return layer;
 }
 
-Product bare_product(Rows a, int64_t depth, const float *b, int64_t b_stride, const Block *c) {
-  return (Product){.rows = c->rows.count,
-                   .columns = c->columns.count,
-                   .a = a.data,
-                   .a_stride = a.stride,
-                   .row_offsets = a.offsets,
-                   .runs = a.runs,
-                   .depth = depth,
-                   .run_offsets = a.run_offsets,
-                   .b = b,
-                   .b_stride = b_stride,
-                   .c = c->data,
-                   .c_stride = c->stride,
-                   .finish = NO_FINISH};
+Gemm plain_gemm(Rows a, int64_t depth, const float *b, int64_t b_stride, const Block *c) {
+  return (Gemm){.rows = c->rows.count,
+                .columns = c->columns.count,
+                .a = a.data,
+                .a_stride = a.stride,
+                .row_offsets = a.offsets,
+                .runs = a.runs,
+                .depth = depth,
+                .run_offsets = a.run_offsets,
+                .b = b,
+                .b_stride = b_stride,
+                .c = c->data,
+                .c_stride = c->stride,
+                .post_ops = NO_POST_OPS};
 }
 
-Ahead opening_of(const Panel *panel) {
-  if (!panel) return (Ahead){NULL, 0};
+Prefetch first_weights_of(const Panel *panel) {
+  if (!panel) return (Prefetch){NULL, 0};
   int64_t depth = panel->layer->depth;
-  return (Ahead){panel->weights, divide_up(depth, divide_up(depth, SLAB_DEPTH)) * panel->stride};
+  return (Prefetch){panel->weights, divide_up(depth, divide_up(depth, K_BLOCK)) * panel->stride};
 }
 
-/* The depth goes in slabs, so that one slab of the panel, and the next as it arrives, stay in the
- * cache while the rows pass. A slab is some whole runs, or a part of one. */
+/* K blocking: one block of the panel, and the next as it is prefetched, stay in the cache while the
+ * rows pass. A block is some whole runs, or a part of one. */
 void multiply_panel(const Worker *worker, const Panel *panel, Rows rows, const Block *block,
-                    Ahead next) {
+                    Prefetch next) {
   const Layer *layer = panel->layer;
-  Finish finish = finish_of(worker, &layer->epilogue, block);
-  int64_t run_depth = layer->depth / rows.runs, cuts = divide_up(run_depth, SLAB_DEPTH);
-  int64_t run_step = larger(SLAB_DEPTH / run_depth, 1), depth_step = divide_up(run_depth, cuts);
+  PostOps post_ops = post_ops_for(worker, &layer->epilogue, block);
+  int64_t run_depth = layer->depth / rows.runs, splits = divide_up(run_depth, K_BLOCK);
+  int64_t runs_per_block = max64(K_BLOCK / run_depth, 1),
+          depth_per_block = divide_up(run_depth, splits);
   int64_t left = layer->depth;
-  Product p = bare_product(rows, 0, panel->weights, panel->stride, block);
-  p.finish.bias = finish.bias;
-  finish.bias = NULL;
-  for (int64_t run = 0; run < rows.runs; run += run_step) {
-    for (int64_t k = 0; k < run_depth; k += depth_step) {
+  Gemm p = plain_gemm(rows, 0, panel->weights, panel->stride, block);
+  p.post_ops.bias = post_ops.bias;
+  post_ops.bias = NULL;
+  for (int64_t run = 0; run < rows.runs; run += runs_per_block) {
+    for (int64_t k = 0; k < run_depth; k += depth_per_block) {
       p.a = rows.data + panel->group_offset + k;
       p.run_offsets = rows.run_offsets + run;
-      p.runs = smaller(run_step, rows.runs - run);
-      p.depth = smaller(depth_step, run_depth - k);
-      int64_t slab = p.runs * p.depth;
-      left -= slab;
+      p.runs = min64(runs_per_block, rows.runs - run);
+      p.depth = min64(depth_per_block, run_depth - k);
+      int64_t k_block = p.runs * p.depth;
+      left -= k_block;
       if (left) {
-        p.ahead = p.b + slab * panel->stride;
-        p.ahead_count = smaller(left, slab) * panel->stride;
+        p.prefetch = p.b + k_block * panel->stride;
+        p.prefetch_count = min64(left, k_block) * panel->stride;
       } else {
-        finish.bias = p.finish.bias;
-        p.finish = finish;
-        p.ahead = next.data;
-        p.ahead_count = next.count;
+        post_ops.bias = p.post_ops.bias;
+        p.post_ops = post_ops;
+        p.prefetch = next.data;
+        p.prefetch_count = next.count;
       }
-      worker->kernels->multiply(&p);
-      p.b += slab * panel->stride;
+      worker->kernels->gemm(&p);
+      p.b += k_block * panel->stride;
       p.accumulates = true;
-      p.finish.bias = NULL;
+      p.post_ops.bias = NULL;
     }
   }
-  conclude(worker, &layer->epilogue, block);
+  run_epilogue_chain(worker, &layer->epilogue, block);
 }

@@ -1,4 +1,4 @@
-/* What the layers share: weights in panels, and the work that follows a layer's sums. */
+/* What convolutions and matrix products share: weights packed in panels, and fused epilogues. */
 #ifndef HOTSHOE_JIT_LAYER_H
 #define HOTSHOE_JIT_LAYER_H
 
@@ -6,16 +6,17 @@
 
 #include "step.h"
 
-#define NO_FINISH ((Finish){.low = -INFINITY, .high = INFINITY})
+#define NO_POST_OPS ((PostOps){.low = -INFINITY, .high = INFINITY})
 
-typedef struct Formula {
-  const Chain *chain; /* NULL for none. */
+/* A chain with its operands. */
+typedef struct BoundChain {
+  const Chain *chain; /* It is NULL if there is no chain. */
   ChainEntry *entry;  /* NULL if the chain is never compiled. */
   const float *scalars;
-  const View *views; /* One for each strip. One that is nowhere is the target itself. */
-} Formula;
+  const View *views; /* One for each input. An absent one stands for the target. */
+} BoundChain;
 
-Formula take_formula(Setup *setup, const Axes *axes, int64_t rows, int64_t columns);
+BoundChain read_bound_chain(Setup *setup, const Axes *axes, int64_t rows, int64_t columns);
 
 /* A part of a layer's result, which is a matrix with a row for each pixel or token. */
 typedef struct Block {
@@ -24,20 +25,20 @@ typedef struct Block {
   int64_t stride;
 } Block;
 
-void apply_formula(const Worker *worker, const Formula *formula, const Axes *axes, int64_t index,
-                   const Block *block);
+void run_chain(const Worker *worker, const BoundChain *bound, const Axes *axes, int64_t index,
+               const Block *block);
 
 typedef struct Epilogue {
   int64_t columns;
   Operand bias, residual;
   float low, high;
-  Formula formula;
+  BoundChain bound;
 } Epilogue;
 
-Epilogue take_epilogue(Setup *setup, int64_t rows, int64_t columns);
-/* The part that a kernel does in registers, and the rest, for when the block is stored. */
-Finish finish_of(const Worker *worker, const Epilogue *epilogue, const Block *block);
-void conclude(const Worker *worker, const Epilogue *epilogue, const Block *block);
+Epilogue read_epilogue(Setup *setup, int64_t rows, int64_t columns);
+/* A kernel applies the post-ops in registers. The chain then runs on the stored block. */
+PostOps post_ops_for(const Worker *worker, const Epilogue *epilogue, const Block *block);
+void run_epilogue_chain(const Worker *worker, const Epilogue *epilogue, const Block *block);
 
 typedef struct Layer Layer;
 
@@ -60,13 +61,13 @@ struct Layer {
 int64_t count_panels(const Kernels *kernels, int64_t columns);
 /* Panels are as even in width as whole vectors allow. */
 Range panel_columns(const Kernels *kernels, int64_t columns, int64_t index);
-/* From a matrix of [columns][depth] if it `is_transposed`, or else of [depth][columns]. */
+/* Packs from a matrix of [columns][depth] if it `is_transposed`, or else of [depth][columns]. */
 void pack_panel(const Kernels *kernels, float *panel, const float *matrix, int64_t stride,
                 bool is_transposed, int64_t depth, Range columns);
 
-const Layer *take_layer(Setup *setup, int64_t rows, int64_t groups);
+const Layer *read_layer(Setup *setup, int64_t rows, int64_t groups);
 
-/* The left side of a product, as in `Product`. */
+/* The left side of a product, as in `Gemm`. */
 typedef struct Rows {
   const float *data;
   int64_t stride;
@@ -80,13 +81,13 @@ static inline Rows plain_rows(const float *data, int64_t stride) {
   return (Rows){data, stride, NULL, 1, &start};
 }
 
-/* A product with nothing to finish and nothing to fetch. */
-Product bare_product(Rows a, int64_t depth, const float *b, int64_t b_stride, const Block *c);
-/* The weights that a product with the panel starts on. NULL has none. */
-Ahead opening_of(const Panel *panel);
-/* The whole of a layer's work for a block. */
+/* Makes a product with no post-ops and no prefetching. */
+Gemm plain_gemm(Rows a, int64_t depth, const float *b, int64_t b_stride, const Block *c);
+/* Gives the first K block of a panel, or nothing for NULL. */
+Prefetch first_weights_of(const Panel *panel);
+/* Computes one block of a layer's result, with its epilogue. */
 void multiply_panel(const Worker *worker, const Panel *panel, Rows rows, const Block *block,
-                    Ahead next);
+                    Prefetch next);
 
 /* Adds a phase that applies a layer to each of `rows` rows. */
 void add_pointwise(Setup *setup, const Layer *layer, Operand input, int64_t rows);

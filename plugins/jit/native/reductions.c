@@ -8,8 +8,8 @@ typedef struct Pooling {
   int64_t tasks;
 } Pooling;
 
-static void run_pool(const void *plan, const Worker *worker, int64_t index) {
-  const Pooling *p = plan;
+static void run_pool(const void *params, const Worker *worker, int64_t index) {
+  const Pooling *p = params;
   const Window *w = &p->window;
   int64_t channels = w->channels;
   Range lines = part_of(w->batch * w->output_height, p->tasks, index);
@@ -28,65 +28,66 @@ static void run_pool(const void *plan, const Worker *worker, int64_t index) {
       Range across = taps_inside(w, 1, x);
       int64_t column = x * w->strides[1] - w->pads[1] + across.first * w->dilations[1];
       pool.rows = across.count ? down.count : 0, pool.columns = across.count;
-      pool.factor = p->reduction == SUM ? 1 / (float)(down.count * across.count) : 1;
+      pool.factor = p->reduction == REDUCE_SUM ? 1 / (float)(down.count * across.count) : 1;
       worker->kernels->pool(output, input + (row * w->width + column) * channels, &pool);
     }
   }
 }
 
-void plan_pool(Setup *setup) {
-  Pooling *p = keep(setup, 1, sizeof *p);
+void init_pool(Setup *setup) {
+  Pooling *p = step_calloc(setup, 1, sizeof *p);
   const Window *w = &p->window;
-  p->input = take_operand(setup);
-  p->output = take_operand(setup);
-  p->window = take_window(setup);
-  p->reduction = (Reduction)take(setup);
-  int64_t taps = smaller(w->size[0], w->height) * smaller(w->size[1], w->width);
+  p->input = read_operand(setup);
+  p->output = read_operand(setup);
+  p->window = read_window(setup);
+  p->reduction = (Reduction)read_int(setup);
+  int64_t taps = min64(w->size[0], w->height) * min64(w->size[1], w->width);
   p->tasks = task_count(setup, w->batch * w->output_height, w->output_width * w->channels * taps);
   add_phase(setup, run_pool, p, p->tasks);
 }
 
-/* [rows][count][inner], along `count`. That goes in `parts`, each with a result of its own. */
-typedef struct Lines {
+/* An operator along the middle axis of [rows][count][inner]. A reduction may split that axis into
+ * `parts`, each of which gives a partial result. */
+typedef struct RowOp {
   Operand input, output, gain, bias;
-  int64_t rows, count, inner, parts, cuts, tasks;
+  int64_t rows, count, inner, parts, blocks, tasks;
   Reduction reduction;
-  float number; /* A reduction's factor, or a layer norm's epsilon. */
-} Lines;
+  float scalar; /* A reduction's factor, or a layer norm's epsilon. */
+} RowOp;
 
-enum { CUT_FLOATS = 256, PART_COUNT = 256, PART_FLOATS = 4096 };
+enum { BLOCK_FLOATS = 256, PART_COUNT = 256, PART_FLOATS = 4096 };
 
-static Lines take_lines(Setup *setup) {
-  Lines l = {.parts = 1};
-  l.input = take_operand(setup);
-  l.output = take_operand(setup);
-  l.rows = take_count(setup, INT64_MAX);
-  l.count = take_count(setup, INT64_MAX);
-  l.inner = take_count(setup, INT64_MAX);
+static RowOp read_row_op(Setup *setup) {
+  RowOp l = {.parts = 1};
+  l.input = read_operand(setup);
+  l.output = read_operand(setup);
+  l.rows = read_count(setup, INT64_MAX);
+  l.count = read_count(setup, INT64_MAX);
+  l.inner = read_count(setup, INT64_MAX);
   return l;
 }
 
-static void add_lines(Setup *setup, Task *task, Lines lines) {
-  Lines *l = keep(setup, 1, sizeof *l);
+static void add_row_phase(Setup *setup, Task *task, RowOp lines) {
+  RowOp *l = step_calloc(setup, 1, sizeof *l);
   *l = lines;
-  l->cuts = divide_up(l->inner, CUT_FLOATS);
-  l->tasks = task_count(setup, l->rows * l->parts * l->cuts,
-                        l->count / l->parts * smaller(l->inner, CUT_FLOATS));
+  l->blocks = divide_up(l->inner, BLOCK_FLOATS);
+  l->tasks = task_count(setup, l->rows * l->parts * l->blocks,
+                        l->count / l->parts * min64(l->inner, BLOCK_FLOATS));
   add_phase(setup, task, l, l->tasks);
 }
 
-static void run_reduce(const void *plan, const Worker *worker, int64_t index) {
-  const Lines *l = plan;
+static void run_reduce(const void *params, const Worker *worker, int64_t index) {
+  const RowOp *l = params;
   const Kernels *kernels = worker->kernels;
   const float *input = address(worker, l->input);
   float *output = address(worker, l->output);
-  Range pieces = part_of(l->rows * l->parts * l->cuts, l->tasks, index);
+  Range pieces = part_of(l->rows * l->parts * l->blocks, l->tasks, index);
   for (int64_t i = pieces.first; i < pieces.first + pieces.count; i++) {
     if (l->inner == 1 && l->parts == 1) {
-      output[i] = kernels->reduce(input + i * l->count, l->count, l->reduction) * l->number;
+      output[i] = kernels->reduce(input + i * l->count, l->count, l->reduction) * l->scalar;
       continue;
     }
-    int64_t line = i / l->cuts, first = i % l->cuts * CUT_FLOATS;
+    int64_t line = i / l->blocks, first = i % l->blocks * BLOCK_FLOATS;
     Range part = part_of(l->count, l->parts, line % l->parts);
     const float *source = input + (line / l->parts * l->count + part.first) * l->inner + first;
     if (l->inner == 1) {
@@ -94,32 +95,32 @@ static void run_reduce(const void *plan, const Worker *worker, int64_t index) {
       continue;
     }
     Pool pool = {.reduction = l->reduction,
-                 .channels = smaller(CUT_FLOATS, l->inner - first),
+                 .channels = min64(BLOCK_FLOATS, l->inner - first),
                  .rows = 1,
                  .columns = part.count,
                  .column_stride = l->inner,
-                 .factor = l->number};
+                 .factor = l->scalar};
     kernels->pool(output + line * l->inner + first, source, &pool);
   }
 }
 
-/* A long axis goes in parts, which threads can share and which round less. */
-void plan_reduce(Setup *setup) {
-  Lines l = take_lines(setup);
-  l.reduction = (Reduction)take(setup);
-  l.number = take_real(setup);
-  for (int64_t most = l.inner == 1 ? PART_FLOATS : PART_COUNT; l.count > most;) {
-    Lines first = l;
-    first.parts = l.count = divide_up(l.count, most);
-    first.number = 1;
+/* A long axis is reduced as a tree, which threads can share and which rounds less. */
+void init_reduce(Setup *setup) {
+  RowOp l = read_row_op(setup);
+  l.reduction = (Reduction)read_int(setup);
+  l.scalar = read_float(setup);
+  for (int64_t max = l.inner == 1 ? PART_FLOATS : PART_COUNT; l.count > max;) {
+    RowOp first = l;
+    first.parts = l.count = divide_up(l.count, max);
+    first.scalar = 1;
     first.output = l.input = reserve_shared(setup, l.rows * l.count * l.inner);
-    add_lines(setup, run_reduce, first);
+    add_row_phase(setup, run_reduce, first);
   }
-  add_lines(setup, run_reduce, l);
+  add_row_phase(setup, run_reduce, l);
 }
 
-static void run_softmax(const void *plan, const Worker *worker, int64_t index) {
-  const Lines *l = plan;
+static void run_softmax(const void *params, const Worker *worker, int64_t index) {
+  const RowOp *l = params;
   const float *input = address(worker, l->input);
   float *output = address(worker, l->output);
   Range rows = part_of(l->rows, l->tasks, index);
@@ -128,24 +129,24 @@ static void run_softmax(const void *plan, const Worker *worker, int64_t index) {
   }
 }
 
-void plan_softmax(Setup *setup) { add_lines(setup, run_softmax, take_lines(setup)); }
+void init_softmax(Setup *setup) { add_row_phase(setup, run_softmax, read_row_op(setup)); }
 
-static void run_layer_norm(const void *plan, const Worker *worker, int64_t index) {
-  const Lines *l = plan;
+static void run_layer_norm(const void *params, const Worker *worker, int64_t index) {
+  const RowOp *l = params;
   const float *input = address(worker, l->input);
   const float *gain = address(worker, l->gain), *bias = address(worker, l->bias);
   float *output = address(worker, l->output);
   Range rows = part_of(l->rows, l->tasks, index);
   for (int64_t r = rows.first; r < rows.first + rows.count; r++) {
     worker->kernels->layer_norm(output + r * l->count, input + r * l->count, l->count, gain, bias,
-                                l->number);
+                                l->scalar);
   }
 }
 
-void plan_layer_norm(Setup *setup) {
-  Lines l = take_lines(setup);
-  l.gain = take_operand(setup);
-  l.bias = take_operand(setup);
-  l.number = take_real(setup);
-  add_lines(setup, run_layer_norm, l);
+void init_layer_norm(Setup *setup) {
+  RowOp l = read_row_op(setup);
+  l.gain = read_operand(setup);
+  l.bias = read_operand(setup);
+  l.scalar = read_float(setup);
+  add_row_phase(setup, run_layer_norm, l);
 }

@@ -1,11 +1,12 @@
-/* A depthwise convolution, with the pointwise layers that expand its input and project its result.
+/* A fused inverted residual block: a depthwise convolution, with the optional pointwise layers that
+ * expand its input and project its result.
  *
- * A task is a few output rows. The expanded rows under them are in a ring, where the worker's next
- * task finds those that it shares, so the wide tensors exist only in the cache. An image too small
- * to be shared out by rows is shared out by channels, and is projected in a phase of its own. */
+ * A task is a few output rows. The expanded rows under them are in a ring buffer, where the
+ * worker's next task reuses those that overlap, so the wide tensors exist only in the cache. An
+ * image too small to split by rows is split by channels, and is projected in a phase of its own. */
 #include "layer.h"
 
-enum { CHUNK_PIXELS = 200, MOST_CACHED_WEIGHTS = 32768, ROWS_PER_OVERLAP = 6 };
+enum { CHUNK_PIXELS = 200, MAX_CACHED_WEIGHTS = 32768, ROWS_PER_OVERLAP = 6 };
 
 typedef struct Separable {
   Operand input, output;
@@ -16,7 +17,7 @@ typedef struct Separable {
   /* The channels are in slices. A task takes one of them, or all. */
   int64_t slices, slices_per_task;
   int64_t chunks, ring_rows, padded_channels;
-  int64_t ring_room, filtered_room, pointers_room;
+  int64_t ring_offset, filtered_offset, pointers_offset;
 } Separable;
 
 static void pack_depthwise(const Kernels *kernels, const int64_t *recipe, const float *weight,
@@ -24,15 +25,15 @@ static void pack_depthwise(const Kernels *kernels, const int64_t *recipe, const 
   int64_t channels = recipe[1], taps = recipe[2], lanes = kernels->lanes;
   for (int64_t c = 0; c < channels; c += lanes) {
     kernels->transpose(packed + c * taps, lanes, weight + c * taps, taps,
-                       smaller(lanes, channels - c), taps);
+                       min64(lanes, channels - c), taps);
   }
 }
 
-/* The input rows under some output rows. */
+/* Gives the input rows under some output rows. */
 static Range rows_under(const Window *w, Range rows) {
   int64_t first = rows.first * w->strides[0] - w->pads[0];
   int64_t end = first + (rows.count - 1) * w->strides[0] + (w->size[0] - 1) * w->dilations[0] + 1;
-  return (Range){larger(first, 0), smaller(end, w->height) - larger(first, 0)};
+  return (Range){max64(first, 0), min64(end, w->height) - max64(first, 0)};
 }
 
 /* A slice's input: row y is at `data + y % rows * width * stride`. */
@@ -46,12 +47,12 @@ static void expand_rows(const Separable *s, const Worker *worker, const Panel *p
   const Window *w = &s->window;
   const Layer *layer = s->expand;
   bool is_last = panel + 1 == layer->panels + layer->panel_count;
-  Ahead next = opening_of(!is_last ? panel + 1 : s->project ? s->project->panels : NULL);
-  if (worker->upcoming && !s->project && (is_last || s->slices_per_task == 1)) {
-    next = *worker->upcoming;
+  Prefetch next = first_weights_of(!is_last ? panel + 1 : s->project ? s->project->panels : NULL);
+  if (worker->next_layer && !s->project && (is_last || s->slices_per_task == 1)) {
+    next = *worker->next_layer;
   }
   while (y < end) {
-    int64_t slot = y % ring.rows, count = smaller(end - y, ring.rows - slot);
+    int64_t slot = y % ring.rows, count = min64(end - y, ring.rows - slot);
     Range pixels = {(image * w->height + y) * w->width, count * w->width};
     const float *input = address(worker, s->input) + pixels.first * layer->depth;
     Block block = {pixels, panel->columns, ring.data + slot * w->width * ring.stride, ring.stride};
@@ -64,7 +65,7 @@ static void filter_rows(const Separable *s, const Worker *worker, Source source,
                         const Block *block) {
   const Window *w = &s->window;
   int64_t lanes = worker->kernels->lanes, taps = w->size[0] * w->size[1];
-  const float **pointers = (const float **)(worker->scratch + s->pointers_room);
+  const float **pointers = (const float **)(worker->scratch + s->pointers_offset);
   Depthwise d = {.channels = block->columns.count,
                  .width = w->width,
                  .output_width = w->output_width,
@@ -77,7 +78,7 @@ static void filter_rows(const Separable *s, const Worker *worker, Source source,
                  .weight_stride = taps * lanes,
                  .output = block->data,
                  .output_stride = block->stride,
-                 .finish = finish_of(worker, &s->epilogue, block)};
+                 .post_ops = post_ops_for(worker, &s->epilogue, block)};
   for (int64_t y = rows.first; y < rows.first + rows.count; y++) {
     Range inside = taps_inside(w, 0, y);
     int64_t slot = (y * w->strides[0] - w->pads[0] + inside.first * w->dilations[0]) % source.rows;
@@ -90,31 +91,32 @@ static void filter_rows(const Separable *s, const Worker *worker, Source source,
     d.weights = s->weights + block->columns.first * taps + inside.first * w->size[1] * lanes;
     worker->kernels->depthwise(&d);
     d.output += w->output_width * block->stride;
-    if (d.finish.residual) d.finish.residual += w->output_width * d.finish.residual_stride;
+    if (d.post_ops.residual) d.post_ops.residual += w->output_width * d.post_ops.residual_stride;
   }
-  conclude(worker, &s->epilogue, block);
+  run_epilogue_chain(worker, &s->epilogue, block);
 }
 
 static void project_rows(const Separable *s, const Worker *worker, Range pixels) {
   const Layer *layer = s->project;
-  Rows filtered = plain_rows(worker->scratch + s->filtered_room, s->padded_channels);
+  Rows filtered = plain_rows(worker->scratch + s->filtered_offset, s->padded_channels);
   float *output = address(worker, layer->output) + pixels.first * layer->columns;
   for (int64_t i = 0; i < layer->panel_count; i++) {
     const Panel *panel = &layer->panels[i];
     Block block = {pixels, panel->columns, output + panel->columns.first, layer->columns};
-    Ahead next = opening_of(i + 1 < layer->panel_count ? panel + 1 : NULL);
-    if (worker->upcoming && !next.count) next = *worker->upcoming;
+    Prefetch next = first_weights_of(i + 1 < layer->panel_count ? panel + 1 : NULL);
+    if (worker->next_layer && !next.count) next = *worker->next_layer;
     multiply_panel(worker, panel, filtered, &block, next);
   }
 }
 
-static Ahead separable_opening(const void *plan, int64_t index) {
-  const Separable *s = plan;
-  return opening_of(s->expand ? &s->expand->panels[index / s->chunks / s->window.batch] : NULL);
+static Prefetch separable_first_weights(const void *params, int64_t index) {
+  const Separable *s = params;
+  return first_weights_of(s->expand ? &s->expand->panels[index / s->chunks / s->window.batch]
+                                    : NULL);
 }
 
-static void run_separable(const void *plan, const Worker *worker, int64_t index) {
-  const Separable *s = plan;
+static void run_separable(const void *params, const Worker *worker, int64_t index) {
+  const Separable *s = params;
   const Window *w = &s->window;
   int64_t chunk = index % s->chunks, image = index / s->chunks % w->batch;
   int64_t first_slice = index / s->chunks / w->batch;
@@ -122,13 +124,13 @@ static void run_separable(const void *plan, const Worker *worker, int64_t index)
   Range pixels = {(image * w->output_height + rows.first) * w->output_width,
                   rows.count * w->output_width};
   int64_t first_new = under.first;
-  if (chunk && *worker->held == index - 1) {
+  if (chunk && *worker->cached == index - 1) {
     Range before = rows_under(w, part_of(w->output_height, s->chunks, chunk - 1));
-    first_new = larger(first_new, before.first + before.count);
+    first_new = max64(first_new, before.first + before.count);
   }
-  *worker->held = index;
+  *worker->cached = index;
 
-  float *ring = worker->scratch + s->ring_room;
+  float *ring = worker->scratch + s->ring_offset;
   for (int64_t i = first_slice; i < first_slice + s->slices_per_task; i++) {
     Range columns = {0, w->channels};
     Source source = {address(worker, s->input), w->height, w->channels};
@@ -142,7 +144,7 @@ static void run_separable(const void *plan, const Worker *worker, int64_t index)
       if (s->slices > 1) columns = panel_columns(worker->kernels, w->channels, i);
       source.data += image * w->height * w->width * w->channels + columns.first;
     }
-    Block block = {pixels, columns, worker->scratch + s->filtered_room, s->padded_channels};
+    Block block = {pixels, columns, worker->scratch + s->filtered_offset, s->padded_channels};
     if (!s->project) {
       block.data = address(worker, s->output) + pixels.first * w->channels;
       block.stride = w->channels;
@@ -158,28 +160,28 @@ static bool goes_by_rows(const Setup *setup, const Separable *s) {
   if (count_panels(setup->kernels, w->channels) < setup->threads) return true;
   int64_t sides = (s->expand ? s->expand->depth : 0) + (s->project ? s->project->columns : 0);
   /* A worker expands these rows again where its share begins. */
-  int64_t overlap = larger((w->size[0] - 1) * w->dilations[0] + 1 - w->strides[0], 1);
-  return sides * w->channels <= MOST_CACHED_WEIGHTS &&
+  int64_t overlap = max64((w->size[0] - 1) * w->dilations[0] + 1 - w->strides[0], 1);
+  return sides * w->channels <= MAX_CACHED_WEIGHTS &&
          w->batch * w->height >= ROWS_PER_OVERLAP * overlap * (setup->threads - 1);
 }
 
-void plan_separable(Setup *setup) {
+void init_separable(Setup *setup) {
   const Kernels *kernels = setup->kernels;
-  Separable *s = keep(setup, 1, sizeof *s);
+  Separable *s = step_calloc(setup, 1, sizeof *s);
   const Window *w = &s->window;
-  s->input = take_operand(setup);
-  s->window = take_window(setup);
+  s->input = read_operand(setup);
+  s->window = read_window(setup);
   int64_t pixels = w->batch * w->output_height * w->output_width;
-  if (take(setup)) s->expand = take_layer(setup, w->batch * w->height * w->width, 1);
+  if (read_int(setup)) s->expand = read_layer(setup, w->batch * w->height * w->width, 1);
   int64_t taps = w->size[0] * w->size[1];
   s->padded_channels = round_up(w->channels, kernels->lanes);
-  s->weights = take_packed(setup, &(Packing){.pack = pack_depthwise,
+  s->weights = read_packed(setup, &(Packing){.pack = pack_depthwise,
                                              .recipe = {DEPTHWISE_RECIPE, w->channels, taps},
                                              .weight_floats = w->channels * taps,
                                              .packed_floats = s->padded_channels * taps});
-  s->epilogue = take_epilogue(setup, pixels, w->channels);
-  s->output = take_operand(setup);
-  if (take(setup)) s->project = take_layer(setup, pixels, 1);
+  s->epilogue = read_epilogue(setup, pixels, w->channels);
+  s->output = read_operand(setup);
+  if (read_int(setup)) s->project = read_layer(setup, pixels, 1);
 
   bool by_rows = goes_by_rows(setup, s);
   const Layer *later = by_rows ? NULL : s->project;
@@ -187,17 +189,17 @@ void plan_separable(Setup *setup) {
   s->slices = s->expand || !by_rows ? count_panels(kernels, w->channels) : 1;
   s->slices_per_task = by_rows ? s->slices : 1;
   int64_t groups = s->slices / s->slices_per_task;
-  int64_t most_rows = divide_up(CHUNK_PIXELS, w->output_width);
-  s->chunks = divide_up(w->output_height, most_rows);
+  int64_t max_rows = divide_up(CHUNK_PIXELS, w->output_width);
+  s->chunks = divide_up(w->output_height, max_rows);
   while (s->chunks * w->batch * groups % setup->threads && by_rows && s->chunks < w->output_height)
     s->chunks++;
   int64_t rows = divide_up(w->output_height, s->chunks);
   s->ring_rows =
-      smaller((rows - 1) * w->strides[0] + (w->size[0] - 1) * w->dilations[0] + 1, w->height);
+      min64((rows - 1) * w->strides[0] + (w->size[0] - 1) * w->dilations[0] + 1, w->height);
   int64_t ring_width = by_rows ? s->padded_channels : kernels->lanes * kernels->panel_vectors;
-  s->ring_room = reserve(setup, s->expand ? s->ring_rows * w->width : 0, ring_width);
-  s->filtered_room = reserve(setup, s->project ? rows * w->output_width : 0, s->padded_channels);
-  s->pointers_room = reserve(setup, w->size[0], sizeof(uintptr_t) / sizeof(float));
-  add_layer_phase(setup, run_separable, s, groups * w->batch * s->chunks, separable_opening);
+  s->ring_offset = reserve(setup, s->expand ? s->ring_rows * w->width : 0, ring_width);
+  s->filtered_offset = reserve(setup, s->project ? rows * w->output_width : 0, s->padded_channels);
+  s->pointers_offset = reserve(setup, w->size[0], sizeof(uintptr_t) / sizeof(float));
+  add_layer_phase(setup, run_separable, s, groups * w->batch * s->chunks, separable_first_weights);
   if (later) add_pointwise(setup, later, s->output, pixels);
 }

@@ -5,14 +5,14 @@
 #include <stdlib.h>
 
 enum { MAGIC = 0x3174696a, LINE_FLOATS = 16, PADDING_FLOATS = HS_PADDING / sizeof(float) };
-#define MOST_FLOATS (INT64_C(1) << 44)
+#define MAX_FLOATS (INT64_C(1) << 44)
 
 typedef struct Phase {
   struct Phase *next;
   Task *task;
-  const void *plan;
+  const void *params;
   int64_t count, worker_floats;
-  Ahead *upcoming; /* For each seat, or NULL. */
+  Prefetch *next_layer; /* It has an item for each thread, or is NULL. */
 } Phase;
 
 typedef struct ChainUse {
@@ -21,33 +21,33 @@ typedef struct ChainUse {
   int64_t elements;
 } ChainUse;
 
-typedef struct Kept {
-  struct Kept *next;
+typedef struct Allocation {
+  struct Allocation *next;
   max_align_t data[];
-} Kept;
+} Allocation;
 
-/* A cache line for each worker. */
-typedef struct Note {
-  uint64_t loop; /* The one that `held` was written in. */
-  int64_t held, unused[6];
-} Note;
+/* Each worker has its own cache line, to avoid false sharing. */
+typedef struct WorkerState {
+  uint64_t loop; /* The parallel loop in which `cached` was written. */
+  int64_t cached, unused[6];
+} WorkerState;
 
-/* A session plans its steps in the order that they run. */
-typedef struct Sequence {
+/* Links each layer to the next for prefetching. A session initializes steps in running order. */
+typedef struct PrefetchChain {
   const HsExecutable *step;
-  Ahead *upcoming; /* Of the last phase with weights, which is in `step`. */
-} Sequence;
+  Prefetch *next_layer; /* It belongs to the last phase with weights, in `step`. */
+} PrefetchChain;
 
 struct HsExecutable {
-  Sequence *sequence;
+  PrefetchChain *prefetch_chain;
   int64_t threads;
   const Kernels *kernels;
   Phase *phases, **last_phase;
   ChainUse *chain_uses;
-  Kept *kept;
+  Allocation *allocations;
   int64_t shared_floats, worker_floats;
   uint64_t loops;
-  Note *notes;
+  WorkerState *worker_states;
 };
 
 void check(Setup *setup, HsStatus status) {
@@ -56,81 +56,83 @@ void check(Setup *setup, HsStatus status) {
   longjmp(setup->exit, 1);
 }
 
-void require(Setup *setup, bool is_sound) {
-  if (!is_sound) check(setup, hs_fail(setup->error, HS_INVALID_ARGUMENT, "the blob is damaged"));
+void require(Setup *setup, bool is_valid) {
+  if (!is_valid) check(setup, hs_fail(setup->error, HS_INVALID_ARGUMENT, "the blob is damaged"));
 }
 
 static void require_memory(Setup *setup, bool has_it) {
   if (!has_it) check(setup, hs_fail(setup->error, HS_OUT_OF_MEMORY, "out of memory"));
 }
 
-void *keep(Setup *setup, int64_t count, size_t size) {
-  require_memory(setup, count >= 0 && count < MOST_FLOATS);
-  Kept *kept = calloc(1, sizeof *kept + (size_t)count * size);
-  require_memory(setup, kept);
-  kept->next = setup->step->kept;
-  setup->step->kept = kept;
+void *step_calloc(Setup *setup, int64_t count, size_t size) {
+  require_memory(setup, count >= 0 && count < MAX_FLOATS);
+  Allocation *allocation = calloc(1, sizeof *allocation + (size_t)count * size);
+  require_memory(setup, allocation);
+  allocation->next = setup->step->allocations;
+  setup->step->allocations = allocation;
   setup->args->retained_size += (size_t)count * size;
-  return kept->data;
+  return allocation->data;
 }
 
 int64_t reserve(Setup *setup, int64_t rows, int64_t columns) {
-  require_memory(setup, rows >= 0 && columns >= 0 && rows < MOST_FLOATS / (columns + 1));
+  require_memory(setup, rows >= 0 && columns >= 0 && rows < MAX_FLOATS / (columns + 1));
   int64_t offset = setup->worker_floats;
   setup->worker_floats += round_up(rows * columns, LINE_FLOATS) + PADDING_FLOATS;
   return offset;
 }
 
 Operand reserve_shared(Setup *setup, int64_t floats) {
-  Operand room = {.place = SHARED_SCRATCH, .offset = setup->step->shared_floats};
+  Operand scratch = {.location = SHARED_SCRATCH, .offset = setup->step->shared_floats};
   setup->step->shared_floats += round_up(floats, LINE_FLOATS);
-  return room;
+  return scratch;
 }
 
-void add_phase(Setup *setup, Task *task, const void *plan, int64_t count) {
+void add_phase(Setup *setup, Task *task, const void *params, int64_t count) {
   HsExecutable *step = setup->step;
-  Phase *phase = *step->last_phase = keep(setup, 1, sizeof *phase);
-  *phase = (Phase){NULL, task, plan, count, setup->worker_floats, NULL};
+  Phase *phase = *step->last_phase = step_calloc(setup, 1, sizeof *phase);
+  *phase = (Phase){NULL, task, params, count, setup->worker_floats, NULL};
   step->last_phase = &phase->next;
-  step->worker_floats = larger(step->worker_floats, setup->worker_floats);
+  step->worker_floats = max64(step->worker_floats, setup->worker_floats);
   setup->worker_floats = 0;
 }
 
 void add_chain_use(Setup *setup, ChainEntry *entry, int64_t elements) {
-  ChainUse *use = keep(setup, 1, sizeof *use);
+  ChainUse *use = step_calloc(setup, 1, sizeof *use);
   *use = (ChainUse){setup->step->chain_uses, entry, elements};
   setup->step->chain_uses = use;
 }
 
-static Sequence *sequence_of(Setup *setup) {
+static PrefetchChain *prefetch_chain_of(Setup *setup) {
   HsSession *session = setup->args->session;
-  Sequence *sequence = host->session_state(session, &backend);
-  if (sequence) return sequence;
-  sequence = calloc(1, sizeof *sequence);
-  bool is_kept = sequence && host->set_session_state(session, &backend, sequence, free) == HS_OK;
-  if (!is_kept) free(sequence);
-  require_memory(setup, is_kept);
-  return sequence;
+  PrefetchChain *prefetch_chain = host->session_state(session, &backend);
+  if (prefetch_chain) return prefetch_chain;
+  prefetch_chain = calloc(1, sizeof *prefetch_chain);
+  bool is_set =
+      prefetch_chain && host->set_session_state(session, &backend, prefetch_chain, free) == HS_OK;
+  if (!is_set) free(prefetch_chain);
+  require_memory(setup, is_set);
+  return prefetch_chain;
 }
 
-void add_layer_phase(Setup *setup, Task *task, const void *plan, int64_t count,
-                     Ahead (*opening)(const void *plan, int64_t index)) {
+void add_layer_phase(Setup *setup, Task *task, const void *params, int64_t count,
+                     Prefetch (*first_weights)(const void *params, int64_t index)) {
   Phase **phase = setup->step->last_phase;
-  add_phase(setup, task, plan, count);
-  Sequence *sequence = setup->step->sequence = sequence_of(setup);
-  int64_t seats = smaller(setup->threads, count);
-  for (int64_t seat = 0; seat < seats && sequence->step; seat++) {
-    sequence->upcoming[seat] = opening(plan, part_of(count, seats, seat).first);
+  add_phase(setup, task, params, count);
+  PrefetchChain *prefetch_chain = setup->step->prefetch_chain = prefetch_chain_of(setup);
+  int64_t thread_count = min64(setup->threads, count);
+  for (int64_t thread = 0; thread < thread_count && prefetch_chain->step; thread++) {
+    prefetch_chain->next_layer[thread] =
+        first_weights(params, part_of(count, thread_count, thread).first);
   }
-  (*phase)->upcoming = keep(setup, setup->threads, sizeof(Ahead));
-  *sequence = (Sequence){setup->step, (*phase)->upcoming};
+  (*phase)->next_layer = step_calloc(setup, setup->threads, sizeof(Prefetch));
+  *prefetch_chain = (PrefetchChain){setup->step, (*phase)->next_layer};
 }
 
-const float *take_packed(Setup *setup, const Packing *packing) {
+const float *read_packed(Setup *setup, const Packing *packing) {
   const HsInitArgs *args = setup->args;
   HsWeights *store = args->weight_store;
   HsError *error = setup->error;
-  uint32_t index = (uint32_t)take(setup);
+  uint32_t index = (uint32_t)read_int(setup);
   require(setup, index < args->weight_count &&
                      hs_element_count(&args->weights[index]) == packing->weight_floats);
   HsPackKey key = {sizeof key, 1, sizeof packing->recipe, &index, packing->recipe};
@@ -154,18 +156,19 @@ const float *take_packed(Setup *setup, const Packing *packing) {
   return stored;
 }
 
-#define NAME_PLANNER(name) plan_##name,
-static void (*const planners[])(Setup *) = {EACH_PLANNER(NAME_PLANNER)};
+#define NAME_INITIALIZER(name) init_##name,
+static void (*const initializers[])(Setup *) = {EACH_KIND(NAME_INITIALIZER)};
 
-static void plan_step(Setup *setup) {
+static void init_step(Setup *setup) {
   if (setjmp(setup->exit)) return;
   HsExecutable *step = setup->step;
-  require(setup, take(setup) == MAGIC);
+  require(setup, read_int(setup) == MAGIC);
   do {
-    planners[take_count(setup, HS_COUNT(planners)) - 1](setup);
+    initializers[read_count(setup, HS_COUNT(initializers)) - 1](setup);
   } while (setup->word < setup->end);
-  char *notes = keep(setup, setup->threads + 1, sizeof(Note));
-  step->notes = (Note *)(notes + -(uintptr_t)notes % sizeof(Note));
+  char *worker_states = step_calloc(setup, setup->threads + 1, sizeof(WorkerState));
+  step->worker_states =
+      (WorkerState *)(worker_states + -(uintptr_t)worker_states % sizeof(WorkerState));
   int64_t floats = step->shared_floats + setup->threads * step->worker_floats;
   setup->args->scratch_size = (uint64_t)floats * sizeof(float);
 }
@@ -184,7 +187,7 @@ HsStatus create_step(HsInitArgs *args, const Kernels *kernels, bool compiles_cha
   if (!setup.step) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
   *setup.step = (HsExecutable){
       .kernels = kernels, .threads = setup.threads, .last_phase = &setup.step->phases};
-  plan_step(&setup);
+  init_step(&setup);
   if (setup.status == HS_OK) {
     *step = setup.step;
   } else {
@@ -198,20 +201,20 @@ typedef struct Loop {
   const Kernels *kernels;
   const HsExecuteArgs *args;
   float *scratch;
-  Note *notes;
+  WorkerState *worker_states;
   uint64_t number;
-  int64_t seats;
+  int64_t thread_count;
 } Loop;
 
-static void run_task(void *argument, int64_t index, int32_t seat) {
+static void run_task(void *argument, int64_t index, int32_t thread) {
   const Loop *loop = argument;
-  Note *note = &loop->notes[seat];
-  if (note->loop != loop->number) note->loop = loop->number, note->held = -1;
+  WorkerState *state = &loop->worker_states[thread];
+  if (state->loop != loop->number) state->loop = loop->number, state->cached = -1;
   const Phase *phase = &loop->phase;
-  bool is_last = phase->upcoming && index + 1 == phase->count * (seat + 1) / loop->seats;
-  Worker worker = {loop->kernels, loop->args, loop->scratch + seat * phase->worker_floats,
-                   &note->held, is_last ? &phase->upcoming[seat] : NULL};
-  phase->task(phase->plan, &worker, index);
+  bool is_last = phase->next_layer && index + 1 == phase->count * (thread + 1) / loop->thread_count;
+  Worker worker = {loop->kernels, loop->args, loop->scratch + thread * phase->worker_floats,
+                   &state->cached, is_last ? &phase->next_layer[thread] : NULL};
+  phase->task(phase->params, &worker, index);
 }
 
 void run_step(HsExecutable *step, const HsExecuteArgs *args) {
@@ -221,9 +224,9 @@ void run_step(HsExecutable *step, const HsExecuteArgs *args) {
                  step->kernels,
                  args,
                  scratch,
-                 step->notes,
+                 step->worker_states,
                  ++step->loops,
-                 smaller(step->threads, phase->count)};
+                 min64(step->threads, phase->count)};
     host->parallel_for(args->session, phase->count, run_task, &loop);
   }
   for (const ChainUse *use = step->chain_uses; use; use = use->next) {
@@ -232,10 +235,10 @@ void run_step(HsExecutable *step, const HsExecuteArgs *args) {
 }
 
 void destroy_step(HsExecutable *step) {
-  if (step->sequence && step->sequence->step == step) step->sequence->step = NULL;
-  for (Kept *kept = step->kept, *next; kept; kept = next) {
-    next = kept->next;
-    free(kept);
+  if (step->prefetch_chain && step->prefetch_chain->step == step) step->prefetch_chain->step = NULL;
+  for (Allocation *each = step->allocations, *next; each; each = next) {
+    next = each->next;
+    free(each);
   }
   free(step);
 }

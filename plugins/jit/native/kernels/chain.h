@@ -5,19 +5,19 @@
 
 INLINE Vector evaluate(const Vector *given);
 
-__attribute__((visibility("default"))) void hotshoe_jit_chain(const Mapping *mapping) {
-  const Mapping m = *mapping;
-  Strip strips[INPUTS + 1];
+__attribute__((visibility("default"))) void hotshoe_jit_chain(const ChainArgs *args) {
+  const ChainArgs m = *args;
+  ChainInput inputs[INPUTS + 1];
   Vector given[INPUTS + SCALARS];
-  UNROLL for (int s = 0; s < INPUTS; s++) strips[s] = m.strips[s];
+  UNROLL for (int s = 0; s < INPUTS; s++) inputs[s] = m.inputs[s];
   UNROLL for (int s = 0; s < SCALARS; s++) given[INPUTS + s] = splat(m.scalars[s]);
   for (int64_t r = 0; r < m.rows; r++) {
     for (int64_t i = 0; i < m.columns; i += LANES) {
       UNROLL for (int s = 0; s < INPUTS; s++) {
-        const float *row = strips[s].data + r * strips[s].stride;
-        given[s] = strips[s].step ? load(row + i) : splat(*row);
+        const float *row = inputs[s].data + r * inputs[s].stride;
+        given[s] = inputs[s].column_stride ? load(row + i) : splat(*row);
       }
-      store_within(m.target + r * m.stride + i, evaluate(given), m.columns - i);
+      store_partial(m.target + r * m.stride + i, evaluate(given), m.columns - i);
     }
   }
 }

@@ -13,94 +13,94 @@
 
 INLINE Vector horner(Vector x, const float *coefficients, const int count) {
   Vector sum = splat(coefficients[count - 1]);
-  UNROLL for (int i = count - 2; i >= 0; i--) sum = fused(sum, x, splat(coefficients[i]));
+  UNROLL for (int i = count - 2; i >= 0; i--) sum = fmadd(sum, x, splat(coefficients[i]));
   return sum;
 }
 
 /* 2^x for x <= 0. What would be subnormal is 0, since some CPUs multiply those very slowly. */
-INLINE Vector falling_power(Vector x) {
-  Vector whole = nearest(x);
+INLINE Vector exp2_nonpositive(Vector x) {
+  Vector whole = vround(x);
   Vector power = POLYNOMIAL(x - whole, 1, 0.693147004f, 0.240222424f, 0.0555073358f, 0.00967151765f,
                             0.00132647424f); /* From -0.5 to 0.5. */
-  return choose(less(x, splat(-125)), splat(0), scaled(power, whole));
+  return blend(less(x, splat(-125)), splat(0), vldexp(power, whole));
 }
 
-/* The chance that a normal variable exceeds t >= 0. The fit, from 0 to 6.5, falls on beyond it. */
+/* Gives 1 - Phi(t) for t >= 0. The fit covers 0 to 6.5, and keeps decreasing beyond that. */
 INLINE Vector normal_tail(Vector t) {
-  return falling_power(POLYNOMIAL(t, -1, -1.151106f, -0.459198296f, -0.0525336154f, 0.00712686637f,
-                                  -0.000191704341f, -0.000161293516f, 3.37377496e-5f,
-                                  -2.3349437e-6f));
+  return exp2_nonpositive(POLYNOMIAL(t, -1, -1.151106f, -0.459198296f, -0.0525336154f,
+                                     0.00712686637f, -0.000191704341f, -0.000161293516f,
+                                     3.37377496e-5f, -2.3349437e-6f));
 }
 
 /* (e^x - 1) / x, from -0.35 to 0.35. */
-INLINE Vector exp_slope(Vector x) {
+INLINE Vector expm1_over_x(Vector x) {
   return POLYNOMIAL(x, 1, 0.5f, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720, 1.0f / 5040);
 }
 
 INLINE Vector op_exp(Vector x) {
-  x = at_most(at_least(x, splat(-104)), splat(89));
-  Vector whole = nearest(x * LOG2_E), half = nearest(whole * 0.5f);
-  /* ln 2 is in two parts, the first of which multiplies exactly. */
-  Vector rest = fused(whole, splat(2.12194440e-4f), fused(whole, splat(-0.693359375f), x));
-  /* In two steps, because 2^whole alone may overflow or be subnormal. */
-  return scaled(scaled(fused(rest, exp_slope(rest), splat(1)), half), whole - half);
+  x = clamp_max(clamp_min(x, splat(-104)), splat(89));
+  Vector whole = vround(x * LOG2_E), half = vround(whole * 0.5f);
+  /* Cody-Waite range reduction: ln 2 is in two parts, and the first multiplies exactly. */
+  Vector rest = fmadd(whole, splat(2.12194440e-4f), fmadd(whole, splat(-0.693359375f), x));
+  /* The scaling has two halves, because 2^whole alone may overflow or be subnormal. */
+  return vldexp(vldexp(fmadd(rest, expm1_over_x(rest), splat(1)), half), whole - half);
 }
 
-INLINE Vector exp_minus_one(Vector x) {
-  return choose(less(magnitude(x), splat(0.35f)), x * exp_slope(x), op_exp(x) - 1.0f);
+INLINE Vector op_expm1(Vector x) {
+  return blend(less(vabs(x), splat(0.35f)), x * expm1_over_x(x), op_exp(x) - 1.0f);
 }
 
 INLINE Vector op_sigmoid(Vector x) {
-  Vector fall = falling_power(magnitude(x) * -LOG2_E);
-  return choose(less(x, splat(0)), fall, splat(1)) / (fall + 1.0f);
+  Vector decay = exp2_nonpositive(vabs(x) * -LOG2_E);
+  return blend(less(x, splat(0)), decay, splat(1)) / (decay + 1.0f);
 }
 
 INLINE Vector op_tanh(Vector x) {
-  Vector size = magnitude(x), fall = falling_power(size * (-2 * LOG2_E));
+  Vector size = vabs(x), decay = exp2_nonpositive(size * (-2 * LOG2_E));
   Vector small = x * POLYNOMIAL(x * x, 1, -0.333331436f, 0.13325879f, -0.0530454405f,
                                 0.0172413606f); /* From -0.5 to 0.5. */
-  return choose(less(size, splat(0.5f)), small, with_sign((1.0f - fall) / (1.0f + fall), x));
+  return blend(less(size, splat(0.5f)), small, vcopysign((1.0f - decay) / (1.0f + decay), x));
 }
 
 INLINE Vector op_erf(Vector x) {
-  Vector size = magnitude(x), tail = normal_tail(size * 1.41421356f);
+  Vector size = vabs(x), tail = normal_tail(size * 1.41421356f);
   Vector small = x * POLYNOMIAL(x * x, 1.12837911f, -0.376119286f, 0.112737335f, -0.0263601989f,
                                 0.00415877812f); /* From -0.75 to 0.75. */
-  return choose(less(size, splat(0.75f)), small, with_sign(1.0f - (tail + tail), x));
+  return blend(less(size, splat(0.75f)), small, vcopysign(1.0f - (tail + tail), x));
 }
 
 INLINE Vector op_gelu(Vector x) {
-  Vector tail = normal_tail(magnitude(x));
-  return x * choose(less(x, splat(0)), tail, 1.0f - tail);
+  Vector tail = normal_tail(vabs(x));
+  return x * blend(less(x, splat(0)), tail, 1.0f - tail);
 }
 
 INLINE Vector op_gelu_tanh(Vector x) {
-  return x * op_sigmoid(x * fused(x * x, splat(0.0713548163f), splat(1.59576912f)));
+  return x * op_sigmoid(x * fmadd(x * x, splat(0.0713548163f), splat(1.59576912f)));
 }
 
 INLINE Vector op_clamp(Vector x, Vector low, Vector high) {
-  return at_most(at_least(x, low), high);
+  return clamp_max(clamp_min(x, low), high);
 }
 INLINE Vector op_hardswish(Vector x) {
   return op_clamp(x + 3.0f, splat(0), splat(6)) * (x * (1.0f / 6));
 }
 INLINE Vector op_leaky_relu(Vector x, Vector alpha) {
-  return choose(less(x, splat(0)), alpha * x, x);
+  return blend(less(x, splat(0)), alpha * x, x);
 }
 INLINE Vector op_elu(Vector x, Vector alpha) {
-  return choose(less(x, splat(0)), alpha * exp_minus_one(x), x);
+  return blend(less(x, splat(0)), alpha * op_expm1(x), x);
 }
-INLINE Vector op_abs(Vector x) { return magnitude(x); }
+INLINE Vector op_abs(Vector x) { return vabs(x); }
 INLINE Vector op_neg(Vector x) { return -x; }
-INLINE Vector op_floor(Vector x) { return below(x); }
-INLINE Vector op_ceil(Vector x) { return above(x); }
-INLINE Vector op_round(Vector x) { return nearest(x); }
-INLINE Vector op_sqrt(Vector x) { return root(x); }
+INLINE Vector op_floor(Vector x) { return vfloor(x); }
+INLINE Vector op_ceil(Vector x) { return vceil(x); }
+INLINE Vector op_round(Vector x) { return vround(x); }
+INLINE Vector op_sqrt(Vector x) { return vsqrt(x); }
 INLINE Vector op_add(Vector a, Vector b) { return a + b; }
 INLINE Vector op_sub(Vector a, Vector b) { return a - b; }
 INLINE Vector op_mul(Vector a, Vector b) { return a * b; }
 INLINE Vector op_div(Vector a, Vector b) { return a / b; }
-INLINE Vector op_max(Vector a, Vector b) { return choose(is_nan(b), b, at_least(a, b)); }
-INLINE Vector op_min(Vector a, Vector b) { return choose(is_nan(b), b, at_most(a, b)); }
+INLINE Vector op_max(Vector a, Vector b) { return blend(is_nan(b), b, clamp_min(a, b)); }
+INLINE Vector op_min(Vector a, Vector b) { return blend(is_nan(b), b, clamp_max(a, b)); }
 
 #endif

@@ -1,13 +1,15 @@
-/* The matrix product that every dense layer comes down to. A tile of sums stays in registers while
- * the panel streams past; `a` is read where it lies, a float at a time, and is never packed. */
+/* The GEMM microkernel behind every dense layer. It sums outer products into a register tile while
+ * the packed panel of `b` streams past. It broadcasts `a` a float at a time, so `a` is not packed.
+ */
 #include "internal.h"
 
 enum { LINE_BYTES = 64, LINE_FLOATS = 16 };
 
-/* A tile's part of the product. Its share of the prefetching is a few bytes for each step. */
+/* The next tile's first row, and the prefetch address, which moves a few bytes in each iteration.
+ */
 typedef struct Tile {
   int64_t row;
-  uintptr_t ahead, ahead_step;
+  uintptr_t prefetch, prefetch_stride;
 } Tile;
 
 typedef Vector Sums[NARROW_TILE_ROWS][PANEL_VECTORS];
@@ -19,24 +21,23 @@ INLINE void add_rows(Sums sums, const float *source, int64_t stride, const int r
   }
 }
 
-INLINE void fetch_rows(const float *source, int64_t stride, const int rows, const int vectors) {
+INLINE void prefetch_rows(const float *source, int64_t stride, const int rows, const int vectors) {
   UNROLL for (int r = 0; r < rows; r++, source += stride) {
     UNROLL for (int i = 0; i < vectors * LANES; i += LINE_FLOATS) __builtin_prefetch(source + i);
   }
 }
 
-INLINE void finish_tile(const Product *p, Sums sums, int64_t row, const int rows,
-                        const int vectors) {
-  const Finish *finish = &p->finish;
+INLINE void store_tile(const Gemm *p, Sums sums, int64_t row, const int rows, const int vectors) {
+  const PostOps *post_ops = &p->post_ops;
   int64_t stride = p->c_stride, last = p->columns - (vectors - 1) * LANES;
   float *c = p->c + row * stride;
   if (p->accumulates) add_rows(sums, c, stride, rows, vectors);
-  if (finish->residual) {
-    const float *residual = finish->residual + row * finish->residual_stride;
-    add_rows(sums, residual, finish->residual_stride, rows, vectors);
+  if (post_ops->residual) {
+    const float *residual = post_ops->residual + row * post_ops->residual_stride;
+    add_rows(sums, residual, post_ops->residual_stride, rows, vectors);
   }
-  if (clamps(finish)) {
-    Vector low = splat(finish->low), high = splat(finish->high);
+  if (clamps(post_ops)) {
+    Vector low = splat(post_ops->low), high = splat(post_ops->high);
     UNROLL for (int r = 0; r < rows; r++) {
       UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = clamped(sums[r][v], low, high);
     }
@@ -52,7 +53,7 @@ INLINE void finish_tile(const Product *p, Sums sums, int64_t row, const int rows
   }
 }
 
-INLINE void multiply_tile(const Product *p, Tile *tile, const int rows, const int vectors) {
+INLINE void multiply_tile(const Gemm *p, Tile *tile, const int rows, const int vectors) {
   int64_t row = tile->row;
   const float *a[NARROW_TILE_ROWS], *b = p->b;
   if (p->row_offsets) {
@@ -62,15 +63,15 @@ INLINE void multiply_tile(const Product *p, Tile *tile, const int rows, const in
   }
   Sums sums;
   UNROLL for (int v = 0; v < vectors; v++) {
-    Vector bias = p->finish.bias ? load(p->finish.bias + v * LANES) : splat(0);
+    Vector bias = p->post_ops.bias ? load(p->post_ops.bias + v * LANES) : splat(0);
     UNROLL for (int r = 0; r < rows; r++) sums[r][v] = bias;
   }
-  fetch_rows(p->c + row * p->c_stride, p->c_stride, rows, vectors);
-  if (p->finish.residual) {
-    int64_t stride = p->finish.residual_stride;
-    fetch_rows(p->finish.residual + row * stride, stride, rows, vectors);
+  prefetch_rows(p->c + row * p->c_stride, p->c_stride, rows, vectors);
+  if (p->post_ops.residual) {
+    int64_t stride = p->post_ops.residual_stride;
+    prefetch_rows(p->post_ops.residual + row * stride, stride, rows, vectors);
   }
-  uintptr_t ahead = tile->ahead, ahead_step = tile->ahead_step;
+  uintptr_t prefetch = tile->prefetch, prefetch_stride = tile->prefetch_stride;
   int64_t b_stride = p->b_stride, run = 0;
   do {
     int64_t k = p->run_offsets[run], end = k + p->depth;
@@ -79,25 +80,25 @@ INLINE void multiply_tile(const Product *p, Tile *tile, const int rows, const in
       UNROLL for (int v = 0; v < vectors; v++) weights[v] = load(b + v * LANES);
       UNROLL for (int r = 0; r < rows; r++) {
         Vector x = splat(a[r][k]);
-        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = fused(x, weights[v], sums[r][v]);
+        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = fmadd(x, weights[v], sums[r][v]);
       }
       b += b_stride;
-      __builtin_prefetch((const void *)ahead, 0, 2);
+      __builtin_prefetch((const void *)prefetch, 0, 2);
       if (vectors * LANES > 2 * LINE_FLOATS) {
-        __builtin_prefetch((const void *)(ahead + LINE_BYTES), 0, 2);
+        __builtin_prefetch((const void *)(prefetch + LINE_BYTES), 0, 2);
       }
-      ahead += ahead_step;
+      prefetch += prefetch_stride;
     } while (++k != end);
   } while (++run != p->runs);
-  tile->ahead = ahead;
+  tile->prefetch = prefetch;
   tile->row = row + rows;
-  finish_tile(p, sums, row, rows, vectors);
+  store_tile(p, sums, row, rows, vectors);
 }
 
-typedef void TileFunction(const Product *, Tile *, int64_t count);
+typedef void TileFunction(const Gemm *, Tile *, int64_t count);
 
 #define DEFINE_TILE(rows, vectors)                                                                 \
-  static void tiles_##rows##x##vectors(const Product *p, Tile *tile, int64_t count) {              \
+  static void tiles_##rows##x##vectors(const Gemm *p, Tile *tile, int64_t count) {                 \
     for (int64_t i = 0; i < count; i++) multiply_tile(p, tile, rows, vectors);                     \
   }
 #define NAME_TILE(rows, vectors) [vectors - 1][rows - 1] = tiles_##rows##x##vectors,
@@ -112,19 +113,20 @@ typedef void TileFunction(const Product *, Tile *, int64_t count);
 EACH_TILE(DEFINE_TILE)
 static TileFunction *const tiles[PANEL_VECTORS][NARROW_TILE_ROWS] = {EACH_TILE(NAME_TILE)};
 
-void KERNEL(multiply)(const Product *p) {
+void KERNEL(gemm)(const Gemm *p) {
   int64_t vectors = (p->columns + LANES - 1) / LANES;
   int64_t count = vectors == PANEL_VECTORS ? (p->rows + TILE_ROWS - 1) / TILE_ROWS
                                            : (p->rows + NARROW_TILE_ROWS - 1) / NARROW_TILE_ROWS;
   Tile tile = {0, (uintptr_t)p->b, 0};
-  /* A lone tile already reads as fast as memory gives. */
-  if (p->ahead_count && count > 1) {
-    int64_t steps = count * p->runs * p->depth;
-    int64_t most = vectors * LANES > 2 * LINE_FLOATS ? 2 * LINE_BYTES : LINE_BYTES;
-    tile.ahead = (uintptr_t)p->ahead;
-    tile.ahead_step = (uintptr_t)smaller((p->ahead_count * 4 + steps - 1) / steps, most);
+  /* A single tile is bound by memory, so prefetching would not help it. */
+  if (p->prefetch_count && count > 1) {
+    int64_t iterations = count * p->runs * p->depth;
+    int64_t max = vectors * LANES > 2 * LINE_FLOATS ? 2 * LINE_BYTES : LINE_BYTES;
+    tile.prefetch = (uintptr_t)p->prefetch;
+    tile.prefetch_stride =
+        (uintptr_t)min64((p->prefetch_count * 4 + iterations - 1) / iterations, max);
   }
-  /* Tiles of even height, since a low one cannot keep the multipliers busy. */
+  /* The tiles get nearly equal heights, since a short one cannot keep the FMA units busy. */
   int64_t rows = p->rows / count, taller = p->rows % count;
   if (taller) tiles[vectors - 1][rows](p, &tile, taller);
   tiles[vectors - 1][rows - 1](p, &tile, count - taller);
@@ -137,12 +139,12 @@ INLINE void dot(float *target, const float *x, const float *rows, int64_t stride
   int64_t k = 0;
   for (; k + LANES <= depth; k += LANES) {
     UNROLL for (int r = 0; r < count; r++) {
-      sums[r] = fused(load(x + k), load(rows + r * stride + k), sums[r]);
+      sums[r] = fmadd(load(x + k), load(rows + r * stride + k), sums[r]);
     }
   }
   UNROLL for (int r = 0; r < count; r++) {
-    if (k < depth) sums[r] += first_of(load(x + k) * load(rows + r * stride + k), depth - k, 0);
-    target[r] = sum_of(sums[r]);
+    if (k < depth) sums[r] += pad_lanes(load(x + k) * load(rows + r * stride + k), depth - k, 0);
+    target[r] = horizontal_sum(sums[r]);
   }
 }
 

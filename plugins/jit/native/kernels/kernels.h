@@ -6,20 +6,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What happens to a layer's sums while they are in registers, in this order. */
-typedef struct Finish {
-  const float *bias;     /* Or NULL. */
-  const float *residual; /* Or NULL. A row for each row of the result. */
+/* The operations that a kernel fuses onto its accumulators before it stores them, in this order. */
+typedef struct PostOps {
+  const float *bias;     /* It may be NULL. */
+  const float *residual; /* It may be NULL, and has a row for each row of the result. */
   int64_t residual_stride;
   float low, high;
-} Finish;
+} PostOps;
 
-/* c = a b, where b is one panel: at most `panel_vectors` vectors wide. */
-typedef struct Product {
+/* A matrix product c = a b, where b is one panel: at most `panel_vectors` vectors wide. */
+typedef struct Gemm {
   int64_t rows, columns;
   const float *a;
   int64_t a_stride;
-  const int64_t *row_offsets; /* If not NULL, where each row starts, in place of the stride. */
+  const int64_t *row_offsets; /* If not NULL, these replace the stride (indirect GEMM). */
   /* A row of `a` is `runs` runs of `depth` floats, as the pixels under a window are. */
   int64_t runs, depth;
   const int64_t *run_offsets;
@@ -27,41 +27,42 @@ typedef struct Product {
   int64_t b_stride;
   float *c;
   int64_t c_stride;
-  bool accumulates; /* Adds to what is in `c`. */
-  Finish finish;
-  /* What the next product will read. It is fetched into the cache, evenly, during this one. */
-  const float *ahead;
-  int64_t ahead_count;
-} Product;
+  bool accumulates; /* The product is added to `c`. */
+  PostOps post_ops;
+  /* The next product reads these floats, so this one prefetches them at an even rate. */
+  const float *prefetch;
+  int64_t prefetch_count;
+} Gemm;
 
 /* One output row of a depthwise convolution. */
 typedef struct Depthwise {
   int64_t channels, width, output_width;
   int64_t window_width, stride, dilation, left;
-  int64_t row_count;        /* Of the window, less those in the padding. */
-  const float *const *rows; /* The input under each. */
+  int64_t row_count;        /* The window's rows that lie inside the image. */
+  const float *const *rows; /* The input row under each of them. */
   int64_t pixel_stride;
   const float *weights; /* [vector of channels][row][column][lane], from the first of `rows`. */
   int64_t weight_stride;
   float *output;
   int64_t output_stride;
-  Finish finish;
+  PostOps post_ops;
 } Depthwise;
 
 #define WINOGRAD_P 0.625f
 #define WINOGRAD_Q 1.5f
 
-/* A square of pixels, and its points in Winograd's domain. It gives `side` x `side` outputs. */
-typedef struct Patch {
-  int64_t side, channels;
-  float *pixels; /* The first that lies in the image. */
+/* One tile of Winograd's F(m x m, 3 x 3), where m is `tile_size`. Its (m + 2)^2 `points` are the
+ * values in the transformed domain. */
+typedef struct WinogradTile {
+  int64_t tile_size, channels;
+  float *pixels; /* The first pixel that lies inside the image. */
   int64_t pixel_stride, row_stride;
-  int64_t top, bottom, left, right; /* The part of the square that lies in the image. */
+  int64_t top, bottom, left, right; /* The part of the tile that lies in the image. */
   float *points;
   int64_t point_stride;
-} Patch;
+} WinogradTile;
 
-typedef enum Reduction { SUM, LARGEST, SMALLEST } Reduction;
+typedef enum Reduction { REDUCE_SUM, REDUCE_MAX, REDUCE_MIN } Reduction;
 
 /* Reduces a grid of pixels to one, channel by channel, and multiplies it by `factor`. A grid
  * without columns must have no rows. */
@@ -71,22 +72,22 @@ typedef struct Pool {
   float factor;
 } Pool;
 
-/* Turns rows of scores into weights, a block of keys at a time: see `soften`. */
-typedef struct Scores {
+/* A block of attention scores, and the running state of their rows' online softmax. */
+typedef struct SoftmaxBlock {
   int64_t rows, columns, stride;
   float *data;
   float scale;
-  const float *mask; /* Or NULL. */
-  int64_t mask_stride, mask_step;
-  float *largest, *total; /* For each row, over the blocks so far. */
-  float *correction;      /* Out: for each row, the factor for what the earlier blocks gave. */
-} Scores;
+  const float *mask; /* It may be NULL. */
+  int64_t mask_stride, mask_column_stride;
+  float *row_max, *total; /* Each row's maximum and sum over the blocks so far. */
+  float *correction;      /* Out: the factor that rescales each row's earlier results. */
+} SoftmaxBlock;
 
-/* An operand of a chain. With a step of 0, each of its rows is one float. */
-typedef struct Strip {
+/* A tensor operand of a chain. Its column stride is 1, or 0 to broadcast along a row. */
+typedef struct ChainInput {
   const float *data;
-  int64_t stride, step;
-} Strip;
+  int64_t stride, column_stride;
+} ChainInput;
 
 /* Each elementwise operator and its number of arguments, in the order of hotshoe_jit.support. */
 // clang-format off
@@ -96,46 +97,47 @@ typedef struct Strip {
   X(add, 2) X(sub, 2) X(mul, 2) X(div, 2) X(max, 2) X(min, 2)
 // clang-format on
 #define COUNT_ONE(name, arguments) +1
-enum { FUNCTION_COUNT = 0 EACH_FUNCTION(COUNT_ONE), MOST_VALUES = 48 };
+enum { FUNCTION_COUNT = 0 EACH_FUNCTION(COUNT_ONE), MAX_VALUES = 48 };
 
 typedef struct Instruction {
   int64_t function, arguments[3];
 } Instruction;
 
-/* Elementwise operators in a row. Its values are the strips, the scalars, and then each result. */
+/* Fused elementwise operators in SSA form. Arguments index its values: the inputs, the scalars,
+ * and then each instruction's result. The last result is the chain's. */
 typedef struct Chain {
-  int64_t strip_count, scalar_count, length;
+  int64_t input_count, scalar_count, length;
   Instruction code[];
 } Chain;
 
-/* The target may be one of the strips. */
-typedef struct Mapping {
+/* A chain and the block that it runs on. The target may be one of the inputs. */
+typedef struct ChainArgs {
   const Chain *chain;
-  const Strip *strips;
+  const ChainInput *inputs;
   const float *scalars;
   int64_t rows, columns;
   float *target;
   int64_t stride;
-} Mapping;
+} ChainArgs;
 
-typedef void MapFunction(const Mapping *mapping);
+typedef void ChainFunction(const ChainArgs *args);
 
 typedef struct Kernels {
   const char *isa;
   int64_t lanes, panel_vectors;
-  int64_t tile_rows; /* The rows that `multiply` takes at once on a whole panel. */
-  void (*multiply)(const Product *product);
-  /* target[i] is the product of `x` and row i. */
+  int64_t tile_rows; /* The rows that `gemm` takes at once on a whole panel. */
+  void (*gemm)(const Gemm *gemm);
+  /* target[i] is the dot product of `x` and row i. */
   void (*dot_rows)(float *target, const float *x, const float *rows, int64_t stride, int64_t count,
                    int64_t depth);
   void (*depthwise)(const Depthwise *row);
-  void (*to_points)(const Patch *patch);
+  void (*winograd_input)(const WinogradTile *tile);
   /* The residual is laid out as the pixels are. Returns whether every sum was finite. */
-  bool (*from_points)(const Patch *patch, const Finish *finish);
+  bool (*winograd_output)(const WinogradTile *tile, const PostOps *post_ops);
   void (*pool)(float *target, const float *source, const Pool *pool);
   float (*reduce)(const float *row, int64_t count, Reduction reduction);
   /* Replaces each score by exp(score * scale + mask - the largest of those so far). */
-  void (*soften)(const Scores *scores);
+  void (*online_softmax)(const SoftmaxBlock *scores);
   void (*softmax)(float *target, const float *row, int64_t count);
   void (*layer_norm)(float *target, const float *row, int64_t count, const float *gain,
                      const float *bias, float epsilon);
@@ -145,7 +147,7 @@ typedef struct Kernels {
   /* `rows` and `columns` are the source's. */
   void (*transpose)(float *target, int64_t target_stride, const float *source, int64_t stride,
                     int64_t rows, int64_t columns);
-  MapFunction *interpret;
+  ChainFunction *interpret;
 } Kernels;
 
 #endif

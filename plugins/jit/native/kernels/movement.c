@@ -1,7 +1,7 @@
 /* Copies and transposes, and the table of all the kernels. */
 #include "internal.h"
 
-enum { STRIP_ROWS = 64 };
+enum { BLOCK_ROWS = 64 };
 
 void KERNEL(copy)(float *target, int64_t target_stride, const float *source, int64_t stride,
                   int64_t rows, int64_t columns, const float *factors) {
@@ -9,17 +9,17 @@ void KERNEL(copy)(float *target, int64_t target_stride, const float *source, int
     if (factors) {
       float factor = factors[r];
       for (int64_t i = 0; i < columns; i += LANES) {
-        store_within(target + i, load(source + i) * factor, columns - i);
+        store_partial(target + i, load(source + i) * factor, columns - i);
       }
     } else {
       for (int64_t i = 0; i < columns; i += LANES) {
-        store_within(target + i, load(source + i), columns - i);
+        store_partial(target + i, load(source + i), columns - i);
       }
     }
   }
 }
 
-/* Each round of zips moves one bit of the row's number into the column's. */
+/* An in-register transpose by perfect shuffles: each round rotates the element index by one bit. */
 INLINE void transpose_square(Vector *square) {
   UNROLL for (int width = 1; width < LANES; width *= 2) {
     Vector next[LANES + 1];
@@ -31,9 +31,9 @@ INLINE void transpose_square(Vector *square) {
   }
 }
 
-/* Three planes into pixels, as at the start of most networks that see. */
-static void interleave_colours(float *restrict target, const float *restrict source, int64_t stride,
-                               int64_t count) {
+/* Converts three planes to pixels, as the first layer of most vision models needs. */
+static void interleave_3(float *restrict target, const float *restrict source, int64_t stride,
+                         int64_t count) {
 #pragma omp simd
   for (int64_t i = 0; i < count; i++) {
     target[3 * i] = source[i];
@@ -42,8 +42,8 @@ static void interleave_colours(float *restrict target, const float *restrict sou
   }
 }
 
-static void separate_colours(float *restrict target, int64_t stride, const float *restrict source,
-                             int64_t count) {
+static void deinterleave_3(float *restrict target, int64_t stride, const float *restrict source,
+                           int64_t count) {
 #pragma omp simd
   for (int64_t i = 0; i < count; i++) {
     target[i] = source[3 * i];
@@ -52,7 +52,7 @@ static void separate_colours(float *restrict target, int64_t stride, const float
   }
 }
 
-static void transpose_strip(float *target, int64_t target_stride, const float *source,
+static void transpose_block(float *target, int64_t target_stride, const float *source,
                             int64_t stride, int64_t rows, int64_t columns) {
   for (int64_t c = 0; c < columns; c += LANES) {
     for (int64_t r = 0; r < rows; r += LANES) {
@@ -64,7 +64,7 @@ static void transpose_strip(float *target, int64_t target_stride, const float *s
       }
       transpose_square(square);
       UNROLL for (int i = 0; i < LANES; i++) {
-        if (c + i < columns) store_within(to + i * target_stride, square[i], rows - r);
+        if (c + i < columns) store_partial(to + i * target_stride, square[i], rows - r);
       }
     }
   }
@@ -73,14 +73,14 @@ static void transpose_strip(float *target, int64_t target_stride, const float *s
 void KERNEL(transpose)(float *target, int64_t target_stride, const float *source, int64_t stride,
                        int64_t rows, int64_t columns) {
   if (rows == 3 && target_stride == 3) {
-    interleave_colours(target, source, stride, columns);
+    interleave_3(target, source, stride, columns);
   } else if (columns == 3 && stride == 3) {
-    separate_colours(target, target_stride, source, rows);
+    deinterleave_3(target, target_stride, source, rows);
   } else {
-    /* In strips, so that each side moves in whole lines of the cache. */
-    for (int64_t r = 0; r < rows; r += STRIP_ROWS) {
-      transpose_strip(target + r, target_stride, source + r * stride, stride,
-                      smaller(rows - r, STRIP_ROWS), columns);
+    /* Blocking makes both the reads and the writes cover whole cache lines. */
+    for (int64_t r = 0; r < rows; r += BLOCK_ROWS) {
+      transpose_block(target + r, target_stride, source + r * stride, stride,
+                      min64(rows - r, BLOCK_ROWS), columns);
     }
   }
 }
@@ -90,14 +90,14 @@ const Kernels KERNEL(kernels) = {
     .lanes = LANES,
     .panel_vectors = PANEL_VECTORS,
     .tile_rows = TILE_ROWS,
-    .multiply = KERNEL(multiply),
+    .gemm = KERNEL(gemm),
     .dot_rows = KERNEL(dot_rows),
     .depthwise = KERNEL(depthwise),
-    .to_points = KERNEL(to_points),
-    .from_points = KERNEL(from_points),
+    .winograd_input = KERNEL(winograd_input),
+    .winograd_output = KERNEL(winograd_output),
     .pool = KERNEL(pool),
     .reduce = KERNEL(reduce),
-    .soften = KERNEL(soften),
+    .online_softmax = KERNEL(online_softmax),
     .softmax = KERNEL(softmax),
     .layer_norm = KERNEL(layer_norm),
     .copy = KERNEL(copy),

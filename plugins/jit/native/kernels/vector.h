@@ -1,4 +1,5 @@
-/* A vector of floats, on each instruction set. The kernels use these names and C's + - * / alone.
+/* A SIMD abstraction: one vector of floats for each instruction set.
+ * The kernels use these names and C's + - * / alone.
  *
  * A load may read a whole vector where only its first floats matter: the ABI pads every tensor. */
 #ifndef HOTSHOE_JIT_VECTOR_H
@@ -10,22 +11,22 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
-/* For loops over registers, whose bounds are constants once their function is inlined. */
+/* This keeps small arrays in registers. A loop bound must be constant after inlining. */
 #if defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 
-/* Each of these defines Vector, Mask, ISA_NAME, LANES, REGISTERS, and:
- *   load, store, splat      store_first(p, x, n) stores n <= LANES floats
- *   fused(a, b, c)          a * b + c
- *   at_least, at_most       (x, bound); a NaN in x stays
- *   less, is_nan, choose    choose(mask, a, b) is a where the mask is set
- *   magnitude, with_sign, root, nearest, below, above
- *   scaled(x, n)            x * 2^n, for a whole n from -126 to 127
- *   sum_of, largest_of      across the lanes; the second need not notice NaN
- *   zip_low, zip_high       a0 b0 a1 b1 ..., from the lower or the upper halves */
+/* Each of these headers defines Vector, Mask, ISA_NAME, LANES, REGISTERS, and:
+ *   load, store, splat          store_first(p, x, n) stores n <= LANES floats
+ *   fmadd(a, b, c)              a * b + c
+ *   clamp_min, clamp_max        (x, bound); a NaN in x stays
+ *   less, is_nan, blend         blend(mask, a, b) is a where the mask is set, and b elsewhere
+ *   vabs, vcopysign, vsqrt, vround, vfloor, vceil
+ *   vldexp(x, n)                x * 2^n, for a whole n from -126 to 127
+ *   horizontal_sum, _max        across the lanes; the maximum may ignore NaN
+ *   zip_low, zip_high           a0 b0 a1 b1 ..., from the lower or the upper halves */
 #if defined(HOTSHOE_ISA_AVX512)
 #include "vector_avx512.h"
 #elif defined(HOTSHOE_ISA_AVX2)
@@ -36,7 +37,7 @@
 #include "vector_scalar.h"
 #endif
 
-INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t min64(int64_t a, int64_t b) { return a < b ? a : b; }
 
 /* Keeps the compiler from loading `x` again for each of its uses. */
 INLINE Vector in_register(Vector x) {
@@ -46,19 +47,19 @@ INLINE Vector in_register(Vector x) {
   return x;
 }
 
-/* Stores the floats of `x` that lie within the `room` that is left of a row. */
-INLINE void store_within(float *target, Vector x, int64_t room) {
-  if (room >= LANES) {
+/* Stores `x`, but no more than the `remaining` floats of the row. */
+INLINE void store_partial(float *target, Vector x, int64_t remaining) {
+  if (remaining >= LANES) {
     store(target, x);
   } else {
-    store_first(target, x, room);
+    store_first(target, x, remaining);
   }
 }
 
-/* The first `count` floats of `x`, and `fill` after them. */
-INLINE Vector first_of(Vector x, int64_t count, float fill) {
-  static const float places[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return choose(less(load(places), splat((float)count)), x, splat(fill));
+/* Keeps the first `count` lanes of `x`, and sets the others to `fill`. */
+INLINE Vector pad_lanes(Vector x, int64_t count, float fill) {
+  static const float indices[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return blend(less(load(indices), splat((float)count)), x, splat(fill));
 }
 
 #endif

@@ -10,35 +10,35 @@ typedef __m256 Mask;
 INLINE Vector load(const float *source) { return _mm256_loadu_ps(source); }
 INLINE void store(float *target, Vector x) { _mm256_storeu_ps(target, x); }
 INLINE void store_first(float *target, Vector x, int64_t count) {
-  __m256i places = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-  _mm256_maskstore_ps(target, _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count), places), x);
+  __m256i indices = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+  _mm256_maskstore_ps(target, _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count), indices), x);
 }
 INLINE Vector splat(float x) { return _mm256_set1_ps(x); }
-INLINE Vector fused(Vector a, Vector b, Vector c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE Vector fmadd(Vector a, Vector b, Vector c) { return _mm256_fmadd_ps(a, b, c); }
 /* Given a NaN, these instructions return their second operand. */
-INLINE Vector at_least(Vector x, Vector bound) { return _mm256_max_ps(bound, x); }
-INLINE Vector at_most(Vector x, Vector bound) { return _mm256_min_ps(bound, x); }
+INLINE Vector clamp_min(Vector x, Vector bound) { return _mm256_max_ps(bound, x); }
+INLINE Vector clamp_max(Vector x, Vector bound) { return _mm256_min_ps(bound, x); }
 INLINE Mask less(Vector a, Vector b) { return _mm256_cmp_ps(a, b, _CMP_LT_OQ); }
 INLINE Mask is_nan(Vector x) { return _mm256_cmp_ps(x, x, _CMP_UNORD_Q); }
-INLINE Vector choose(Mask mask, Vector a, Vector b) { return _mm256_blendv_ps(b, a, mask); }
-INLINE Vector magnitude(Vector x) { return _mm256_andnot_ps(splat(-0.0f), x); }
-INLINE Vector with_sign(Vector x, Vector sign) {
-  return _mm256_or_ps(magnitude(x), _mm256_and_ps(splat(-0.0f), sign));
+INLINE Vector blend(Mask mask, Vector a, Vector b) { return _mm256_blendv_ps(b, a, mask); }
+INLINE Vector vabs(Vector x) { return _mm256_andnot_ps(splat(-0.0f), x); }
+INLINE Vector vcopysign(Vector x, Vector sign) {
+  return _mm256_or_ps(vabs(x), _mm256_and_ps(splat(-0.0f), sign));
 }
-INLINE Vector root(Vector x) { return _mm256_sqrt_ps(x); }
-INLINE Vector nearest(Vector x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT); }
-INLINE Vector below(Vector x) { return _mm256_floor_ps(x); }
-INLINE Vector above(Vector x) { return _mm256_ceil_ps(x); }
-INLINE Vector scaled(Vector x, Vector exponent) {
+INLINE Vector vsqrt(Vector x) { return _mm256_sqrt_ps(x); }
+INLINE Vector vround(Vector x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT); }
+INLINE Vector vfloor(Vector x) { return _mm256_floor_ps(x); }
+INLINE Vector vceil(Vector x) { return _mm256_ceil_ps(x); }
+INLINE Vector vldexp(Vector x, Vector exponent) {
   /* After this addition the biased exponent is in the lowest bits. */
   return x * (Vector)_mm256_slli_epi32((__m256i)(exponent + (0x1p23f + 127)), 23);
 }
-INLINE float sum_of(Vector x) {
+INLINE float horizontal_sum(Vector x) {
   __m128 half = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
   half += _mm_movehl_ps(half, half);
   return _mm_cvtss_f32(half + _mm_movehdup_ps(half));
 }
-INLINE float largest_of(Vector x) {
+INLINE float horizontal_max(Vector x) {
   __m128 half = _mm_max_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
   half = _mm_max_ps(half, _mm_movehl_ps(half, half));
   return _mm_cvtss_f32(_mm_max_ps(half, _mm_movehdup_ps(half)));

@@ -16,24 +16,24 @@ INLINE void store_first(float *target, Vector x, int64_t count) {
   if (count > 3) vst1q_lane_f32(target + 3, x, 3);
 }
 INLINE Vector splat(float x) { return vdupq_n_f32(x); }
-INLINE Vector fused(Vector a, Vector b, Vector c) { return vfmaq_f32(c, a, b); }
-INLINE Vector at_least(Vector x, Vector bound) { return vmaxq_f32(x, bound); }
-INLINE Vector at_most(Vector x, Vector bound) { return vminq_f32(x, bound); }
+INLINE Vector fmadd(Vector a, Vector b, Vector c) { return vfmaq_f32(c, a, b); }
+INLINE Vector clamp_min(Vector x, Vector bound) { return vmaxq_f32(x, bound); }
+INLINE Vector clamp_max(Vector x, Vector bound) { return vminq_f32(x, bound); }
 INLINE Mask less(Vector a, Vector b) { return vcltq_f32(a, b); }
 INLINE Mask is_nan(Vector x) { return vmvnq_u32(vceqq_f32(x, x)); }
-INLINE Vector choose(Mask mask, Vector a, Vector b) { return vbslq_f32(mask, a, b); }
-INLINE Vector magnitude(Vector x) { return vabsq_f32(x); }
-INLINE Vector with_sign(Vector x, Vector sign) { return vbslq_f32(vdupq_n_u32(1u << 31), sign, x); }
-INLINE Vector root(Vector x) { return vsqrtq_f32(x); }
-INLINE Vector nearest(Vector x) { return vrndnq_f32(x); }
-INLINE Vector below(Vector x) { return vrndmq_f32(x); }
-INLINE Vector above(Vector x) { return vrndpq_f32(x); }
-INLINE Vector scaled(Vector x, Vector exponent) {
+INLINE Vector blend(Mask mask, Vector a, Vector b) { return vbslq_f32(mask, a, b); }
+INLINE Vector vabs(Vector x) { return vabsq_f32(x); }
+INLINE Vector vcopysign(Vector x, Vector sign) { return vbslq_f32(vdupq_n_u32(1u << 31), sign, x); }
+INLINE Vector vsqrt(Vector x) { return vsqrtq_f32(x); }
+INLINE Vector vround(Vector x) { return vrndnq_f32(x); }
+INLINE Vector vfloor(Vector x) { return vrndmq_f32(x); }
+INLINE Vector vceil(Vector x) { return vrndpq_f32(x); }
+INLINE Vector vldexp(Vector x, Vector exponent) {
   /* After this addition the biased exponent is in the lowest bits. */
   uint32x4_t biased = vreinterpretq_u32_f32(exponent + (0x1p23f + 127));
   return x * vreinterpretq_f32_u32(vshlq_n_u32(biased, 23));
 }
-INLINE float sum_of(Vector x) { return vaddvq_f32(x); }
-INLINE float largest_of(Vector x) { return vmaxvq_f32(x); }
+INLINE float horizontal_sum(Vector x) { return vaddvq_f32(x); }
+INLINE float horizontal_max(Vector x) { return vmaxvq_f32(x); }
 INLINE Vector zip_low(Vector a, Vector b) { return vzip1q_f32(a, b); }
 INLINE Vector zip_high(Vector a, Vector b) { return vzip2q_f32(a, b); }

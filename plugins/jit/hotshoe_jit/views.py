@@ -1,4 +1,4 @@
-"""Tensors as strided views of the ones that are in memory."""
+"""Strided views, through which a step reads a tensor without copying it."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ class View(NamedTuple):
         return View(self.source, self.offset, shape, [0] * (len(shape) - len(strides)) + strides)
 
     @property
-    def step(self) -> int:
-        """The stride of the last axis, which is 1 if it does not matter."""
+    def last_stride(self) -> int:
+        """It is 1 if the last axis has one element."""
         return self.strides[-1] if self.shape and self.shape[-1] > 1 else 1
 
 
@@ -38,8 +38,8 @@ def dense(node: Node) -> View:
     return View(node, 0, node.shape, dense_strides(node.shape))
 
 
-def merged(views: Sequence[View]) -> list[View]:
-    """Views of one shape, with as few axes as all of them allow."""
+def coalesced(views: Sequence[View]) -> list[View]:
+    """Coalesces the axes of views of one shape, as far as all of them allow."""
     sizes: list[int] = []
     columns: list[Ints] = []
     for size, *strides in zip(views[0].shape, *(view.strides for view in views), strict=True):
@@ -54,8 +54,8 @@ def merged(views: Sequence[View]) -> list[View]:
 
 
 def reshaped(view: View, shape: Ints) -> View | None:
-    """None if no strides give that shape."""
-    (whole,) = merged([view])
+    """Gives None if the reshape would need a copy."""
+    (whole,) = coalesced([view])
     runs = list(zip(whole.shape, whole.strides, strict=True))
     strides, left, stride = [], 1, 1
     for size in reversed(shape):
@@ -88,4 +88,4 @@ MOVES: dict[str, Callable[[View, Node], View | None]] = {
     "transpose": _transposed,
     "slice": _sliced,
 }
-"""For each operator that only moves elements: its result, from a view of its operand."""
+"""Each function turns a view of the operator's operand into a view of its result."""
