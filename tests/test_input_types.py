@@ -115,3 +115,11 @@ def test_list_keeps_every_digit(value, dtype, expected):
 def test_list_that_would_lose_a_digit(value, dtype, named):
     with pytest.raises(InputError, match=f"value {named}, which {dtype} cannot hold"):
         taken(value, dtype)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(np.array([2**63 - 1]), "float64"), (np.array([2.0**63]), "int64")]
+)
+def test_value_at_the_end_of_int64(value, dtype):
+    with pytest.raises(InputError, match="cannot hold"):
+        taken(value, dtype)

@@ -139,6 +139,10 @@ def conform(spec: TensorSpec, value: Any) -> Array:
             changed = np.isinf(result) != np.isinf(array)  # Rounding is no change of meaning.
         else:
             changed = (result.astype(array.dtype) != array) | (result != array)
+            floats, integers = (array, result) if array.dtype.kind == "f" else (result, array)
+            if floats.dtype.kind == "f" and integers.dtype.kind in "iu":
+                # Arm's casts saturate, so 2**63 would pass both tests as 2**63 - 1.
+                changed |= floats >= np.iinfo(integers.dtype).max + 1.0
     if changed.any():
         raise _cannot_hold(spec, array.dtype, array[changed].flat[0])
     return result
