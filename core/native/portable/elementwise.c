@@ -54,6 +54,10 @@
   BINARY(name##_rows_i32, int32_t, int32_t, integer)                                               \
   BINARY(name##_rows_i64, int64_t, int64_t, integer)
 
+#define BITWISE(name, expression)                                                                  \
+  BINARY(name##_rows_i32, int32_t, int32_t, expression)                                            \
+  BINARY(name##_rows_i64, int64_t, int64_t, expression)
+
 #define COMPARISON(name, expression)                                                               \
   BINARY(name##_rows_f32, float, uint8_t, expression)                                              \
   BINARY(name##_rows_f64, double, uint8_t, expression)                                             \
@@ -121,6 +125,9 @@ BINARY(atan2_rows_f32, float, float, atan2f(a, b))
 BINARY(atan2_rows_f64, double, double, atan2(a, b))
 ARITHMETIC(max, MAXIMUM(a, b), MAXIMUM(a, b), a > b ? a : b)
 ARITHMETIC(min, MINIMUM(a, b), MINIMUM(a, b), a < b ? a : b)
+BITWISE(bitwise_and, (a & b))
+BITWISE(bitwise_or, a | b)
+BITWISE(bitwise_xor, a ^ b)
 COMPARISON(equal, a == b)
 COMPARISON(less, a < b)
 COMPARISON(less_equal, a <= b)
@@ -183,6 +190,10 @@ static HsStatus where(const Call *call) {
   {                                                                                                \
     #op, .run = map, .rows = {op##_rows_f32, op##_rows_f64}                                        \
   }
+#define ON_INTEGERS(op)                                                                            \
+  {                                                                                                \
+    #op, .run = map, .rows = {[I32] = op##_rows_i32, [I64] = op##_rows_i64}                        \
+  }
 #define ON_NUMBERS(op, runner)                                                                     \
   {                                                                                                \
     #op, .run = runner, .rows = {op##_rows_f32, op##_rows_f64, op##_rows_i32, op##_rows_i64}       \
@@ -224,6 +235,9 @@ const Kernel PER_ISA(elementwise_kernels)[] = {
     ON_FLOATS(atan2),
     ON_NUMBERS(max, map),
     ON_NUMBERS(min, map),
+    ON_INTEGERS(bitwise_and),
+    ON_INTEGERS(bitwise_or),
+    ON_INTEGERS(bitwise_xor),
     ON_NUMBERS(equal, map),
     ON_NUMBERS(less, map),
     ON_NUMBERS(less_equal, map),

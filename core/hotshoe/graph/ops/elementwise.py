@@ -10,6 +10,8 @@ import numpy as np
 from hotshoe.graph.ops.definition import (
     BOOL,
     FLOATS,
+    I32,
+    I64,
     NUMBERS,
     OPERATORS,
     Inferred,
@@ -137,6 +139,7 @@ for _name, _function in {"equal": np.equal, "less": np.less, "less_equal": np.le
 
 for _name in ("and", "or", "xor"):
     define(_name, _binary, getattr(np, f"logical_{_name}"), None, (BOOL,))
+    define(f"bitwise_{_name}", _binary, getattr(np, f"bitwise_{_name}"), None, (I32, I64))
 
 define("where", _where, np.where)
 define("cast", lambda x, dtype: (dtype, x.shape), _cast, dtype=...)

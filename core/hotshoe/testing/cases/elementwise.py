@@ -70,6 +70,7 @@ CASES: dict[str, Recipe] = {
     "pow": binary(left=(1, 4), right=(-2, 4)),
     **dict.fromkeys(["equal", "less", "less_equal"], binary(whole=True)),
     **dict.fromkeys(["and", "or", "xor"], binary(["bool"])),
+    **dict.fromkeys(["bitwise_and", "bitwise_or", "bitwise_xor"], binary(["int32", "int64"])),
     "where": where,
     "cast": cast,
 }
