@@ -10,7 +10,7 @@ from hotshoe.graph.ops.quantized import I8, Quantization
 from hotshoe.plugins.selection import select
 from hotshoe.testing.graphs import Runner
 from support.backends import PROFILES, require
-from support.pte import calls, path
+from support.pte import assert_replays, calls, path
 
 LAYERS = {
     **dict.fromkeys(("static-tensor", "static-channel"), "quantized_conv"),
@@ -55,6 +55,11 @@ def test_a_backend_without_integer_kernels_computes_in_floats(name, other):
     assert_within_rounding(name, module)
     flops = module.explain().flops
     assert flops[other] > 0.8 * sum(flops.values())
+
+
+def test_dynamically_quantized_convolutions(backend):
+    """The file declares NCHW sizes for their NHWC inputs. A wrong range would be 0.3% off."""
+    assert_replays(hotshoe.load(path("dynamic-conv.xnnpack"), backend), "dynamic-conv")
 
 
 def test_one_tensor_of_integers_under_several_scales(backend):

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
-
 from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build, constant
-from hotshoe.graph.ops.definition import F32
+from hotshoe.graph.ops.definition import BOOL, F32
 from hotshoe.readers.composites.movement import positions
-from hotshoe.readers.pte.operators.call import Dim, Item, as_tensor, converts
+from hotshoe.readers.pte.operators.call import Dim, Item, converts
 from hotshoe.readers.pte.operators.indexing import put, run_from
 
 _LLAMA = "llama"
@@ -44,10 +42,11 @@ def _attend(
     if mask is None:
         own = build.unsqueeze(run_from(start, count), [1])
         last = own if is_causal else build.narrow(own, 0, count - 1, 1)
-        is_visible = apply("less_equal", positions(k.shape[1], 1, 2), last)
-        mask = apply("where", is_visible, as_tensor(0, F32), -math.inf)
+        # ExecuTorch never reads a hidden key, so this mask selects. One that is given adds.
+        mask = apply("less_equal", positions(k.shape[1], 1, 2), last)
     scale = int(depth) ** -0.5 if scale is None else scale
-    result = apply("attention", *(_heads_first(x, heads) for x in (q, k, v)), mask, scale=scale)
+    op = "masked_attention" if mask.dtype == BOOL else "attention"
+    result = apply(op, *(_heads_first(x, heads) for x in (q, k, v)), mask, scale=scale)
     return build.transpose(result, (0, 2, 1, 3))
 
 

@@ -67,6 +67,17 @@ def as_tensor(value: Operand, dtype: DType) -> Node:
         return constant(np.asarray(value).astype(dtype))
 
 
+def at_least_1d(x: Node) -> Node:
+    """PyTorch lets axes 0 and -1 name the one element of a tensor without axes."""
+    return build.with_rank(x, 1)
+
+
+def along_axis(function: Callable[[Node, int], Node], x: Node, axis: int) -> Node:
+    """Applies a function that keeps the shape, also to a tensor without axes."""
+    vector = at_least_1d(x)
+    return build.reshape(function(vector, build.axis_of(axis, vector.rank)), x.shape)
+
+
 def _fitted(value: Any, annotation: Any, context: Context) -> Any:
     options = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
     if type(value) in options or object in options:

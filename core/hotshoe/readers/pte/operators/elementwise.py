@@ -13,7 +13,7 @@ from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build
 from hotshoe.graph.folding import scalar
 from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import BOOL, F32, I64
+from hotshoe.graph.ops.definition import BOOL, F32, F64, I64
 from hotshoe.readers.composites import functions
 from hotshoe.readers.pte.operators.call import Item, Operand, Scalar, as_tensor, converts
 from hotshoe.signature import DType
@@ -26,6 +26,11 @@ def _for_floats(function: _Unary) -> _Unary:
     return lambda x: function(x) if x.dtype.kind == "f" else x
 
 
+def _logarithm(base: int, x: Node) -> Node:
+    """In float32 the quotient would miss whole numbers, and floor(log2(8192)) would be 12."""
+    return cast(apply("log", cast(x, F64)) / math.log(base), x.dtype)
+
+
 _UNARY: dict[str, _Unary] = {
     **{
         op: partial(apply, op)
@@ -35,6 +40,7 @@ _UNARY: dict[str, _Unary] = {
             "sign",
             "sqrt",
             "exp",
+            "expm1",
             "log",
             "log1p",
             "sin",
@@ -50,9 +56,8 @@ _UNARY: dict[str, _Unary] = {
     "relu": lambda x: functions.clamp(x, 0),
     "reciprocal": lambda x: apply("div", 1, x),
     "rsqrt": lambda x: apply("div", 1, apply("sqrt", x)),
-    "log2": lambda x: apply("log", x) / math.log(2),
-    "log10": lambda x: apply("log", x) / math.log(10),
-    "expm1": functions.exp_minus_one,
+    "log2": partial(_logarithm, 2),
+    "log10": partial(_logarithm, 10),
     "tan": lambda x: apply("sin", x) / apply("cos", x),
     "asin": functions.arc_sine,
     "acos": functions.arc_cosine,
@@ -80,20 +85,19 @@ for _name, _one in _UNARY.items():
 
 
 def _floor_divide(a: Node, b: Node) -> Node:
-    exact = (a - apply("mod", a, b)) / b
-    return apply("round", exact) if a.dtype.kind == "f" else exact
+    """Follows Python's `//`, which corrects the truncated quotient by the remainder's sign."""
+    remainder, quotient = apply("fmod", a, b), a / b
+    is_above = apply("less", apply("sign", remainder) * apply("sign", b), 0)
+    if a.dtype.kind != "f":
+        return quotient - cast(is_above, a.dtype)
+    whole = apply("round", (a - remainder) / b) - cast(is_above, a.dtype)
+    # A zero takes the sign of the true quotient.
+    signed = apply("where", apply("equal", whole, 0), quotient * 0, whole)
+    return apply("where", apply("equal", b, 0), quotient, signed)
 
 
-def _logical(op: str, a: Node, b: Node) -> Node:
-    if a.dtype != BOOL:
-        raise UnsupportedError(f"{a.dtype} operands")
-    return apply(op, a, b)
-
-
-def _arc_tangent(y: Node, x: Node) -> Node:
-    turn = apply("where", apply("less", y, 0), as_tensor(-math.pi, x.dtype), math.pi)
-    angle = apply("atan", apply("where", apply("equal", y, 0), y, y / x))
-    return apply("where", apply("less", x, 0), angle + turn, angle)
+def _bitwise(op: str, a: Node, b: Node) -> Node:
+    return apply(op if a.dtype == BOOL else f"bitwise_{op}", a, b)
 
 
 _BINARY: dict[str, _Binary] = {
@@ -102,12 +106,12 @@ _BINARY: dict[str, _Binary] = {
     "floor_divide.out": _floor_divide,
     "remainder.Tensor_out remainder.Scalar_out": partial(apply, "mod"),
     "fmod.Tensor_out fmod.Scalar_out": partial(apply, "fmod"),
-    "pow.Tensor_Tensor_out pow.Tensor_Scalar_out pow.Scalar_out": partial(apply, "pow"),
+    "pow.Tensor_Tensor_out pow.Scalar_out": partial(apply, "pow"),
     "maximum.out": partial(apply, "max"),
     "minimum.out": partial(apply, "min"),
-    "atan2.out": _arc_tangent,
+    "atan2.out": partial(apply, "atan2"),
     **{
-        f"logical_{op}.out bitwise_{op}.Tensor_out bitwise_{op}.Scalar_out": partial(_logical, op)
+        f"logical_{op}.out bitwise_{op}.Tensor_out bitwise_{op}.Scalar_out": partial(_bitwise, op)
         for op in ("and", "or", "xor")
     },
 }
@@ -122,6 +126,14 @@ def _binary(function: _Binary) -> Callable[..., Node]:
 
 for _names, _two in _BINARY.items():
     converts(_names)(_binary(_two))
+
+
+@converts("pow.Tensor_Scalar_out")
+def _power(x: Node, exponent: Scalar, *, dtype: DType) -> Node:
+    # PyTorch takes roots for these, which differ from the powers at -0 and -inf.
+    if isinstance(exponent, float) and abs(exponent) == 0.5:
+        return _UNARY["sqrt" if exponent > 0 else "rsqrt"](cast(x, dtype))
+    return apply("pow", cast(x, dtype), as_tensor(exponent, dtype))
 
 
 def _scaled(x: Operand, factor: Scalar, dtype: DType) -> Node:
@@ -233,12 +245,19 @@ def _leaky_relu(x: Node, slope: float) -> Node:
 
 @converts("elu.out")
 def _elu(x: Node, alpha: float, scale: float, input_scale: float) -> Node:
-    return apply("elu", x * input_scale, alpha=alpha * input_scale) * (scale / input_scale)
+    if input_scale == 1:
+        result = apply("elu", x, alpha=alpha)
+    else:
+        result = apply("where", apply("less", 0, x), x, apply("expm1", x * input_scale) * alpha)
+    return result if scale == 1 else result * scale
 
 
 @converts("logit.out")
 def _logit(x: Node, margin: float | None, *, dtype: DType) -> Node:
-    x = cast(x, dtype) if margin is None else functions.clamp(cast(x, dtype), margin, 1 - margin)
+    x = cast(x, dtype)
+    if margin is not None and margin >= 0:
+        # This is no clamp: above 0.5 the two bounds cross.
+        x = apply("where", apply("less", x, margin), margin, apply("min", x, 1 - margin))
     return apply("log", x / apply("sub", 1, x))
 
 

@@ -6,13 +6,23 @@ from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build
 from hotshoe.graph.build import axis_of, expand, gather, narrow, reshape, transpose
 from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import I64, broadcast, require
-from hotshoe.graph.sizes import product
+from hotshoe.graph.ops.definition import BOOL, I64, broadcast, require
+from hotshoe.graph.sizes import product, same
 from hotshoe.readers.composites.movement import cut, diagonal, positions, scatter_elements
-from hotshoe.readers.pte.operators.call import Context, Dim, Item, Operand, as_tensor, converts
+from hotshoe.readers.pte.operators.call import (
+    Context,
+    Dim,
+    Item,
+    Operand,
+    along_axis,
+    as_tensor,
+    at_least_1d,
+    converts,
+)
 from hotshoe.readers.pte.operators.movement import distance
 
 _Position = Dim | Item
+_MASK_TYPES = ("bool", "uint8")
 
 
 def run_from(start: _Position, count: Dim, step: int = 1) -> Node:
@@ -73,25 +83,36 @@ def _index_select(x: Node, axis: int, indices: Node) -> Node:
     return gather(x, build.with_rank(indices, 1), axis) if x.rank else x
 
 
+def _is_empty(indices: Node) -> bool:
+    """PyTorch does not ask that an empty index fit the rank of its tensor."""
+    return any(same(size, 0) for size in indices.shape)
+
+
 @converts("gather.out")
 def _gather(x: Node, axis: int, indices: Node, sparse: bool) -> Node:
-    return apply("gather_elements", x, indices, axis=axis_of(axis, x.rank))
+    if _is_empty(indices):
+        return expand(as_tensor(0, x.dtype), indices.shape)
+    x = at_least_1d(x)
+    result = apply("gather_elements", x, at_least_1d(indices), axis=axis_of(axis, x.rank))
+    return reshape(result, indices.shape)
 
 
 @converts("scatter.src_out scatter.value_out")
 def _scatter(x: Node, axis: int, indices: Node, source: Operand) -> Node:
-    updates = as_tensor(source, x.dtype)
+    if _is_empty(indices):
+        return x
+    updates, indices = as_tensor(source, x.dtype), cast(at_least_1d(indices), I64)
     if updates.rank:
         updates = build.slice_axes(updates, {i: (0, n, 1) for i, n in enumerate(indices.shape)})
     updates = expand(updates, indices.shape)
-    return scatter_elements(x, cast(indices, I64), updates, axis_of(axis, x.rank))
+    return along_axis(lambda x, axis: scatter_elements(x, indices, updates, axis), x, axis)
 
 
 def _indexed(x: Node, indices: list[Node | None]) -> tuple[list[int], list[Node], list[int]]:
     """The indexed axes, their indices, and the other axes."""
     given = {axis: index for axis, index in enumerate(indices) if index}
     require(given and len(indices) <= x.rank, "{} indices do not fit {}", len(indices), x.shape)
-    if any(index.dtype.name in ("bool", "uint8") for index in given.values()):
+    if any(index.dtype.name in _MASK_TYPES for index in given.values()):
         raise UnsupportedError("a mask for an index")
     others = [axis for axis in range(x.rank) if axis not in given]
     return list(given), [cast(index, I64) for index in given.values()], others
@@ -135,9 +156,14 @@ def put(x: Node, indices: list[Node | None], values: Node) -> Node:
 @converts("index_put.out index_put_")
 def _index_put(x: Node, indices: list[Node | None], values: Node, accumulates: bool) -> Node:
     *skipped, last = indices
-    if last and last.dtype.name == "bool" and not any(skipped) and not values.rank:
-        mask = reshape(last, (*last.shape, *[1] * (x.rank - len(skipped) - last.rank)))
-        return apply("where", mask, x + values if accumulates else cast(values, x.dtype), x)
+    if last and last.dtype.name in _MASK_TYPES and not any(skipped):
+        inner = x.rank - len(skipped) - last.rank
+        outer = max(values.rank - inner, 0)
+        # Values that are the same at every place of the mask need no count of those places.
+        if all(same(size, 1) for size in values.shape[:outer]):
+            mask = reshape(cast(last, BOOL), (*last.shape, *[1] * inner))
+            values = reshape(cast(values, x.dtype), values.shape[outer:])
+            return apply("where", mask, x + values if accumulates else values, x)
     if accumulates:
         raise UnsupportedError("accumulate=True")
     return put(x, indices, values)
@@ -187,6 +213,8 @@ def _as_strided(x: Node, shape: list[Dim], strides: list[Dim], offset: Dim | Non
 
 @converts("unfold_copy.out")
 def _unfold(x: Node, axis: int, length: int, step: int) -> Node:
+    if not x.rank:
+        return narrow(at_least_1d(x), axis, 0, length)
     axis = axis_of(axis, x.rank)
     places = positions((x.shape[axis] - length) // step + 1, 0, 2) * step + positions(length, 1, 2)
     return build.move_axis(gather(x, places, axis), axis + 1, -1)

@@ -15,7 +15,7 @@ from hotshoe.graph.sizes import product, same_shape
 from hotshoe.readers.composites import windows
 from hotshoe.readers.composites.functions import per_channel, standardized
 from hotshoe.readers.composites.resize import Sampling, resized
-from hotshoe.readers.pte.operators.call import Dim, converts
+from hotshoe.readers.pte.operators.call import Dim, as_tensor, converts
 
 _LARGEST_TABLE = 1 << 24
 
@@ -36,22 +36,22 @@ def _product(a: Node, b: Node) -> Node:
 
 @converts("linear.out")
 def _linear(x: Node, weight: Node, bias: Node | None) -> Node:
-    result = build.matmul(x, fold(build.move_axis(weight, -1, -2)))
+    result = build.matmul(x, fold(build.move_axis(weight, -1, 0)))
     return result + bias if bias else result
 
 
 @converts("addmm.out")
-def _add_product(added: Node, a: Node, b: Node, beta: float, alpha: float) -> Node:
+def _add_product(added: Node, a: Node, b: Node, beta: int | float, alpha: int | float) -> Node:
     if (alpha, beta, a.dtype) == (1, 1, F32) and same_shape(added.shape, b.shape[1:]):
         return apply("matmul", a, b, added)
-    result = apply("matmul", a, b) * alpha
-    return result + added * beta if beta else result
+    result = apply("matmul", a, b) * as_tensor(alpha, a.dtype)
+    return result + added * as_tensor(beta, a.dtype) if beta else result
 
 
 def _axes(x: Node, *lists: Sequence[int]) -> list[windows.Axis]:
     """From the window, strides, dilations and padding. A single number stands for all axes."""
     sizes = x.shape[2:]
-    if len(sizes) not in (1, 2):
+    if len(sizes) not in (1, 2, 3):
         raise UnsupportedError(f"{len(sizes)} spatial axes")
     window, strides, dilations, pads = (
         [*each] * (len(sizes) if len(each) == 1 else 1) for each in lists
@@ -78,7 +78,9 @@ def _convolution(
     axes = _axes(x, [*map(int, weight.shape[2:])], strides, dilations, pads)
     if not is_transposed:
         return windows.conv(x, weight, bias, axes, groups)
-    return windows.conv_transpose(x, weight, bias, axes, groups, (extra * 2)[: len(axes)])
+    if len(axes) == 3:
+        raise UnsupportedError("3 spatial axes and transposed=True")
+    return windows.conv_transpose(x, weight, bias, axes, groups, ((extra or [0]) * 2)[: len(axes)])
 
 
 def _on_batch(x: Node, function: Callable[[Node], Node]) -> Node:
@@ -112,26 +114,35 @@ def _average_pool(
 ) -> Node:
     axes = _axes(build.with_rank(x, 4), window, strides or window, [1], pads)
     if divisor and rounds_up:
-        raise UnsupportedError("both ceil_mode and divisor_override")
+        # Every window must count in full, also one that overhangs the padding.
+        axes, rounds_up = [a._replace(after=a.after + windows.overhang(a)) for a in axes], False
     settings = {"rounds_up": rounds_up, "counts_padding": counts_padding or bool(divisor)}
     result = _on_batch(x, lambda images: windows.pool("avg_pool", images, axes, **settings))
     return result * (axes[0].window * axes[1].window / divisor) if divisor else result
 
 
+def _adaptive_mean(x: Node, axis: int, old: int, new: int) -> Node:
+    """Gathers each window. A product with weights of 0 would spread a NaN to all the others."""
+    starts, ends = np.arange(new) * old // new, -(-np.arange(1, new + 1) * old // new)
+    taps = starts + np.arange((ends - starts).max())[:, None]
+    # A short window is filled up with a zero, which is put after the last element.
+    padded = build.pad(x, [0] * x.rank, [int(i == axis) for i in range(x.rank)])
+    gathered = build.gather(padded, constant(np.where(taps < ends, taps, old), I64), axis)
+    counts = (ends - starts).reshape(new, *[1] * (x.rank - 1 - axis))
+    return build.reduce("reduce_sum", gathered, [axis], keep=False) / constant(counts, x.dtype)
+
+
 @converts("_adaptive_avg_pool2d.out")
 def _adaptive_pool(x: Node, sizes: list[int]) -> Node:
     pairs = list(zip(map(int, x.shape[-2:]), sizes, strict=True))
+    if 0 in sizes:
+        return build.expand(constant(0, x.dtype), (*x.shape[:-2], *sizes))
     require(all(0 < old * new <= _LARGEST_TABLE for old, new in pairs), "cannot pool to {}", sizes)
     if all(old % new == 0 for old, new in pairs):
         return _average_pool(x, [old // new for old, new in pairs], [], [0], False, False, None)
-    weights = []
-    for old, new in pairs:
-        inputs, outputs = np.arange(old)[:, None], np.arange(new)
-        inside = (outputs * old // new <= inputs) & (inputs * new < (outputs + 1) * old)
-        weights.append(inside / inside.sum(0))
-    return apply(
-        "matmul", constant(weights[0].T, x.dtype), apply("matmul", x, constant(weights[1], x.dtype))
-    )
+    for axis, (old, new) in enumerate(pairs, x.rank - 2):
+        x = _adaptive_mean(x, axis, old, new)
+    return x
 
 
 def _targets(
@@ -164,16 +175,29 @@ def _bilinear(
     return x
 
 
-@converts("_upsample_bilinear2d_aa.out")
-def _antialiased(
-    x: Node, sizes: list[int], aligns_corners: bool, height: float | None, width: float | None
-) -> Node:
-    if aligns_corners:
-        raise UnsupportedError("align_corners")
-    how = Sampling("linear", "half_pixel", antialias=True, excludes_outside=True)
-    for (axis, size, ratio), scale in zip(_targets(x, sizes, None), (height, width), strict=True):
-        x = x if size == x.shape[axis] else resized(x, axis, scale or ratio, size, how)
-    return x
+def _antialiased(how: Sampling) -> Callable[..., Node]:
+    def convert(
+        x: Node, sizes: list[int], aligns_corners: bool, height: float | None, width: float | None
+    ) -> Node:
+        targets = _targets(x, sizes, None)
+        for (axis, size, ratio), scale in zip(targets, (height, width), strict=True):
+            if size == (old := int(x.shape[axis])):
+                continue
+            if aligns_corners and 1 in (size, old):
+                raise UnsupportedError("align_corners and a size of 1")
+            # With antialiasing, PyTorch's align_corners changes the scale and nothing else.
+            factor = (size - 1) / (old - 1) if aligns_corners else scale or ratio
+            x = resized(x, axis, factor, size, how)
+        return x
+
+    return convert
+
+
+_ANTIALIASING = Sampling(
+    "linear", "half_pixel", antialias=True, cubic_coefficient=-0.5, excludes_outside=True
+)
+converts("_upsample_bilinear2d_aa.out")(_antialiased(_ANTIALIASING))
+converts("_upsample_bicubic2d_aa.out")(_antialiased(_ANTIALIASING._replace(mode="cubic")))
 
 
 def _affine(x: Node, gain: Node | None, bias: Node | None) -> list[Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build
 from hotshoe.graph.build import axis_of, expand, narrow, reshape, transpose
 from hotshoe.graph.node import cast
@@ -18,6 +17,7 @@ from hotshoe.readers.pte.operators.call import (
     Item,
     Operand,
     Scalar,
+    along_axis,
     as_tensor,
     converts,
 )
@@ -138,6 +138,8 @@ def _permute(x: Node, order: list[int]) -> Node:
 
 @converts("transpose_copy.int_out")
 def _swap(x: Node, first: int, second: int) -> Node:
+    if not x.rank:
+        return x
     order = list(range(x.rank))
     order[first], order[second] = order[second], order[first]
     return transpose(x, order)
@@ -161,8 +163,8 @@ def _repeat(x: Node, counts: list[Dim]) -> Node:
 @converts("cat.out")
 def _concatenate(parts: list[Node], axis: int, *, dtype: DType) -> Node:
     # An empty vector joins anything.
-    kept = [part for part in parts if not same_shape(part.shape, (0,))] or parts
-    return build.concat([as_tensor(part, dtype) for part in kept], axis)
+    kept = [as_tensor(part, dtype) for part in parts if not same_shape(part.shape, (0,))]
+    return build.concat(kept, axis) if kept else as_tensor(parts[0], dtype)
 
 
 @converts("stack.out")
@@ -189,7 +191,7 @@ def _unbind(x: Node, axis: int, *, count: int) -> list[Node]:
 @converts("flip.out")
 def _flip(x: Node, axes: list[int]) -> Node:
     for axis in axes:
-        x = build.flip(x, axis)
+        x = along_axis(build.flip, x, axis)
     return x
 
 
@@ -224,9 +226,9 @@ def _pad(x: Node, widths: list[Dim], value: Scalar) -> Node:
 
 def _pad_with_own_values(mode: str) -> Callable[..., Node]:
     def convert(x: Node, widths: list[Dim]) -> Node:
-        if min(widths) < 0:
-            raise UnsupportedError("a negative width")
-        return movement.padded(x, _widths(x, widths), mode)
+        # PyTorch crops last, so the padding may repeat elements that are then cropped.
+        grown = movement.padded(x, _widths(x, [max(width, 0) for width in widths]), mode)
+        return _pad(grown, [min(width, 0) for width in widths], 0)
 
     return convert
 

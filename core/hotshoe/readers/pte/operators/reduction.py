@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from hotshoe.graph import Node, apply, build
 from hotshoe.graph.build import axis_of, reduce, reshape
 from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import BOOL
+from hotshoe.graph.ops.definition import BOOL, I64
 from hotshoe.graph.sizes import product
 from hotshoe.readers.composites import functions
 from hotshoe.readers.composites.picking import top_positions
-from hotshoe.readers.pte.operators.call import as_tensor, converts
+from hotshoe.readers.pte.operators.call import along_axis, as_tensor, converts
 from hotshoe.signature import DType
 
 _Axes = int | list[int] | None
@@ -82,6 +82,8 @@ for _end in ("max", "min"):
 
 @converts("topk.values")
 def _top(x: Node, count: int, axis: int, largest: bool, is_sorted: bool) -> list[Node]:
+    if not x.rank:
+        return [x, as_tensor(0, I64)]
     axis = axis_of(axis, x.rank)
     indices = top_positions(x, count, axis, largest=largest)
     return [apply("gather_elements", x, indices, axis=axis), indices]
@@ -110,14 +112,14 @@ def _biased_or_not(x: Node, axes: _Axes, is_unbiased: bool, keep: bool) -> Node:
 
 @converts("cumsum.out")
 def _cumulative_sum(x: Node, axis: int, _: object, *, dtype: DType) -> Node:
-    return apply("cumsum", cast(x, dtype), axis=axis_of(axis, x.rank)) if x.rank else x
+    return along_axis(lambda x, axis: apply("cumsum", x, axis=axis), cast(x, dtype), axis)
 
 
 @converts("_softmax.out")
 def _softmax(x: Node, axis: int, widens: bool) -> Node:
-    return functions.softmax(x, axis_of(axis, x.rank))
+    return along_axis(functions.softmax, x, axis)
 
 
 @converts("_log_softmax.out")
 def _log_softmax(x: Node, axis: int, widens: bool) -> Node:
-    return functions.log_softmax(x, axis_of(axis, x.rank))
+    return along_axis(functions.log_softmax, x, axis)

@@ -8,7 +8,7 @@ from math import prod
 from typing import Any
 
 from hotshoe.errors import ModelError
-from hotshoe.graph import Constant, Graph, Node, apply
+from hotshoe.graph import Constant, Graph, Node, apply, build
 from hotshoe.graph.ops.definition import UNBOUNDED
 from hotshoe.readers.pte.files import Weights
 from hotshoe.readers.pte.flatbuffer import item, part
@@ -73,7 +73,10 @@ class Blob:
         self, given: Mapping[int, Node], weights: Weights, graph: Graph, prefix: str
     ) -> dict[int, Node]:
         """From the inputs to the outputs, both by the numbers of the call's arguments."""
-        stored = {value.tensor.id: given[number] for number, value in self.inputs.items()}
+        # A blob has no scalars: it declares them as vectors of one element.
+        stored = {
+            v.tensor.id: build.with_rank(given[number], 1) for number, v in self.inputs.items()
+        }
         reals: dict[int, Node] = {}
 
         def real(identifier: int) -> Node:
@@ -93,7 +96,12 @@ class Blob:
                 # As in PyTorch, the upper bound wins over a higher lower one.
                 low, high = min(node.bounds.low, node.bounds.high), node.bounds.high
                 result = apply("clamp", result, bounds=(low, high))
-            stored[operation.output] = self._values[operation.output].stored(result)
+            output = self._values[operation.output]
+            # A conversion keeps its operand's shape. ExecuTorch may declare NCHW sizes for its
+            # NHWC result, as it does before a dynamically quantized convolution.
+            if node.kind != "Convert":
+                result = output.with_declared_shape(result)
+            stored[operation.output] = output.stored(result)
             reals.pop(operation.output, None)
             graph.add(real(operation.output), f"{prefix}{position}:{node.kind}")
         return {number: stored[value.tensor.id] for number, value in self.outputs.items()}

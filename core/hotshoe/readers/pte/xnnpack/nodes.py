@@ -39,6 +39,15 @@ def _conv(op: str, n: Any, x: Node, weight: Node, *bias: Node, **more: Any) -> N
     return apply(op, x, weight, *bias, **_geometry(n), groups=n.groups, **more)
 
 
+def _conv2d(n: Any, x: Node, weight: Node, *bias: Node) -> Node:
+    is_pointwise = (n.height, n.width, n.stride_y, n.stride_x, n.groups) == (1, 1, 1, 1, 1)
+    is_linear = is_pointwise and not any(_geometry(n)["pads"]) and weight.shape != (1, 1, 1, 1)
+    if x.op == "round_to_int8" and is_linear:
+        # XNNPACK runs this as a linear layer, and so quantizes each pixel rather than each image.
+        x = apply("round_to_int8", x.inputs[0], axis=3)
+    return _conv("conv", n, x, weight, *bias)
+
+
 def _depthwise(n: Any, x: Node, weight: Node, *bias: Node) -> Node:
     return _conv("conv", n, x, fold(build.transpose(weight, (3, 1, 2, 0))), *bias)
 
@@ -103,14 +112,14 @@ NODES: dict[str, Callable[..., Node]] = {
     "Softmax": lambda n, x: apply("softmax", x, axis=x.rank - 1),
     "FullyConnected": _fully_connected,
     "BatchMatrixMultiply": _batch_matmul,
-    "Conv2d": partial(_conv, "conv"),
+    "Conv2d": _conv2d,
     "DepthwiseConv2d": _depthwise,
     "ConvTranspose2d": lambda n, *x: _conv("conv_transpose", n, *x, extra=(n.extra_y, n.extra_x)),
     "MaxPooling2d": partial(_pool, "max_pool"),
     "AvgPooling2d": partial(_pool, "avg_pool"),
     "GlobalAvgPooling2d": lambda n, x: build.reduce("reduce_mean", x, (-3, -2)),
     "ResizeBilinear2D": _resize,
-    "Transpose": lambda n, x: build.transpose(x, n.numbers_of_axes),
+    "Transpose": lambda n, x: build.transpose(x, n.numbers_of_axes or [0]),
     "Reshape": _reshape,
     "Slice": _slice,
     "ConstantPad": lambda n, x: build.pad(x, n.before, n.after, n.value),

@@ -95,16 +95,20 @@ class Value(NamedTuple):
         require(stored.dtype == F32, "an input is {}, not float32", stored.dtype)
         return stored
 
-    def stored(self, real: Node) -> Node:
-        """A result as this tensor holds it."""
+    def with_declared_shape(self, real: Node) -> Node:
+        """Checks a result against this tensor's sizes."""
         shape = self.tensor.shape
-        # Its sizes are upper bounds, and 0 for a dynamic one in older files.
+        # The sizes are upper bounds, and 0 for a dynamic one in older files.
         if real.rank != len(shape) and prod(shape) == 1:
             real = build.reshape(real, shape)
         fits = real.rank == len(shape) and all(
             not most or size <= most for size, most in zip(real.shape, shape, strict=True)
         )
         require(fits, "shape {} is beyond the bounds {} of the export", real.shape, shape)
+        return real
+
+    def stored(self, real: Node) -> Node:
+        """Rounds a result to this tensor's type."""
         if quantization := self._quantization():
             return apply("quantize", real, result=quantization, dtype=TYPES[self.tensor.datatype])
         if isinstance(self.scaling, schema.PerToken):
