@@ -1,0 +1,42 @@
+"""Where ONNX Runtime is no oracle. Hotshoe's results there are still held to the intervals."""
+
+import numpy as np
+
+
+def _has_nan(x, *_):
+    return x.nan
+
+
+def _saturates(_, weight, *__):
+    return weight.dtype == np.int8 and weight.magnitude > 64
+
+
+# By operator, a test of its operands.
+_DEPARTURES = {
+    # ONNX says nothing of NaN here. ONNX Runtime skips it or not by its position; we follow NumPy.
+    **dict.fromkeys(("ArgMax", "ArgMin", "TopK", "ReduceMax", "ReduceMin"), _has_nan),
+    # So it does here, and it starts from the lowest finite number.
+    "MaxPool": lambda x: x.nan | (x.low == -np.inf),
+    # It takes the largest finite number for a bound that is left out.
+    "Clip": lambda x, *ends: len(ends) < 2 and ~x.is_finite,
+    # It merges the two sides by which is not zero, and so turns -0 into 0.
+    "Where": lambda _, *sides: any(np.any((x.high == 0) & np.signbit(x.high)) for x in sides),
+    # It folds the mean into the shift, where a huge factor then makes NaN.
+    "InstanceNormalization": lambda x, gain, _: (
+        ~(np.fmax(x.magnitude, 1).max() * gain.magnitude < 1e35)
+    ),
+    # Without VNNI it adds pairs of uint8 x int8 products in 16 bits, which saturate.
+    "MatMulInteger": _saturates,
+}
+
+
+def unreliable_values(case, known):
+    """The names of the values that a departure reaches."""
+    names = set()
+    for node in case.nodes:
+        operands = [known[name] for name in node.inputs if name]
+        departs = _DEPARTURES.get(node.op)
+        with np.errstate(all="ignore"):
+            if names.intersection(node.inputs) or (departs and np.any(departs(*operands))):
+                names.update(node.outputs)
+    return names
