@@ -170,24 +170,26 @@ def attention(form):
     )
 
 
-@pytest.mark.parametrize("form", ["plain", "masked by selection", "with a bias and a mask"])
+@pytest.mark.parametrize("form", ["plain", "with a bias and a mask"])
 def test_attention_is_recognized(form):
     assert operators_after_passes(attention(form)) == ["attention"]
+
+
+@pytest.mark.parametrize("form", ["masked by selection", "filled with a small number"])
+def test_attention_with_a_selection_is_recognized(form):
+    assert operators_after_passes(attention(form)) == ["masked_attention"]
 
 
 def test_a_wholly_masked_row_still_gives_zeros():
     mask = np.where(CAUSAL, 0, -np.inf).astype(np.float32)
     mask[2] = -np.inf
     operators = operators_after_passes(attention("as PyTorch exports it"), mask=mask)
-    assert "attention" in operators
-    assert not {"softmax", "matmul", "transpose"} & set(operators)
+    assert operators == ["masked_attention"]
 
 
-@pytest.mark.parametrize(
-    "form", ["over the queries", "filled with a small number", "with its weights as an output"]
-)
+@pytest.mark.parametrize("form", ["over the queries", "with its weights as an output"])
 def test_what_only_looks_like_attention_is_left(form):
-    assert "attention" not in operators_after_passes(attention(form))
+    assert "softmax" in operators_after_passes(attention(form))
 
 
 def passes(*descriptions):

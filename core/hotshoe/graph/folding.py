@@ -15,6 +15,7 @@ from hotshoe.graph.constants import SMALL, Constant, run_reference
 from hotshoe.graph.node import Node, constant
 from hotshoe.graph.ops.definition import BOOL, I32, I64
 from hotshoe.graph.ops.elementwise import ELEMENTWISE
+from hotshoe.graph.ops.network import ATTENTIONS
 from hotshoe.graph.sizes import hint, is_static, pinned
 from hotshoe.signature import Array
 
@@ -87,7 +88,7 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> Array:
 
 def is_costly(node: Node) -> bool:
     """Whether its reference may need far more memory than its operands and its result."""
-    return "pads" in node.attrs or node.op in ("attention", "masked_attention")
+    return "pads" in node.attrs or node.op in ATTENTIONS
 
 
 def fold(node: Node) -> Node:

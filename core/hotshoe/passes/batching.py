@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from hotshoe.graph import Graph, Node, apply, build
+from hotshoe.graph.ops.network import ATTENTIONS
 from hotshoe.graph.sizes import product, same, same_shape
 
 
@@ -45,7 +46,7 @@ def _before_repeating(x: Node) -> Node | None:
 
 
 def _grouped(node: Node) -> Node | None:
-    if node.op != "attention":
+    if node.op not in ATTENTIONS:
         return None
     q, *repeated = node.inputs[:3]
     k, v = map(_before_repeating, repeated)
@@ -63,7 +64,7 @@ def _grouped(node: Node) -> Node | None:
             )
         masks.append(mask)
     queries = build.reshape(q, (batch, own, product([heads // own, count]), depth))
-    return build.reshape(apply("attention", queries, k, v, *masks, **node.attrs), node.shape)
+    return build.reshape(apply(node.op, queries, k, v, *masks, **node.attrs), node.shape)
 
 
 def group_queries(graph: Graph) -> None:

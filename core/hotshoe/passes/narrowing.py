@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from hotshoe.graph import Graph, Node, apply
 from hotshoe.graph.ops.definition import F32
 from hotshoe.graph.ops.elementwise import ELEMENTWISE
+from hotshoe.graph.ops.network import ATTENTIONS
 from hotshoe.graph.sizes import Dim, product, same
 
 
@@ -78,7 +79,7 @@ _RULES: dict[str, Callable[[Node, int], _Axes | None]] = {
     "softmax": lambda node, axis: None if axis == node.attrs["axis"] else [axis],
     "transpose": lambda node, axis: [node.attrs["order"][axis]],
     "reshape": _reshape,
-    "attention": _attention,
+    **dict.fromkeys(ATTENTIONS, _attention),
 }
 
 

@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from hotshoe.graph import Node
 from hotshoe.graph.folding import scalar
 
+MOVEMENTS = ("reshape", "transpose", "slice", "concat")
+"""Operators that only move elements, and so commute with any elementwise function."""
+
 
 def either_order(node: Node, op: str) -> Iterator[tuple[Node, Node]]:
     """The operands of a commutative operator both ways round, or nothing for another operator."""
@@ -26,18 +29,31 @@ def with_scalar(node: Node, op: str) -> tuple[Node, float] | None:
     return None
 
 
+def is_moderate(factor: float) -> bool:
+    """Whether a factor is so near 1 that moving it cannot overflow or flush ordinary values."""
+    return 2**-16 <= abs(factor) <= 2**16
+
+
 def unscaled(node: Node) -> tuple[Node, float]:
-    """Sees `node` as another node times a number."""
+    """Sees `node` as another node times a number, through a few moderate factors and divisors."""
     factor = 1.0
     for _ in range(4):
         divisor = scalar(node.inputs[1]) if node.op == "div" else None
-        if divisor and node.inputs[0].rank == node.rank:
+        if divisor and is_moderate(divisor) and node.inputs[0].rank == node.rank:
             node, factor = node.inputs[0], factor / divisor
-        elif product := with_scalar(node, "mul"):
+        elif (product := with_scalar(node, "mul")) and is_moderate(product[1]):
             node, factor = product[0], factor * product[1]
         else:
             break
     return node, factor
+
+
+def windows_meet_image(pool: Node) -> bool:
+    """Whether every window of a pooling covers a pixel, and not only padding."""
+    pads, window = pool.attrs["pads"], pool.attrs["window"]
+    if pool.attrs["dilations"] != (1, 1):
+        return not any(pads)
+    return all(pad < size for pad, size in zip(pads, window * 2, strict=True))
 
 
 def is_close(value: float, target: float) -> bool:

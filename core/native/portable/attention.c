@@ -10,9 +10,10 @@ typedef struct Attention {
   const Call *call;
   const HsTensor *keep, *bias; /* Each may be NULL. */
   int64_t zero_rows;
+  float query_scale, score_scale;
   int64_t heads, queries, keys, depth, width;
   int64_t parts; /* Each head's queries are split into this many tasks. */
-  int64_t key_floats, value_floats, worker_floats;
+  int64_t key_floats, value_floats, query_floats, worker_floats;
 } Attention;
 
 static Attention attention_of(const Call *call) {
@@ -26,11 +27,18 @@ static Attention attention_of(const Call *call) {
   for (const HsTensor *mask = call->inputs + 3; mask < call->inputs + call->input_count; mask++)
     *(mask->type_code == HS_TYPE_BOOL ? &a.keep : &a.bias) = mask;
   a.zero_rows = call->attribute_count > ZERO_ROWS ? call->attributes[ZERO_ROWS].integer : NO_ROWS;
+  /* Scaling first where that shrinks, and last where it grows, overflows only if the result does.
+   */
+  float scale = (float)call->attributes[SCALE].real;
+  a.query_scale = fabsf(scale) <= 1 ? scale : 1;
+  a.score_scale = fabsf(scale) <= 1 ? 1 : scale;
   int64_t wanted_tasks = 2 * portable_host->thread_budget(call->session);
   a.parts = smaller(divide_up(wanted_tasks, a.heads), divide_up(a.queries, BLOCK_ROWS));
   a.key_floats = panel_floats(a.depth, a.keys);
   a.value_floats = panel_floats(a.keys, a.width);
-  a.worker_floats = a.key_floats + a.value_floats + panel_floats(BLOCK_ROWS, a.keys);
+  a.query_floats = panel_floats(BLOCK_ROWS, a.depth);
+  a.worker_floats =
+      a.key_floats + a.value_floats + a.query_floats + panel_floats(BLOCK_ROWS, a.keys);
   return a;
 }
 
@@ -43,8 +51,10 @@ static int64_t mask_row(const Attention *a, const HsTensor *mask, int64_t head, 
 static void scale_and_mask(const Attention *a, int64_t head, int64_t query,
                            float *restrict scores) {
   int64_t keys = a->keys;
-  float scale = (float)a->call->attributes[SCALE].real;
-  for (int64_t key = 0; key < keys; key++) scores[key] *= scale;
+  float scale = a->score_scale;
+  if (scale != 1) {
+    for (int64_t key = 0; key < keys; key++) scores[key] *= scale;
+  }
   if (a->bias) {
     const float *row = (const float *)a->bias->data + mask_row(a, a->bias, head, query);
     bool repeats = size_at(a->bias, -1) == 1;
@@ -81,7 +91,8 @@ static void attend(void *argument, int64_t index, int32_t worker) {
   const Call *call = a->call;
   int64_t head = index / a->parts;
   float *keys = (float *)call->scratch + worker * a->worker_floats;
-  float *values = keys + a->key_floats, *scores = values + a->value_floats;
+  float *values = keys + a->key_floats, *queries = values + a->value_floats;
+  float *scores = queries + a->query_floats;
   pack_panels((const float *)call->inputs[1].data + head * a->keys * a->depth, a->depth, a->keys, 1,
               a->depth, keys);
   pack_panels((const float *)call->inputs[2].data + head * a->keys * a->width, a->keys, a->width,
@@ -91,8 +102,10 @@ static void attend(void *argument, int64_t index, int32_t worker) {
   for (int64_t first = index % a->parts * BLOCK_ROWS; first < a->queries;
        first += a->parts * BLOCK_ROWS) {
     int64_t rows = smaller(BLOCK_ROWS, a->queries - first), row = head * a->queries + first;
-    for (int64_t i = 0; i < rows; i++)
-      left[i] = (const float *)call->inputs[0].data + (row + i) * a->depth;
+    const float *given = (const float *)call->inputs[0].data + row * a->depth;
+    float scale = a->query_scale;
+    for (int64_t i = 0; i < rows * a->depth; i++) queries[i] = given[i] * scale;
+    for (int64_t i = 0; i < rows; i++) left[i] = queries + i * a->depth;
     multiply_block(&(Block){rows, a->keys, 1, a->depth, left, keys, NULL, -INFINITY, INFINITY,
                             scores, a->keys});
     for (int64_t i = 0; i < rows; i++) {

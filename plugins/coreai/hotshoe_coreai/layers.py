@@ -12,8 +12,19 @@ import numpy as np
 from coreai import authoring as ai
 from coreai.authoring import Value
 
+from hotshoe.graph.ops.network import MASKED_ROWS, NAN_ROWS, NO_ROWS
 from hotshoe_coreai.indexing import cut
-from hotshoe_coreai.tensors import Result, clamp, constant, like, pad, reshape, shape_of, unsigned
+from hotshoe_coreai.tensors import (
+    Result,
+    clamp,
+    constant,
+    dtype_of,
+    like,
+    pad,
+    reshape,
+    shape_of,
+    unsigned,
+)
 
 _Sizes = Sequence[int]
 _Bounds = Sequence[float]
@@ -47,10 +58,33 @@ def matmul(
     return clamp(_plus(product, bias), bounds)
 
 
-def attention(_: Result, q: Value, k: Value, v: Value, *mask: Value, scale: float) -> Value:
-    scores = ai.broadcasting_batch_matmul(q, _transposed_matrices(k))
-    scores = _plus(ai.broadcasting_mul(scores, like(q, scale)), mask)
-    return ai.broadcasting_batch_matmul(ai.softmax(scores, len(shape_of(q)) - 1), v)
+def attention(
+    result: Result,
+    q: Value,
+    k: Value,
+    v: Value,
+    *masks: Value,
+    scale: float,
+    fill: float = -np.inf,
+    zero_rows: int = NO_ROWS,
+) -> Value:
+    # Scaling first where that shrinks, and last where it grows, overflows only if the result does.
+    shrinks, last = abs(scale) <= 1, len(result.shape) - 1
+    queries = ai.broadcasting_mul(q, like(q, scale)) if shrinks else q
+    logits = ai.broadcasting_batch_matmul(queries, _transposed_matrices(k))
+    logits = logits if shrinks else ai.broadcasting_mul(logits, like(q, scale))
+    for mask in reversed(masks):
+        if dtype_of(mask) == np.bool_:
+            logits = ai.broadcasting_where(mask, logits, like(q, fill))
+        else:
+            logits = ai.broadcasting_add(logits, mask)
+    weights = ai.softmax(logits, last)
+    if zero_rows == MASKED_ROWS:
+        is_open = ai.any_(ai.broadcasting_not_equal(logits, like(q, -np.inf)), [last])
+        weights = ai.broadcasting_where(is_open, weights, like(q, 0))
+    elif zero_rows == NAN_ROWS:
+        weights = ai.broadcasting_where(ai.not_equal(weights, weights), like(q, 0), weights)
+    return ai.broadcasting_batch_matmul(weights, v)
 
 
 def layer_norm(result: Result, x: Value, *affine: Value, epsilon: float) -> Value:

@@ -158,6 +158,7 @@ RULES: dict[str, _Rule] = {
     "scatter_nd": indexing.scatter_nd,
     "matmul": layers.matmul,
     "attention": layers.attention,
+    "masked_attention": layers.attention,
     "layer_norm": layers.layer_norm,
     "conv": layers.conv,
     "conv_transpose": layers.conv_transpose,

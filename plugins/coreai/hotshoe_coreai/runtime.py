@@ -44,7 +44,7 @@ def _system_framework() -> str:
 
 
 class Runtime:
-    blob_versions = range(1, 2)
+    blob_versions = range(1, 3)
     options = (
         Option(COMPUTE_UNIT, "default", "The unit to prefer, or cpu_only.", choices=UNITS),
         Option(CACHE_DIR, "", "The cache directory, if not the usual one.", run_time_only=True),

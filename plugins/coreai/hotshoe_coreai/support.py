@@ -23,6 +23,7 @@ _GROUPS = {
     "sigmoid softplus gelu gelu_tanh hardswish leaky_relu elu clamp div mod fmod pow": _FLOAT,
     "reduce_sum reduce_prod reduce_mean reduce_max reduce_min argmax argmin cumsum": _FLOAT,
     "matmul attention softmax layer_norm conv conv_transpose max_pool avg_pool": _FLOAT,
+    "masked_attention": (*_FLOAT, "bool"),
     "add sub mul max min equal less less_equal": _NUMBERS,
     "not and or xor where cast reshape expand transpose slice concat pad": _STORED,
     "gather gather_elements gather_nd scatter_nd iota sizes": _STORED,

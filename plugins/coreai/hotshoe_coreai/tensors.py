@@ -9,7 +9,17 @@ import numpy as np
 from coreai import authoring as ai
 from coreai.authoring.constant import constant
 
-__all__ = ["Result", "clamp", "constant", "like", "pad", "reshape", "shape_of", "unsigned"]
+__all__ = [
+    "Result",
+    "clamp",
+    "constant",
+    "dtype_of",
+    "like",
+    "pad",
+    "reshape",
+    "shape_of",
+    "unsigned",
+]
 
 
 class Result(NamedTuple):
@@ -23,10 +33,14 @@ def shape_of(x: Any) -> list[int]:
     return list(x.type.shape)
 
 
+def dtype_of(x: Any) -> Any:
+    return x.type.dtype.numpy
+
+
 def like(x: Any, number: float) -> ai.Value:
     """A scalar of the type of `x`."""
     with np.errstate(over="ignore"):
-        return constant(np.array(number, x.type.dtype.numpy))
+        return constant(np.array(number, dtype_of(x)))
 
 
 def unsigned(numbers: int | Sequence[int]) -> ai.Value:

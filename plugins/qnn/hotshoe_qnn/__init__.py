@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 class _Runtime:
     options = OPTIONS
-    blob_versions = range(1, 2)
+    blob_versions = range(1, 3)
 
     def probe(self, options: Options) -> Device:
         return device.probe(options)

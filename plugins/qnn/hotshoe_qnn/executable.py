@@ -13,9 +13,7 @@ from hotshoe_qnn import device
 from hotshoe_qnn.description import Description
 from hotshoe_qnn.limits import LARGEST
 from hotshoe_qnn.onnx_writer import write_model
-from hotshoe_qnn.preparation import Array, prepare
-
-_CURE = "scale the data or use another backend"
+from hotshoe_qnn.preparation import RANGE_HINT, Array, prepare
 
 
 class HtpExecutable:
@@ -45,12 +43,15 @@ class HtpExecutable:
             if not check.low <= float(value) <= check.high:
                 raise InputError(
                     f"with these inputs {check.label} reaches {value:g}, and HTP's float16 is "
-                    f"right only from {check.low:g} to {check.high:g}; {_CURE}"
+                    f"right only from {check.low:g} to {check.high:g}",
+                    hint=RANGE_HINT,
                 )
         for output, result in zip(outputs, computed, strict=False):
             np.copyto(output, result.reshape(output.shape))
             if not np.abs(output).max() < LARGEST:
-                raise InputError(f"with these inputs a result overflows HTP's float16; {_CURE}")
+                raise InputError(
+                    "with these inputs a result overflows HTP's float16", hint=RANGE_HINT
+                )
 
     def close(self) -> None:
         ctypes.pythonapi.Py_DecRef(ctypes.py_object(self._session))

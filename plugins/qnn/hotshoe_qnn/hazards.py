@@ -63,7 +63,7 @@ def _numbers(node: Node) -> list[float]:
 
 def hazard(node: Node) -> str | None:
     # The host brings an attention's mask into range.
-    operands = node.inputs[:3] if node.op == "attention" else node.inputs
+    operands = node.inputs[:3] if node.op in ("attention", "masked_attention") else node.inputs
     if any(map(_is_huge, operands)):
         return "a constant is outside float16's range"
     if any(_is_huge(x) for operand in operands for x in _ancestors(operand)):

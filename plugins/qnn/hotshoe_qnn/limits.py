@@ -7,3 +7,5 @@ LARGEST_DIVISOR = 1 / SMALLEST_NORMAL
 # Their sum is in range, and the best masked score still lies far below the worst open one.
 LARGEST_SCORE = 16000.0
 LOWEST_MASK = -40000.0
+# Added to a float32 of this size, an ordinary attention score is rounded away.
+ABSORBING = 2.0**26

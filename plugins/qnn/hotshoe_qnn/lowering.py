@@ -7,6 +7,7 @@ from math import inf, prod
 from typing import Any
 
 from hotshoe.graph import Node
+from hotshoe.graph.ops.network import ATTENTIONS
 from hotshoe.plugins import Options, Partition, Program
 from hotshoe_qnn.builder import Builder
 from hotshoe_qnn.limits import LARGEST, LARGEST_DIVISOR, LARGEST_SCORE, SMALLEST_NORMAL
@@ -157,21 +158,30 @@ def _host_mask(b: Builder, node: Node) -> Node | None:
 
 def _attention(b: Builder, node: Node) -> str:
     q, k, v, *masks = node.inputs
-    queries, added = b.add("Mul", b[q], b.number(node.attrs["scale"])), None
+    queries, added, open_rows = b.add("Mul", b[q], b.number(node.attrs["scale"])), None, None
     for mask in masks:
         if origin := _host_mask(b, node):
+            # A wholly masked row has equal weights under a finite fill, and none under the guard.
+            is_filled = mask.dtype == bool and node.attrs["fill"] > -inf
+            is_zeroed = bool(node.attrs.get("zero_rows")) and not is_filled
+            shift = "shifted_open_rows" if is_filled or is_zeroed else "shifted_mask"
             label = f"the softmax of the mask of {_label(node)}"
-            added = b.source(origin, "shifted_mask", mask.shape, mask.shape, label)
+            added = b.source(origin, shift, mask.shape, mask.shape, label)
             rows = (*mask.shape[:-1], 1)
             kept = b.source(origin, "rows_that_keep_scores", rows, mask.shape)
             queries = broadcast(b, "Mul", [(queries, q.shape), (kept, rows)], q.shape)
+            if is_zeroed:
+                open_rows = b.source(origin, "open_rows", rows, mask.shape), rows
         else:
             # Without the shift, a row that is -10000 throughout would round its scores away.
             added = b.add("Sub", b[mask], b.add("ReduceMax", b[mask], b.integers([-1])))
     scores = b.add("MatMul", queries, _transposed(b, k))
     b.check(scores, f"the size of a score of {_label(node)}", high=LARGEST_SCORE)
     weights = b.add("Softmax", b.add("Add", scores, added) if added else scores, axis=-1)
-    return b.add("MatMul", weights, b[v])
+    result = b.add("MatMul", weights, b[v])
+    if open_rows:
+        return broadcast(b, "Mul", [(result, node.shape), open_rows], node.shape)
+    return result
 
 
 _LOWERINGS: dict[str, Callable[[Builder, Node], str]] = {
@@ -198,7 +208,7 @@ _LOWERINGS: dict[str, Callable[[Builder, Node], str]] = {
     "matmul": _matmul,
     "conv": _conv,
     "conv_transpose": _conv_transpose,
-    "attention": _attention,
+    **dict.fromkeys(ATTENTIONS, _attention),
 }
 
 
@@ -207,7 +217,7 @@ def _nodes_for_htp(b: Builder, partition: Partition) -> list[Node]:
     needed = set(partition.outputs)
     for node in reversed(partition.nodes):
         if node in needed:
-            has_host_mask = node.op == "attention" and node.inputs[3:] and _host_mask(b, node)
+            has_host_mask = node.op in ATTENTIONS and node.inputs[3:] and _host_mask(b, node)
             needed.update(node.inputs[:3] if has_host_mask else node.inputs)
     return [node for node in partition.nodes if node in needed]
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hotshoe_qnn.hazards import hazard
+from hotshoe_qnn.limits import ABSORBING
 
 if TYPE_CHECKING:
     from hotshoe.graph import Node
@@ -99,6 +100,15 @@ def _average_pool(node: Node) -> str | None:
     return _pool(node)
 
 
+def _masked_attention(node: Node) -> str | None:
+    masks = node.inputs[3:]
+    if len(masks) > 1:
+        return "it has both a boolean mask and an added one"
+    if masks and masks[0].dtype == bool and node.attrs["fill"] > -ABSORBING:
+        return "its fill is too small to be added in place of selected"
+    return None
+
+
 _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "conv": _convolution,
     "conv_transpose": _deconvolution,
@@ -106,6 +116,7 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "avg_pool": _average_pool,
     "slice": lambda node: None if min(node.attrs["steps"], default=0) > 0 else "it runs backwards",
     "pad": _pad,
+    "masked_attention": _masked_attention,
 }
 _UNLIMITED = (
     *("clamp", "elu", "leaky_relu", "exp", "sqrt", "log"),
@@ -120,7 +131,7 @@ def reason_to_decline(node: Node) -> str | None:
     for x in (node, *node.inputs):
         if x.dtype == np.int64:
             return "HTP cuts int64 to 32 bits"
-        if x.dtype != np.float32:
+        if x.dtype != np.float32 and node.op != "masked_attention":
             return f"it takes float32, not {x.dtype}"
         if x.rank > (most := _MAX_RANKS.get(node.op, _MAX_RANK)):
             return f"its limit is rank {most}"

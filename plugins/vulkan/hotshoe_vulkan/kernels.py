@@ -11,6 +11,8 @@ from hotshoe.graph import Node
 from hotshoe_vulkan.program import Buffer, Dispatch, Kernel
 from hotshoe_vulkan.support import BINARY, LINES, MAX_RANK, UNARY
 
+MAP_OPERATIONS = (*BINARY, "select")
+
 _TEAM = 64
 _LARGEST_FLOAT = 3.4028234e38
 
@@ -75,7 +77,7 @@ def map_elements(
         views[1].start,
         *(n for c in columns for n in c),
     ]
-    choices = (activation.number, BINARY.index(op) + 1 if op else 0, len(axes), wide)
+    choices = (activation.number, MAP_OPERATIONS.index(op) + 1 if op else 0, len(axes), wide)
     return Dispatch(Kernel.MAP, [view.buffer for view in views], (count, 1, 1), choices, pushed)
 
 
@@ -101,12 +103,13 @@ def along_lines(
     shape: Sequence[int],
     axes: Sequence[int],
     epsilon: float = 0.0,
+    zero_rows: int = 0,
 ) -> Dispatch:
     length, inner = prod(shape[axes[0] : axes[-1] + 1]), prod(shape[axes[-1] + 1 :])
     count = prod(shape) // length
     # One thread for each line reads neighbouring addresses only if the lines are interleaved.
     team = _TEAM if length >= (_TEAM if inner == 1 else 16 * _TEAM) else 1
-    pushed = [epsilon, count, length, inner, len(buffers) > 2]
+    pushed = [epsilon, count, length, inner, zero_rows or len(buffers) > 2]
     return Dispatch(Kernel.LINES, buffers, (count * team, 1, 1), (0, LINES.index(op), team), pushed)
 
 

@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from math import inf, prod
 
-from hotshoe.graph import Node, constant
+from hotshoe.graph import Node, build, constant, fold
+from hotshoe.graph.ops.network import keep_and_bias
 from hotshoe.plugins import Options, Partition, Program
 from hotshoe_vulkan import kernels
 from hotshoe_vulkan.kernels import NO_ACTIVATION, Activation, Left, Product, Right, View, dense
 from hotshoe_vulkan.packing import pack
 from hotshoe_vulkan.program import Buffer, Dispatch, assemble
 from hotshoe_vulkan.support import (
+    ATTENTIONS,
     BINARY,
     CONVOLUTIONS,
     LINES,
@@ -165,17 +167,31 @@ def _window(state: _Lowering, node: Node, activation: Activation) -> Buffer:
     return buffers[0]
 
 
+def _booleans(state: _Lowering, node: Node) -> _Tensor:
+    """The shader reads whole words of four booleans, so a weight is padded to such."""
+    if not node.constant:
+        return state.tensor(node)
+    count = prod(node.shape)
+    padded = fold(build.pad(fold(build.reshape(node, (count,))), [0], [-count % 4]))
+    return state.buffer(padded), node.shape
+
+
 def _attention(state: _Lowering, node: Node, _: Activation) -> Buffer:
-    q, k, v, *mask = map(state.tensor, node.inputs)
+    q, k, v = map(state.tensor, node.inputs[:3])
+    keep, bias = keep_and_bias(node.inputs[3:])
     shape = (*node.shape[:-1], k[1][-2])
     scale = state.tensor(constant(node.attrs["scale"], "float32"))
     scores = state.batched_product(
         shape, (state.elementwise(q[1], [q, scale], "mul"), q[1]), k, True
     )
-    scores = state.elementwise(shape, [(scores, shape), *mask], "add") if mask else scores
-    weights = Buffer(shape)
+    if bias:
+        scores = state.elementwise(shape, [(scores, shape), state.tensor(bias)], "add")
+    if keep:
+        operands, fill = [(scores, shape), _booleans(state, keep)], float(node.attrs["fill"])
+        scores = state.elementwise(shape, operands, "select", Activation(p=fill))
+    weights, zero_rows = Buffer(shape), node.attrs.get("zero_rows", 0)
     state.dispatches.append(
-        kernels.along_lines("softmax", (weights, scores), shape, [len(shape) - 1])
+        kernels.along_lines("softmax", (weights, scores), shape, [len(shape) - 1], 0.0, zero_rows)
     )
     return state.batched_product(node.shape, (weights, shape), v, False)
 
@@ -236,7 +252,7 @@ _LOWERINGS: dict[str, Callable[[_Lowering, Node, Activation], Buffer]] = {
     **dict.fromkeys((*CONVOLUTIONS, "max_pool", "avg_pool"), _window),
     **dict.fromkeys(LINES, _lines),
     "matmul": _matmul,
-    "attention": _attention,
+    **dict.fromkeys(ATTENTIONS, _attention),
     "reshape": _reshape,
     "transpose": _transpose,
     "slice": _slice,

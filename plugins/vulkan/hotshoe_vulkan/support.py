@@ -21,8 +21,9 @@ BINARY = ("add", "sub", "mul", "div", "max", "min")
 LINES = ("reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "softmax", "layer_norm")
 
 CONVOLUTIONS = ("conv", "conv_transpose")
+ATTENTIONS = ("attention", "masked_attention")
 _MOVEMENT = ("reshape", "transpose", "slice", "expand", "concat", "pad")
-_LAYERS = ("matmul", "attention", "max_pool", "avg_pool")
+_LAYERS = ("matmul", *ATTENTIONS, "max_pool", "avg_pool")
 OPERATORS = frozenset((*UNARY, *BINARY, *LINES, *CONVOLUTIONS, *_MOVEMENT, *_LAYERS))
 
 
@@ -43,7 +44,7 @@ def _largest_binding(node: Node) -> int:
         rows = prod(node.inputs[1].shape) // columns + 1
         return int(max(*counts, rows * (columns if is_depthwise(node) else groups * 4)))
     counts += [prod(x.shape) for x in node.inputs[1:]]
-    if node.op == "attention":
+    if node.op in ATTENTIONS:
         counts.append(prod(node.shape[:-1]) * node.inputs[1].shape[-2])
     if node.op == "matmul":  # An operand that is broadcast in part is expanded first.
         partial = [x for x in node.inputs[:2] if prod(x.shape[:-2]) != 1]
@@ -65,7 +66,7 @@ def _longest_loop(node: Node) -> int:
     if node.op in (*CONVOLUTIONS, "max_pool", "avg_pool"):
         taps = prod(node.attrs.get("window") or node.inputs[1].shape[1:3])
         return int(taps * (4 + (node.inputs[1].shape[3] // 2 if node.op in CONVOLUTIONS else 0)))
-    if node.op == "attention":
+    if node.op in ATTENTIONS:
         return int(max(node.inputs[1].shape[-2:]) // 2)
     return int(x.shape[-1] // 2) if node.op == "matmul" else 0
 
@@ -74,7 +75,7 @@ def reason_to_decline(node: Node, largest_tensor: int) -> str | None:
     if node.op not in OPERATORS:
         return f"it has no {node.op}"
     for x in (node, *node.inputs):
-        if x.dtype != "float32":
+        if x.dtype != "float32" and node.op != "masked_attention":
             return f"it computes in float32, not {x.dtype}"
         if x.rank > MAX_RANK:
             return f"its limit is rank {MAX_RANK}"

@@ -42,7 +42,7 @@ static HsStatus probe(void *context, const HsOptions *options, HsDevice *device,
 
 /* Bundles hold blobs, so raise the version with any change to what one says. */
 static const void *find_extension(void *context, const char *name, uint32_t version) {
-  static const HsStoredBlobs blobs = {sizeof blobs, .version = 1, .oldest_version = 1};
+  static const HsStoredBlobs blobs = {sizeof blobs, .version = 2, .oldest_version = 1};
   (void)context;
   return hs_offer_stored_blobs(&blobs, name, version);
 }

@@ -28,7 +28,7 @@ typedef union Pushed {
   } window;
   struct {
     float epsilon;
-    int32_t count, length, inner, has_affine;
+    int32_t count, length, inner, variant;
   } lines;
   struct Product {
     float activation[2];
@@ -66,6 +66,7 @@ static double input_pixels(const Geometry *g, int32_t result_pixels) {
 }
 
 static bool map(const Shader *shader, const Pushed *pushed) {
+  enum { SELECT = 7 };
   int32_t operation = shader->choices[1], rank = shader->choices[2], is_wide = shader->choices[3];
   const int32_t *shape = pushed->map.shape;
   if (rank < 1 || rank > MOST_AXES || !is_below(is_wide, 2) || (is_wide && shape[0] % 4))
@@ -81,7 +82,8 @@ static bool map(const Shader *shader, const Pushed *pushed) {
     if (is_wide && strides[0] != 1 && (strides[0] || view == RESULT)) return false;
     if (count != pushed->map.count * (is_wide ? 4.0 : 1.0) || count > shader->floats[RESULT])
       return false;
-    if (lowest < 0 || highest >= shader->floats[view]) return false;
+    double per_float = view == SECOND && operation == SELECT ? 4 : 1; /* A boolean is a byte. */
+    if (lowest < 0 || highest >= shader->floats[view] * per_float) return false;
   }
   return covers(shader, pushed->map.count, 1, 1);
 }
@@ -102,7 +104,7 @@ static bool lines(const Shader *shader, const Pushed *pushed) {
   enum { SOFTMAX = 4, LAYER_NORM };
   int32_t kind = shader->choices[1], team = shader->choices[2];
   int32_t count = pushed->lines.count, length = pushed->lines.length;
-  double all = (double)count * length, affine = pushed->lines.has_affine ? length : 0;
+  double all = (double)count * length, affine = kind == LAYER_NORM && pushed->lines.variant ? length : 0;
   return is_below(kind, LAYER_NORM + 1) && (team == 1 || team == 64) && length > 0 &&
          covers(shader, (int64_t)count * team, 1, 1) && pushed->lines.inner > 0 &&
          count % pushed->lines.inner == 0 && all <= shader->floats[FIRST] &&

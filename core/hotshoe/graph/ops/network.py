@@ -29,6 +29,8 @@ from hotshoe.graph.ops.reduction import softmax_reference
 from hotshoe.graph.sizes import Dim, Shape
 from hotshoe.signature import Array
 
+ATTENTIONS = ("attention", "masked_attention")
+
 _Pair = tuple[int, int]
 _Bounds = tuple[float, float]
 _Mask = TypeVar("_Mask", bound=Tensor | Array)

@@ -12,6 +12,7 @@ layout(binding = 1) readonly buffer WideFirst { vec4 first4[]; };
 layout(binding = 2) readonly buffer Second { float second[]; };
 layout(binding = 2) readonly buffer WideSecond { vec4 second4[]; };
 layout(binding = 2) readonly buffer HalfSecond { uvec2 second_halves[]; };
+layout(binding = 2) readonly buffer ByteSecond { uint second_words[]; };
 layout(binding = 3) readonly buffer Third { float third[]; };
 
 // Groups are numbered through two axes, since one holds only 65,535. There may be a few too many.

@@ -10,8 +10,11 @@ const int SUM = 0, MEAN = 1, MAXIMUM = 2, MINIMUM = 3, SOFTMAX = 4, LAYER_NORM =
 
 layout(push_constant) uniform Parameters {
   float epsilon;
-  int count, line_length, inner, has_affine;
+  int count, line_length, inner, variant;
 };
+// For a layer norm, `variant` says whether it has a gain and a bias. For a softmax it is
+// `zero_rows` of masked_attention.
+const int MASKED_ROWS = 1, NAN_ROWS = 2;
 
 shared float partial[64];
 
@@ -49,16 +52,20 @@ void main() {
 
   if (KIND == SOFTMAX) {
     float sum = 0;
-    EACH sum += exp(max(first[at] - total, -200));
-    float scale = 1 / across_team(SUM, sum);
-    EACH result[at] = exp(max(first[at] - total, -200)) * scale;
+    // `max` may drop a NaN, so a negative sum marks a line that holds one.
+    EACH sum += isnan(first[at]) ? -2.0 * line_length : isinf(total) ? 0 : exp(max(first[at] - total, -200));
+    sum = across_team(SUM, sum);
+    bool is_masked = sum == 0 && total < 0;
+    bool is_zeroed = variant == NAN_ROWS || (variant == MASKED_ROWS && is_masked);
+    float scale = 1 / sum, undefined = uintBitsToFloat(is_zeroed ? 0u : 0x7fc00000u);
+    EACH result[at] = sum > 0 ? exp(max(first[at] - total, -200)) * scale : undefined;
   } else if (KIND == LAYER_NORM) {
     float squares = 0;
     EACH squares += (first[at] - total) * (first[at] - total);
     float scale = inversesqrt(across_team(SUM, squares) / line_length + epsilon);
     EACH {
       float x = (first[at] - total) * scale;
-      result[at] = has_affine != 0 ? x * second[i] + third[i] : x;
+      result[at] = variant != 0 ? x * second[i] + third[i] : x;
     }
   } else if (start == 0) {
     result[line] = total;

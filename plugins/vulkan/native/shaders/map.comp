@@ -7,6 +7,9 @@ layout(constant_id = 1) const int OPERATION = 0;
 layout(constant_id = 2) const int RANK = 1;
 layout(constant_id = 3) const bool WIDE = false; // A thread takes 4 elements of the innermost axis.
 
+// OPERATION counts from 1 in the order of MAP_OPERATIONS in kernels.py.
+const int SELECT = 7;
+
 // The innermost axis comes first.
 layout(push_constant) uniform Parameters {
   float p, q;
@@ -26,9 +29,12 @@ void main() {
   }
 
   vec4 a = WIDE && first_strides[0] != 0 ? first4[at.y >> 2] : vec4(first[at.y]);
-  if (OPERATION != 0) {
+  if (OPERATION == SELECT) {
+    // The second operand holds booleans, one in each byte. Where one is false, the result is p.
+    bvec4 keep = bvec4(unpackUnorm4x8(second_words[at.z >> 2]));
+    a = mix(vec4(p), a, WIDE && second_strides[0] != 0 ? keep : bvec4(keep[at.z & 3]));
+  } else if (OPERATION != 0) {
     vec4 b = WIDE && second_strides[0] != 0 ? second4[at.z >> 2] : vec4(second[at.z]);
-    // In the order of BINARY in support.py.
     switch (OPERATION) {
     case 1: a += b; break;
     case 2: a -= b; break;
