@@ -15,7 +15,7 @@ from hotshoe.signature import Array, TensorSpec, ValuesNeededError
 
 Shapes = Sequence[tuple[int, ...]]
 
-_LARGEST_DECISIVE_INPUT = 64
+_LARGEST_SHAPE_INPUT = 64
 _LARGEST_KNOWN = 1 << 20
 _MOST_KNOWN = 1 << 24
 
@@ -23,7 +23,7 @@ _MOST_KNOWN = 1 << 24
 class Bindings:
     """Makes a graph's input nodes from a first call, and finds the sizes of each later one.
 
-    A small input whose values decide a shape is decisive: those values count as sizes.
+    A small input whose values decide a shape is a shape input: those values count as sizes.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class Bindings:
         self._symbol_axes: list[tuple[int, int]] = []
         self._known: dict[Node, Array] = {}
         self._known_count = 0
-        self.decisive: dict[int, bytes | None] = {}
+        self.shape_inputs: dict[int, bytes | None] = {}
         """By input. Integers become symbols; other values must stay these bytes."""
         named: dict[object, Dim] = {}
         self.inputs = []
@@ -72,7 +72,7 @@ class Bindings:
         self.spend(count if node.op != "input" else 0)
         if node.constant:
             return node.constant.array()
-        if node.op == "input" and count <= _LARGEST_DECISIVE_INPUT:
+        if node.op == "input" and count <= _LARGEST_SHAPE_INPUT:
             return self._values_of_input(node)
         if node.op == "input" or count > _LARGEST_KNOWN or is_costly(node):
             raise UnsupportedError(f"a shape that depends on the data in {node.name!r}")
@@ -84,16 +84,19 @@ class Bindings:
         index = self.inputs.index(node)
         array = self._arrays[index].reshape([int(size) for size in node.shape])
         if array.dtype.kind != "i":
-            self.decisive[index] = array.tobytes()
+            self.shape_inputs[index] = array.tobytes()
             return array.copy()
-        self.decisive[index] = None
+        self.shape_inputs[index] = None
         symbols = [self._table.symbol(value) for value in array.ravel().tolist()]
         return np.array(symbols, object).reshape(array.shape)
 
-    def finish(self) -> list[int]:
-        """Lets go of the first call's inputs, and gives the value of every size in that call."""
+    def finish(self) -> None:
+        """Lets go of the first call's inputs, once the graph is built."""
         self._arrays = None
         self._known.clear()
+
+    def first_values(self) -> list[int]:
+        """The value of every size in the first call."""
         return self._table.hints()
 
     def values(self, shapes: Shapes, arrays: Sequence[Array] | None) -> list[int] | None:
@@ -101,7 +104,7 @@ class Bindings:
         if [len(shape) for shape in shapes] != self._ranks:
             return None
         symbols = [shapes[index][axis] for index, axis in self._symbol_axes]
-        for index, fixed in self.decisive.items():
+        for index, fixed in self.shape_inputs.items():
             if arrays is None or arrays[index].shape != tuple(map(hint, self.inputs[index].shape)):
                 return None
             if fixed is None:

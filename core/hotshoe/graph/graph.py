@@ -34,6 +34,17 @@ class Graph:
     def _is_new(self, node: Node) -> bool:
         return node not in self._placed and node.op not in ("input", "constant")
 
+    def copy(self) -> tuple[Graph, dict[Node, Node]]:
+        """Gives a graph that can be rewritten apart from this one, and its copy of each node."""
+        copies: dict[Node, Node] = {}
+        for node in self.nodes:
+            inputs = tuple([copies.get(x, x) for x in node.inputs])
+            copies[node] = Node(node.op, inputs, node.attrs, node.dtype, node.shape, node.name)
+        graph = Graph(self.inputs)
+        graph.keep([*copies.values()])
+        graph.outputs = [copies.get(node, node) for node in self.outputs]
+        return graph, copies
+
     def keep(self, nodes: list[Node]) -> None:
         self.nodes, self._placed = nodes, set(nodes)
 

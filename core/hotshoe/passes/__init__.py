@@ -8,6 +8,7 @@ from hotshoe.passes import (
     attention,
     batching,
     cleanup,
+    decomposition,
     fusion,
     layout,
     narrowing,
@@ -52,13 +53,17 @@ _CORE = (
     _DEAD_CODE,
 )
 _USE_INTEGERS = Pass("quantization", quantization.use_integer_operators, ("dead_code",))
-_ROUND_IN_FLOATS = Pass("quantization", quantization.round_in_floats, ("dead_code",))
+_ROUND_IN_FLOATS = Pass("quantization", decomposition.round_in_floats, ("dead_code",))
+
+
+def final_passes(added: Sequence[Pass]) -> list[Pass]:
+    """The plugins' passes between two clean-ups. They run again after nodes are decomposed."""
+    return [_SIMPLIFY, _DEAD_CODE, *added, _FOLD_CONSTANTS, _DEAD_CODE]
 
 
 def pipeline(added: Sequence[Pass] = (), *, with_integers: bool = True) -> list[Pass]:
     """The core's passes, then the plugins', then a last clean-up.
 
-    Without integers a quantized model is computed in floats, for backends that lack such kernels.
+    With `with_integers=False`, a quantized model stays in float32 and gets no integer operators.
     """
-    quantized = _USE_INTEGERS if with_integers else _ROUND_IN_FLOATS
-    return [*_CORE, quantized, _SIMPLIFY, _DEAD_CODE, *added, _FOLD_CONSTANTS, _DEAD_CODE]
+    return [*_CORE, _USE_INTEGERS if with_integers else _ROUND_IN_FLOATS, *final_passes(added)]

@@ -1,7 +1,7 @@
 """Readers write a quantized model as float operators between `dequantize` and `quantize`.
 
-One pass here turns those into integer operators. The other is for backends that have none: it
-leaves the float operators, and writes the rounding between them in floats too.
+The passes here turn those into integer operators. `decomposition.py` turns back those that no
+chosen backend takes.
 """
 
 from __future__ import annotations
@@ -16,14 +16,14 @@ from hotshoe.graph import Constant, Graph, Node, apply, build, constant
 from hotshoe.graph.constants import QuantizedWeights
 from hotshoe.graph.folding import fold, scalar
 from hotshoe.graph.ops.definition import F32, I32, UNBOUNDED
-from hotshoe.graph.ops.quantized import I8, SMALLEST_RANGE, U8, Quantization, pack_nibbles
+from hotshoe.graph.ops.quantized import I8, U8, Quantization, pack_nibbles
 from hotshoe.graph.sizes import product, same
+from hotshoe.passes.patterns import MOVEMENTS
 from hotshoe.passes.simplify import with_padding
 
 # Beyond this many terms a sum of int8 products could overflow 32 bits.
 _DEEPEST_SUM = 1 << 15
 _LARGEST_BIAS = 1 << 30
-_MOVEMENTS = ("reshape", "transpose", "slice", "concat")
 
 
 def _integers(x: Node) -> tuple[Node, Quantization] | None:
@@ -173,7 +173,7 @@ def shift_to_int8(graph: Graph) -> None:
     def rule(node: Node) -> Node | None:
         if node.op == "quantize" and node.dtype == U8:
             twins[node] = apply("quantize", *node.inputs, result=_shifted(node.attrs["result"]))
-        elif node.op in _MOVEMENTS and all(x in twins for x in node.inputs):
+        elif node.op in MOVEMENTS and all(x in twins for x in node.inputs):
             twins[node] = apply(node.op, *(twins[x] for x in node.inputs), **node.attrs)
         elif node.op == "dequantize" and node.inputs[0] in twins:
             return apply("dequantize", twins[node.inputs[0]], first=_shifted(node.attrs["first"]))
@@ -185,33 +185,9 @@ def shift_to_int8(graph: Graph) -> None:
 
 def use_integer_operators(graph: Graph) -> None:
     rules: dict[str, Callable[[Node], Node | None]] = {
-        **dict.fromkeys((*_MOVEMENTS, "pad", "max_pool"), _move_integers),
+        **dict.fromkeys((*MOVEMENTS, "pad", "max_pool"), _move_integers),
         "quantize": partial(_quantize, graph),
         "matmul": partial(_dynamic_layer, {}),
     }
     if any(node.op in ("dequantize", "round_to_int8") for node in graph.nodes):
         graph.rewrite(lambda node: rules[node.op](node) if node.op in rules else None)
-
-
-def _rounded_in_floats(node: Node) -> Node | None:
-    x = node.inputs[0] if node.inputs else node
-    if node.op == "dequantize" and x.op == "quantize":
-        (scale, zero_point), limits = x.attrs["result"], np.iinfo(x.dtype)
-        steps = apply("round", x.inputs[0] * float(np.float32(1) / np.float32(scale)))
-        bounds = (float(limits.min - zero_point), float(limits.max - zero_point))
-        steps = apply("clamp", steps, bounds=bounds)
-        after: Quantization = node.attrs["first"]
-        return apply("mul", steps + (zero_point - after.zero_point), after.scale)
-    if node.op == "round_to_int8":
-        axes = range(node.attrs["axis"], x.rank)
-        low = apply("min", build.reduce("reduce_min", x, axes), 0)
-        high = apply("max", build.reduce("reduce_max", x, axes), 0)
-        inverse = apply("div", 255, apply("max", high - low, SMALLEST_RANGE))
-        lowest = apply("round", low * inverse)
-        return apply("min", apply("round", x * inverse), lowest + 255) / inverse
-    return None
-
-
-def round_in_floats(graph: Graph) -> None:
-    if any(node.op in ("dequantize", "round_to_int8") for node in graph.nodes):
-        graph.rewrite(_rounded_in_floats)

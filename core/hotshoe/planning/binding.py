@@ -21,14 +21,17 @@ class Template:
                 graph.add(copy, f"output {index}")
                 graph.outputs[index] = copy
             taken.add(node)
-        self._graph = graph
+        self.graph = graph
         self._walk = [
             (node, [name for name, value in node.attrs.items() if not is_static(value)])
             for node in (*graph.inputs, *graph.nodes)
         ]
 
-    def bind(self, values: Sequence[int]) -> Graph:
-        """Nodes with an empty result are left out of the list: there is nothing to compute."""
+    def bind(self, values: Sequence[int]) -> tuple[Graph, dict[Node, Node]]:
+        """Gives the concrete graph, and the concrete node for each of the template's.
+
+        The graph does not list nodes with an empty result, as there is nothing to compute.
+        """
 
         def concrete(value: Any) -> Any:
             if type(value) is Size:
@@ -42,7 +45,7 @@ class Template:
                 attrs = {**attrs, **{name: concrete(attrs[name]) for name in symbolic}}
             inputs = tuple([bound.get(x, x) for x in node.inputs])
             bound[node] = Node(node.op, inputs, attrs, node.dtype, concrete(node.shape), node.name)
-        graph = Graph([bound[node] for node in self._graph.inputs])
+        graph = Graph([bound[node] for node in self.graph.inputs])
         graph.keep([node for node in bound.values() if node.op != "input" and 0 not in node.shape])
-        graph.outputs = [bound[node] for node in self._graph.outputs]
-        return graph
+        graph.outputs = [bound[node] for node in self.graph.outputs]
+        return graph, bound

@@ -1,29 +1,48 @@
-"""The whole way from a parsed model to a plan."""
+"""Compiles a parsed model to a plan: builds the graph, optimizes it, binds sizes and lowers it."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from hotshoe.graph import Graph, Node, apply, constant
+from hotshoe.graph import Graph, Node
 from hotshoe.graph.bindings import Bindings, Shapes
-from hotshoe.graph.ops.definition import F32, I32
-from hotshoe.graph.ops.quantized import I8, Quantization
-from hotshoe.passes import PassManager, pipeline
+from hotshoe.passes import Pass, PassManager, final_passes, pipeline
+from hotshoe.passes.decomposition import decompose, is_decomposable, should_decompose
 from hotshoe.planning.binding import Template
 from hotshoe.planning.lowering import make_plan
+from hotshoe.planning.partitioning import blamed_on
 from hotshoe.planning.plan import Plan
-from hotshoe.plugins.discovery import PORTABLE
 from hotshoe.plugins.plugin import Backend
 from hotshoe.signature import Array, TensorSpec
 
 _MOST_TEMPLATES = 16
 
 
+class _Optimized(NamedTuple):
+    """The model as it is for every call that passes the guards of `bindings`."""
+
+    bindings: Bindings
+    fused: Template
+    decomposable: list[Node]
+    decomposed: dict[frozenset[Node], Template]
+    """Copies of `fused`, by the nodes that are decomposed in each."""
+
+
+def _passes_of(backend: Backend) -> list[Pass]:
+    """Gives a plugin's passes. A failure in one names the backend, so that "auto" can move on."""
+    return [
+        each._replace(run=blamed_on(backend, f"failed in the pass {each.name!r}")(each.run))
+        for each in backend.plugin.passes()
+    ]
+
+
 class Compiler:
-    """Reads and optimizes once, or again where a guard fails; the rest is done for each shape."""
+    """Reads and optimizes once, or again where a guard fails; the rest is done for each shape.
+
+    `backends` are in order of preference. The last one takes whatever the others decline.
+    """
 
     def __init__(
         self,
@@ -32,46 +51,74 @@ class Compiler:
         backends: Sequence[Backend],
     ) -> None:
         self._inputs, self._build, self._backends = inputs, build, backends
-        added = [each for b in backends for each in b.plugin.hook("hotshoe_passes")() or ()]
-        self._passes = PassManager(pipeline(added, with_integers=_has_integer_kernels(backends)))
-        self._templates: list[tuple[Bindings, Template]] = []
+        added = [each for b in backends for each in _passes_of(b)]
+        self._passes = PassManager(pipeline(added))
+        self._final_passes = final_passes(added)
+        self._preferred = backends[:-1]
+        self._optimized: list[_Optimized] = []
         self._lock = threading.Lock()
 
     def compile(
         self, shapes: Shapes, arrays: Sequence[Array] | None
     ) -> tuple[Plan, Collection[int]]:
-        """The plan, and the inputs whose values it depends on."""
-        graph, decisive = self.bind(shapes, arrays)
-        return make_plan(graph, self._backends), decisive
+        """Gives the plan, and the indices of the shape inputs, whose values it depends on."""
+        graph, shape_inputs = self.bind(shapes, arrays)
+        return make_plan(graph, self._backends), shape_inputs
 
     def bind(self, shapes: Shapes, arrays: Sequence[Array] | None) -> tuple[Graph, Collection[int]]:
-        """The graph as the backends see it, and the same inputs."""
+        """Gives the graph as the backends see it, and the indices of the shape inputs."""
         with self._lock:
-            bindings, template, values = self._template_for(shapes, arrays)
-        return template.bind(values), bindings.decisive.keys()
+            for model in self._optimized:
+                if graph := self._bound(model, lambda b: b.values(shapes, arrays)):
+                    break
+            else:
+                model = self._optimize(shapes, arrays)
+                graph = self._bound(model, Bindings.first_values)
+        assert graph
+        return graph, model.bindings.shape_inputs.keys()
 
-    def _template_for(
-        self, shapes: Shapes, arrays: Sequence[Array] | None
-    ) -> tuple[Bindings, Template, list[int]]:
-        for bindings, template in self._templates:
-            if (values := bindings.values(shapes, arrays)) is not None:
-                return bindings, template, values
+    def _optimize(self, shapes: Shapes, arrays: Sequence[Array] | None) -> _Optimized:
         bindings = Bindings(self._inputs, shapes, arrays)
         graph = self._build(bindings)
         self._passes.run(graph)
-        template = Template(graph)
-        self._templates = [(bindings, template), *self._templates[: _MOST_TEMPLATES - 1]]
-        return bindings, template, bindings.finish()
+        bindings.finish()
+        decomposable = [*filter(is_decomposable, graph.nodes)] if self._preferred else []
+        model = _Optimized(bindings, Template(graph), decomposable, {})
+        self._optimized = [model, *self._optimized[: _MOST_TEMPLATES - 1]]
+        return model
 
+    def _bound(
+        self, model: _Optimized, evaluate: Callable[[Bindings], list[int] | None]
+    ) -> Graph | None:
+        """Gives the concrete graph, or None if a guard fails.
 
-def _has_integer_kernels(backends: Sequence[Backend]) -> bool:
-    """Whether a quantized layer would run on a backend that was chosen, not merely fall back."""
-    shape, unit = (1, 1, 1, 1), Quantization(1.0, 0)
-    weights = constant(np.ones(shape, I8)), constant([1], F32), constant([0], I32)
-    layer = apply(
-        "quantized_conv", Node("input", (), {}, I8, shape), *weights, first=unit, result=unit
-    )
-    chosen = [backend for backend in backends if backend.name != PORTABLE]
-    return backends[0].name == PORTABLE or any(
-        backend.plugin.hook("hotshoe_decline", backend.options)(layer) is None for backend in chosen
-    )
+        A backend may decline a node for its size, so each shape decides anew what to decompose.
+        """
+        if (values := evaluate(model.bindings)) is None:
+            return None
+        graph, bound = model.fused.bind(values)
+        declined = frozenset(
+            node
+            for node in model.decomposable
+            if 0 not in bound[node].shape and should_decompose(bound[node], self._is_taken)
+        )
+        if not declined:
+            return graph
+        if declined not in model.decomposed:
+            if len(model.decomposed) >= _MOST_TEMPLATES:
+                model.decomposed.clear()
+            model.decomposed[declined] = self._decomposed(model.fused.graph, declined)
+            # The new nodes may have brought sizes and guards of their own.
+            if (values := evaluate(model.bindings)) is None:
+                return None
+        return model.decomposed[declined].bind(values)[0]
+
+    def _is_taken(self, node: Node) -> bool:
+        return any(backend.decline(node) is None for backend in self._preferred)
+
+    def _decomposed(self, fused: Graph, nodes: Collection[Node]) -> Template:
+        graph, copies = fused.copy()
+        decompose(graph, {copies[node] for node in nodes})
+        for each in self._final_passes:
+            each.run(graph)
+        return Template(graph)

@@ -2,30 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from heapq import heappop, heappush
 
 from hotshoe.errors import BackendError, HotshoeError
-from hotshoe.graph import Graph, Node
+from hotshoe.graph import OPERATORS, Graph, Node
 from hotshoe.plugins import Partition
 from hotshoe.plugins.plugin import Backend
 
 Declines = list[tuple[str, str, str]]
-_Pieces = Sequence[tuple[int, Sequence[Node]]]
+_Runs = Sequence[tuple[int, Sequence[Node]]]
+
+# A run is cheap if it has at most this share of the FLOPs of the runs on its two sides.
+_CHEAP_SHARE = 0.25
 
 
 def assign(graph: Graph, backends: Sequence[Backend]) -> tuple[list[int], Declines]:
-    """For each node its backend's index; and who declined which node, and why."""
-    owners: list[int] = []
-    declines: Declines = []
-    judges = [backend.plugin.hook("hotshoe_decline", backend.options) for backend in backends]
+    """Gives each node's backend by its index, and why each backend before that one passed it on."""
+    # The number of a node's reasons is the index of its backend.
+    reasons: dict[Node, list[str]] = {}
     for node in graph.nodes:
-        owner = 0
-        while (reason := judges[owner](node)) is not None:
-            declines.append((node.name, backends[owner].name, str(reason)))
-            owner += 1
-        owners.append(owner)
-    return owners, declines
+        own = reasons[node] = []
+        while (reason := backends[len(own)].decline(node)) is not None:
+            own.append(str(reason))
+    owners = [len(own) for own in reasons.values()]
+    if any(_gains_from_long_runs(backends[owner]) for owner in set(owners) - {0}):
+        runs = schedule(graph, owners, len(backends))
+        for owner, nodes in _interruptions(runs, backends):
+            reason = f"it is a cheap node between two runs of {backends[owner].name}"
+            for node in nodes:
+                reasons[node] += [reason] * (owner - len(reasons[node]))
+        owners = [len(own) for own in reasons.values()]
+    return owners, [
+        (node.name, backend.name, reason)
+        for node, own in reasons.items()
+        for backend, reason in zip(backends, own, strict=False)
+    ]
+
+
+def _gains_from_long_runs(backend: Backend) -> bool:
+    """Whether it runs any number of nodes in one step, and at no loss of precision."""
+    return not backend.plugin.spec.max_nodes and not backend.is_float16
+
+
+def _interruptions(
+    runs: _Runs, backends: Sequence[Backend]
+) -> Iterator[tuple[int, Sequence[Node]]]:
+    """Finds each cheap run that lies between two runs of a later backend which also takes it.
+
+    Leaving such a run to that backend makes one step of three. An example is an activation between
+    two integer layers, where the preferred backend has only floats.
+    """
+    costs = [sum([OPERATORS[node.op].cost(node) for node in nodes]) for _, nodes in runs]
+    for index in range(1, len(runs) - 1):
+        (before, _), (owner, nodes), (after, _) = runs[index - 1 : index + 2]
+        if (
+            owner < before == after
+            and _gains_from_long_runs(backends[after])
+            and costs[index] <= _CHEAP_SHARE * (costs[index - 1] + costs[index + 1])
+            and all(backends[after].decline(node) is None for node in nodes)
+        ):
+            costs[index + 1] += costs[index - 1] + costs[index]
+            yield after, nodes
 
 
 def schedule(
@@ -63,7 +102,7 @@ def schedule(
     return runs
 
 
-def _bounded(graph: Graph, pieces: _Pieces) -> list[tuple[int, Partition]]:
+def _bounded(graph: Graph, pieces: _Runs) -> list[tuple[int, Partition]]:
     """The pieces whose results are needed, with what each takes and gives."""
     inputs = []
     for _, nodes in pieces:
@@ -78,23 +117,35 @@ def _bounded(graph: Graph, pieces: _Pieces) -> list[tuple[int, Partition]]:
     ]
 
 
+@contextmanager
+def blamed_on(backend: Backend, problem: str) -> Iterator[None]:
+    """Reports a failure in a plugin's code as an error about its backend."""
+    try:
+        yield
+    except HotshoeError as error:
+        error.backend = error.backend or backend.name
+        raise
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise BackendError(repr(error), backend=backend.name, problem=problem) from error
+
+
 def _groups(backend: Backend, partition: Partition) -> Sequence[Sequence[Node]]:
     group = backend.plugin.spec.group
     if group is None:
         return [partition.nodes]
-    try:
+    with blamed_on(backend, "failed to group nodes"):
         groups = group(partition, backend.options)
-    except (HotshoeError, MemoryError):
-        raise
-    except Exception as error:
-        raise BackendError(f"backend {backend.name!r} failed to group nodes: {error!r}") from error
     waiting, is_sound = set(partition.nodes), True
     for node in (node for nodes in groups for node in nodes):
         is_sound = is_sound and node in waiting and waiting.isdisjoint(node.inputs)
         waiting.discard(node)
     if waiting or not is_sound:
         raise BackendError(
-            f"the groups of backend {backend.name!r} must list each node once, after its operands"
+            "its groups must list each node once, after its operands",
+            backend=backend.name,
+            problem="failed to group nodes",
         )
     return groups
 
