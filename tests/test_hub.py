@@ -1,10 +1,12 @@
 """hf://OWNER/REPO/FILE, with a stand-in for the client."""
 
+import importlib
 import json
 import pickle
 import shutil
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -12,6 +14,9 @@ import hotshoe
 from support import cli, pte
 from support.hub import COMMIT, Hub, split_weights
 from support.models import assert_close, floats, mlp, oracle
+from support.processes import needs
+
+pytestmark = needs("huggingface_hub")
 
 X = floats(2, 96)
 MODEL = "hf://owner/repo/onnx/model.onnx"
@@ -22,6 +27,7 @@ def hub(tmp_path, monkeypatch):
     model, weights = split_weights(mlp(), "data/weights")
     files = {"onnx/model.onnx": model, "onnx/data/weights": weights, "README.md": b"# A model"}
     fake = Hub(tmp_path / "hub", files, shares_blobs=True)
+    fake.parse_hf_uri = importlib.import_module("huggingface_hub").parse_hf_uri
     monkeypatch.setitem(sys.modules, "huggingface_hub", fake)
     monkeypatch.chdir(tmp_path)
     return fake
@@ -34,11 +40,23 @@ def hub(tmp_path, monkeypatch):
         (Path(MODEL), None),
         (MODEL.replace("repo", "repo@v1"), "v1"),
         (MODEL.replace("repo", "repo@refs/pr/7"), "refs/pr/7"),
+        (MODEL.replace("repo", "repo@refs/convert/onnx"), "refs/convert/onnx"),
+        (MODEL.replace("repo", "repo@my%2Fbranch"), "my/branch"),
+        (MODEL.replace("owner", "models/owner"), None),
     ],
 )
 def test_a_model_and_its_weights_come_from_one_commit(hub, source, revision):
     assert_close(hotshoe.load(source)(X), oracle(mlp(), {"x": X}))
     assert hub.downloads == [("onnx/model.onnx", revision), ("onnx/data/weights", COMMIT)]
+
+
+@pytest.mark.parametrize("repo_type", ["dataset", "space"])
+def test_another_type_of_repository_and_an_at_sign_in_a_name(hub, repo_type):
+    hub.files["onnx/model@2.onnx"] = hub.files["onnx/model.onnx"]
+    pickled = pickle.dumps(hotshoe.load(f"hf://{repo_type}s/owner/repo/onnx/model@2.onnx"))
+    shutil.rmtree(hub.cache)
+    assert_close(pickle.loads(pickled)(X), oracle(mlp(), {"x": X}))
+    assert hub.repo_types == {repo_type}
 
 
 def test_a_pickle_works_where_nothing_is_downloaded_yet(hub):
@@ -90,6 +108,9 @@ def test_a_bundle(hub):
     [
         ("hf://owner/repo", "is not like hf://OWNER/REPO"),
         ("hf://owner/repo/../model.onnx", "is not like hf://OWNER/REPO"),
+        ("hf://owner", "is not like hf://OWNER/REPO"),
+        ("hf://owner/repo@/model.onnx", "is not like hf://OWNER/REPO"),
+        ("hf://buckets/owner/repo/model.onnx", "is not like hf://OWNER/REPO"),
         ("hf://owner/other/model.onnx", "no such repository, or it needs HF_TOKEN$"),
         ("hf://owner/repo/absent.onnx", "has no such file"),
         ("hf://owner/repo/README.md", "it is text"),
@@ -106,7 +127,8 @@ def test_offline(hub):
         hotshoe.load(MODEL)
 
 
-def test_without_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(hotshoe.HotshoeError, match=r"hotshoe\[hub\]"):
+@pytest.mark.parametrize("client", [None, ModuleType("huggingface_hub")], ids=["none", "old"])
+def test_without_the_extra(monkeypatch, client):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", client)
+    with pytest.raises(hotshoe.HotshoeError, match='pip install "huggingface-hub>='):
         hotshoe.load(MODEL)

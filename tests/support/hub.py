@@ -32,21 +32,22 @@ class Hub:
     def __init__(self, cache, files, shares_blobs=False):
         self.cache, self.files, self.shares_blobs = Path(cache), files, shares_blobs
         self.folder = self.cache / "models--owner--repo"
-        self.is_online, self.downloads = True, []
+        self.is_online, self.downloads, self.repo_types = True, [], set()
 
-    def try_to_load_from_cache(self, repo_id, filename, *, revision=None):
+    def try_to_load_from_cache(self, repo_id, filename, *, revision=None, repo_type=None):
         path = self.folder / "snapshots" / COMMIT / filename
         return str(path) if repo_id == "owner/repo" and path.exists() else None
 
-    def list_repo_files(self, repo_id, *, revision=None):
+    def list_repo_files(self, repo_id, *, revision=None, repo_type=None):
         if not self.is_online:
             raise ConnectionError
         return list(self.files)
 
-    def hf_hub_download(self, repo_id, filename, *, revision=None):
+    def hf_hub_download(self, repo_id, filename, *, revision=None, repo_type=None):
         if path := self.try_to_load_from_cache(repo_id, filename):
             return path
         self.downloads.append((filename, revision))
+        self.repo_types.add(repo_type)
         if not self.is_online:
             raise LocalEntryNotFoundError
         if repo_id != "owner/repo":

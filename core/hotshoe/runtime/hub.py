@@ -5,19 +5,17 @@ from __future__ import annotations
 import logging
 import os
 import posixpath
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote
 
 from hotshoe.cache import Cache
 from hotshoe.errors import HotshoeError, ModelError
 from hotshoe.runtime.external import check_name
 from hotshoe.runtime.source import ModelSource
 
-# pathlib makes one slash of the two.
-_ADDRESS = r"hf://?([\w.-]+/[\w.-]+)(?:@(refs/pr/\d+|[^/]+))?/(.+)"
+_FORM = "hf://OWNER/REPO[@REVISION]/FILE"
 # By the name of huggingface_hub's exception, the most specific first.
 _CAUSES = {
     "GatedRepoError": "the repository is gated; accept its terms, and set HF_TOKEN",
@@ -34,16 +32,28 @@ class Address(NamedTuple):
     repository: str
     revision: str | None
     file: str
+    repo_type: str
 
     @classmethod
     def parse(cls, text: str) -> Address:
-        match = re.fullmatch(_ADDRESS, text)
-        if not match or {"", ".", ".."} & {*match[3].split("/")}:
-            raise ModelError(f"{text!r} is not like hf://OWNER/REPO[@REVISION]/FILE")
-        return cls(match[1], match[2] and unquote(match[2]), match[3])
+        try:
+            # pathlib makes one slash of the two.
+            uri = _client().parse_hf_uri("hf://" + text.removeprefix("hf:/").removeprefix("/"))
+        except ValueError as error:
+            raise ModelError(str(error), problem=f"{text!r} is not like {_FORM}") from None
+        if uri.type == "bucket" or {"", ".", ".."} & {*uri.path_in_repo.split("/")}:
+            raise ModelError(f"{text!r} is not like {_FORM}")
+        return cls(uri.id, uri.revision, uri.path_in_repo, uri.type)
 
     def __str__(self) -> str:
-        return f"hf://{self.repository}{f'@{self.revision}' if self.revision else ''}/{self.file}"
+        prefix = "" if self.repo_type == "model" else f"{self.repo_type}s/"
+        revision = f"@{quote(self.revision, safe='')}" if self.revision else ""
+        return f"hf://{prefix}{self.repository}{revision}/{self.file}"
+
+    @property
+    def keywords(self) -> dict[str, str | None]:
+        """The arguments that pick the revision in each of huggingface_hub's functions."""
+        return {"revision": self.revision, "repo_type": self.repo_type}
 
     def beside(self, name: str) -> Address:
         return self._replace(file=posixpath.join(posixpath.dirname(self.file), check_name(name)))
@@ -65,9 +75,11 @@ class _Survey(ModelSource):
 def _client() -> Any:
     try:
         import huggingface_hub
+        from huggingface_hub import parse_hf_uri  # noqa: F401  # Older versions lack it.
     except ImportError:
         raise HotshoeError(
-            'a model at hf:// needs huggingface_hub; run `pip install "hotshoe[hub]"`'
+            "a model at hf:// needs a recent huggingface_hub",
+            hint='run: pip install "huggingface-hub>=1.16.1"',
         ) from None
     return huggingface_hub
 
@@ -75,8 +87,9 @@ def _client() -> Any:
 def downloaded(address: Address) -> str | None:
     """Its path, if it is in the Hugging Face cache."""
     with suppress(ValueError):
-        repository, revision, file = address
-        path = _client().try_to_load_from_cache(repository, file, revision=revision)
+        path = _client().try_to_load_from_cache(
+            address.repository, address.file, **address.keywords
+        )
         return path if isinstance(path, str) else None
     return None
 
@@ -84,10 +97,10 @@ def downloaded(address: Address) -> str | None:
 def _download(address: Address) -> str:
     client = _client()
     if not downloaded(address):
-        _log.info("downloading hf://%s/%s", address.repository, address.file)
+        _log.info("downloading %s", address._replace(revision=None))
     try:
         # It draws its own progress bar on a terminal, and uses its cache when it is offline.
-        path = client.hf_hub_download(address.repository, address.file, revision=address.revision)
+        path = client.hf_hub_download(address.repository, address.file, **address.keywords)
     except Exception as error:  # Those of its HTTP library too, which differs between versions.
         kinds = {kind.__name__ for kind in type(error).__mro__}
         said = str(error).strip().partition("\n")[0] or type(error).__name__
@@ -100,7 +113,7 @@ def _data_files(model: Address, local_folder: str) -> Iterable[str]:
     """The .ptd files beside a .pte file, but for those that are named after another one."""
     folder, own = posixpath.split(model.file)
     try:
-        files = _client().list_repo_files(model.repository, revision=model.revision)
+        files = _client().list_repo_files(model.repository, **model.keywords)
     except Exception as error:
         _log.debug("cannot list the files of %s: %s", model.repository, error)
         has_some = any(name.endswith(".ptd") for name in os.listdir(local_folder))
