@@ -56,6 +56,13 @@ def _list_in_help(
     """`execute` reads the first two itself, so that they may come after the command too."""
 
 
+def _has_working_directory() -> bool:
+    try:
+        return bool(os.getcwd())
+    except FileNotFoundError:
+        return False
+
+
 def _lines(error: Exception, wants_traceback: bool) -> list[str]:
     if wants_traceback:
         return "".join(traceback.format_exception(error)).rstrip().split("\n")
@@ -63,7 +70,8 @@ def _lines(error: Exception, wants_traceback: bool) -> list[str]:
         # A compiler's message keeps its lines. Any other may hold a name with line breaks.
         return f"error: {error}".replace("\n", "\n  ").split("\n")
     if isinstance(error, HotshoeError | OSError):
-        return [f"error: {error}"]
+        note = "The working directory has been deleted, so relative paths lead nowhere."
+        return [f"error: {error}", *([] if _has_working_directory() else [note])]
     if isinstance(error, MemoryError):
         return ["error: there is not enough memory"]
     return [

@@ -68,12 +68,6 @@ def thread_count(threads: int | None) -> int:
     return threads or usable_cpus()
 
 
-def check_output(output: Path | None, model: Path) -> None:
-    with suppress(OSError):
-        if output and output.samefile(model):
-            raise OptionError(f"the output would replace the model {str(model)!r}; name another")
-
-
 def local_path(model: Path, cache: Cache) -> Path:
     """A model on the Hub is downloaded first."""
     if address := hub_address(model):

@@ -4,35 +4,56 @@ from __future__ import annotations
 
 import io
 import json
+import math
 import os
 import re
 import sys
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from hotshoe.errors import HotshoeError, InputError
-from hotshoe.signature import MAX_RANK, Array
+from hotshoe.runtime import inputs
+from hotshoe.signature import MAX_RANK, Array, TensorSpec
 
 Arrays = Array | dict[str, Array]
 
 # JSON has no such numbers.
 _SPELLED = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
-_LITERAL = r"\s*([\[{].*|-?\d[\d.eE+-]*|true|false)"
+_LITERAL = r"\s*([\[{].*|-?\d[\d.eE+-]*|true|false|NaN|-?Infinity)"
+
+
+def _real(text: str) -> float | Decimal:
+    """Keeps the exact value where rounding to a float would make it pass for an integer."""
+    number = float(text)
+    if math.isinf(number):
+        raise ValueError(f"it has {text:.40}, which is too large for a float")
+    if not number.is_integer():
+        return number
+    try:
+        exact = Decimal(text)
+    except ArithmeticError:
+        raise ValueError(f"it has {text:.40}, whose exponent is too large") from None
+    return number if exact == number else exact
+
+
+def _whole(text: str) -> int | float:
+    return -0.0 if text == "-0" else int(text)
 
 
 def _numbers(value: Any, depth: int = 0) -> Any:
     if type(value) is list and depth < MAX_RANK:
         return [x if type(x) is float else _numbers(x, depth + 1) for x in value]
-    if type(value) in (bool, int, float):
+    if type(value) in (bool, int, float, Decimal):
         return value
     if value in _SPELLED.values():
         return float(value)
-    raise ValueError(f"it has {json.dumps(value):.40} where a number should be")
+    raise ValueError(f"it has {json.dumps(value, default=float):.40} where a number should be")
 
 
 def _array(value: Any) -> Array:
@@ -41,9 +62,11 @@ def _array(value: Any) -> Array:
         array = np.array(numbers)
     except ValueError:
         raise ValueError("its lists differ in length or in depth") from None
-    if array.dtype.hasobject:
+    if array.dtype.hasobject and any(type(x) is int and abs(x) >> 64 for x in array.flat):
         raise ValueError("it has an integer of more than 64 bits")
-    return array
+    # NumPy makes floats of a list with mixed types, and so may have rounded a large integer.
+    may_be_rounded = array.dtype.kind == "f" and (np.abs(array) >= 2**53).any()
+    return np.array(numbers, object) if may_be_rounded else array
 
 
 def _each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -55,7 +78,7 @@ def _each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _from_json(data: bytes) -> Arrays:
     try:
         # Given bytes, it tells UTF-8, -16 and -32 apart, with a byte-order mark or without.
-        value = json.loads(data, object_pairs_hook=_each_once)
+        value = json.loads(data, object_pairs_hook=_each_once, parse_float=_real, parse_int=_whole)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise ValueError(f"it is not .npy, .npz or JSON ({error.msg}: {place})") from None
@@ -99,6 +122,21 @@ def read(source: str) -> Arrays:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {source!r:.200}: {cause}") from None
+
+
+def conform(spec: TensorSpec, array: Array) -> Array:
+    """Converts what `read` gave to an input's type. An array of objects holds exact numbers."""
+    if array.dtype.hasobject and spec.dtype.kind == "f":
+        array = array.astype(np.float64)
+    elif array.dtype.hasobject:
+        limits = np.iinfo(np.uint64 if spec.dtype.kind == "u" else np.int64)
+        for x in array.flat:
+            if not limits.min <= x <= limits.max or x != int(x):
+                raise InputError(
+                    f"expected input {spec}, but got the value {x}, which {spec.dtype} cannot hold"
+                )
+        array = np.array([*map(int, array.flat)], limits.dtype).reshape(array.shape)
+    return inputs.conform(spec, array)
 
 
 def as_lists(array: Array) -> Any:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from hotshoe.cli import made_up
-from hotshoe.cli.arrays import read
+from hotshoe.cli.arrays import conform, read
+from hotshoe.cli.outputs import check_output
 from hotshoe.errors import InputError
 from hotshoe.runtime import inputs
 from hotshoe.runtime.source import MethodSource
@@ -45,15 +47,22 @@ def _read_all(words: Sequence[str], names: Sequence[str]) -> tuple[list[Array], 
     return given, named
 
 
-def gather(source: MethodSource, words: Sequence[str], shapes: Sequence[str]) -> list[Array]:
-    """The method's inputs, checked and in order. With no words they are made up."""
+def gather(
+    source: MethodSource, words: Sequence[str], shapes: Sequence[str], output: Path | None = None
+) -> list[Array]:
+    """Gives the method's inputs, checked and in order, or sample inputs if there are no words.
+
+    `output` is the file that the command will write, which must be none of those that it reads.
+    """
     specs = source.signature.inputs
+    names = [spec.name for spec in specs]
+    check_output(output, source.model, [_split(word, names)[1] for word in words])
     if words and shapes:
         raise InputError("--shape is for made-up inputs; a file has its own shape")
     if not words:
         return made_up.inputs_for(source, shapes)
-    values = inputs.in_order(specs, *_read_all(words, [spec.name for spec in specs]))
-    arrays = [*map(inputs.conform, specs, values)]
+    values = inputs.in_order(specs, *_read_all(words, names))
+    arrays = [*map(conform, specs, values)]
     inputs.check_shapes(specs, [array.shape for array in arrays])
     return arrays
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from hotshoe.bundles.source import BundleSource, data_of, shape_of
+from hotshoe.cli.shapes import parse_shape
 from hotshoe.errors import HotshoeError, InputError
 from hotshoe.runtime.inputs import check_shapes, some
 from hotshoe.runtime.source import MethodSource
@@ -21,17 +22,11 @@ _Axis = str | tuple[int, int | None]
 """Axes that are taken to have one size: those with one name, or else one place and one bound."""
 
 
-def _stated(specs: Sequence[TensorSpec], settings: Sequence[str]) -> dict[str, _Shape]:
-    names, shapes = [spec.name for spec in specs], {}
-    for setting in settings:
-        name, _, sizes = setting.rpartition("=")
-        name = name or "".join(names[:1])
-        parts = sizes.strip("[]()").replace("x", ",").split(",")
-        if name not in names or not all(part.strip().isdecimal() for part in parts):
-            listed = some([*map(repr, names)])
-            raise InputError(f"--shape {setting!r} is not like NAME=1,128 for one of {listed}")
-        shapes[name] = tuple(map(int, parts))
-    check_shapes([specs[names.index(name)] for name in shapes], [*shapes.values()])
+def _stated(source: MethodSource, settings: Sequence[str]) -> dict[str, _Shape]:
+    specs = {spec.name: spec for spec in source.signature.inputs}
+    flags = (parse_shape(setting, {source.name: [*specs.values()]}) for setting in settings)
+    shapes = {flag.name: flag.shape for flag in flags}
+    check_shapes([specs[name] for name in shapes], [*shapes.values()])
     return shapes
 
 
@@ -134,7 +129,7 @@ def _case(
 def inputs_for(source: MethodSource, settings: Sequence[str]) -> list[Array]:
     """A notice on standard error says what they are."""
     specs, random = source.signature.inputs, np.random.default_rng(0)
-    stated = _stated(specs, settings)
+    stated = _stated(source, settings)
     case = _case(source, source.model, stated) if isinstance(source.model, BundleSource) else None
     shapes, values = case or (_shapes(source, stated), {})
     check_shapes(specs, shapes)

@@ -23,8 +23,10 @@ def open_method(model: Path, name: str | None, cache: Cache) -> MethodSource:
     return MethodSource(source, chosen_method(name, running))
 
 
-def gather_arrays(source: MethodSource, files: Sequence[str], shapes: Sequence[str]) -> list[Array]:
-    return feeds.with_states(source, feeds.gather(source, files, shapes))
+def gather_arrays(
+    source: MethodSource, files: Sequence[str], shapes: Sequence[str], output: Path | None = None
+) -> list[Array]:
+    return feeds.with_states(source, feeds.gather(source, files, shapes, output))
 
 
 def bar(share: float) -> str:

@@ -16,6 +16,8 @@ from hotshoe.bundles import is_bundle
 from hotshoe.cache import Cache
 from hotshoe.cli.arguments import AsJson, Options, local_path, parse_options
 from hotshoe.cli.arrays import as_lists, read
+from hotshoe.cli.outputs import check_output
+from hotshoe.cli.shapes import split_method
 from hotshoe.errors import BackendUnavailableError, ModelError, OptionError, UnsupportedError
 from hotshoe.plugins.discovery import PORTABLE, installed
 from hotshoe.plugins.plugin import load_plugin
@@ -79,7 +81,8 @@ def bundle(
     as_json: AsJson = False,
 ) -> None:
     """Write the model's plans and weights to one file, which runs without Python too."""
-    from hotshoe.bundles import contents, examples, writing
+    from hotshoe.bundles import contents, writing
+    from hotshoe.cli import bundle_cases
 
     choice = parse_choice(backend)
     names = [choice] if isinstance(choice, str) else [*choice]
@@ -91,11 +94,11 @@ def bundle(
         raise ModelError(f"{str(model)!r} is a bundle already; give the model that it was made of")
     backends, source = contents.backends_for(names, options, cache), ModelSource(model, cache)
     output = output or Path(f"{model.stem}.hsb")
-    if os.path.exists(output) and os.path.samefile(output, model):
-        raise OptionError(f"the bundle would replace the model {str(model)!r}; change --output")
-    methods = examples.running_methods(source.signatures, method or ())
-    files = {each: read(examples.split_method(each, methods)[1]) for each in inputs or ()}
-    stated = examples.gather(methods, shape or (), files)
+    methods = bundle_cases.running_methods(source.signatures, method or ())
+    paths = {each: split_method(each, methods)[1] for each in inputs or ()}
+    check_output(output, source, paths.values())
+    files = {each: read(path) for each, path in paths.items()}
+    stated = bundle_cases.gather(methods, shape or (), files)
     compiled = contents.compile_methods(source, backends, stated)
     written = writing.write_bundle(output, source, backends, compiled)
 

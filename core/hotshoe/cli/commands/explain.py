@@ -19,7 +19,6 @@ from hotshoe.cli.arguments import (
     Shapes,
     Strict,
     Threads,
-    check_output,
     load,
 )
 from hotshoe.module import planner_of
@@ -62,10 +61,9 @@ def explain(
         # People write `--html page.html` too, and no input is a page.
         is_named = words and words[-1].lower().endswith((".html", ".htm"))
         output = Path(words.pop() if is_named else f"{model.stem}.html")
-    check_output(output, model)
     with load(model, backend, option or (), threads, strict, method) as module:
         planner = planner_of(module)
-        given = feeds.gather(planner.source, words, shape or ())
+        given = feeds.gather(planner.source, words, shape or (), output)
         report = module.explain(*given)
         if output:
             from hotshoe.cli.page import drawing, render

@@ -23,7 +23,6 @@ from hotshoe.cli.arguments import (
     Shapes,
     Strict,
     Threads,
-    check_output,
     parse_options,
     thread_count,
 )
@@ -118,13 +117,12 @@ def profile(
     as_json: AsJson = False,
 ) -> None:
     """Show the time and GFLOP/s of each step of the plan."""
-    check_output(trace, model)
     seconds, threads = positive("--seconds", seconds), thread_count(threads)
     cache, options = Cache(None), parse_options(option or ())
     selection = select(None if backend is None else parse_choice(backend), options, cache)
     cache = Cache(selection.cache_dir) if selection.cache_dir else cache
     source = measuring.open_method(model, method, cache)
-    arrays = measuring.gather_arrays(source, inputs or (), shape or ())
+    arrays = measuring.gather_arrays(source, inputs or (), shape or (), trace)
     planner = planner_maker(selection, cache, options, threads, strict)(source)
     if per_node:
         if is_bundle(source.model.origin):

@@ -19,7 +19,6 @@ from hotshoe.cli.arguments import (
     Shapes,
     Strict,
     Threads,
-    check_output,
     load,
 )
 from hotshoe.module import planner_of
@@ -55,9 +54,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a model once, and show its outputs."""
-    check_output(output, model)
     with load(model, backend, option or (), threads, strict, method) as module:
-        given = feeds.gather(planner_of(module).source, inputs or (), shape or ())
+        given = feeds.gather(planner_of(module).source, inputs or (), shape or (), output)
         # First, since a call may change a state that decides the plan.
         flops = module.explain(*given).flops
         outputs = module(*given)

@@ -4,37 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from hotshoe.bundles.contents import Example
+from hotshoe.cli.arrays import conform
+from hotshoe.cli.shapes import InputsByMethod, ShapeFlag, parse_shape, split_method
 from hotshoe.errors import InputError, ModelError
 from hotshoe.runtime import inputs
 from hotshoe.signature import FORWARD, Array, Signature, TensorSpec
 
 _Shape = tuple[int, ...]
-_Methods = Mapping[str, Sequence[TensorSpec]]
-
-
-class _Stated(NamedTuple):
-    methods: Sequence[str]
-    name: str
-    shape: _Shape
-
-
-def split_method(setting: str, methods: _Methods) -> tuple[Sequence[str], str]:
-    """The methods that a setting is for, and its rest. Names of inputs may have colons too."""
-    name, colon, rest = setting.partition(":")
-    return ([name], rest) if colon and name in methods else ([*methods], setting)
-
-
-def _parse_shape(setting: str, methods: _Methods) -> _Stated:
-    chosen, rest = split_method(setting, methods)
-    name, _, sizes = rest.rpartition("=")
-    names = [*dict.fromkeys(spec.name for method in chosen for spec in methods[method])]
-    name, parts = name or "".join(names[:1]), sizes.replace("x", ",").split(",") if sizes else []
-    if name not in names or not all(part.strip().isdecimal() for part in parts):
-        raise InputError(f"--shape {setting!r} is not like NAME=1,128 for one of {names}")
-    return _Stated(chosen, name, tuple(map(int, parts)))
 
 
 def _completed(method: str, specs: Sequence[TensorSpec], stated: Mapping[str, _Shape]) -> Example:
@@ -58,7 +36,7 @@ def _completed(method: str, specs: Sequence[TensorSpec], stated: Mapping[str, _S
 
 
 def _from_shapes(
-    method: str, specs: Sequence[TensorSpec], all_stated: Sequence[_Stated]
+    method: str, specs: Sequence[TensorSpec], all_stated: Sequence[ShapeFlag]
 ) -> list[Example]:
     """An input's nth shape belongs to the nth case. One that is stated once belongs to all."""
     by_input = defaultdict(list)
@@ -79,7 +57,7 @@ def _from_shapes(
 
 
 def _from_arrays(
-    setting: str, arrays: Array | Mapping[str, Array], methods: _Methods
+    setting: str, arrays: Array | Mapping[str, Array], methods: InputsByMethod
 ) -> dict[str, Example]:
     chosen = split_method(setting, methods)[0]
     if len(chosen) > 1:
@@ -90,12 +68,12 @@ def _from_arrays(
     examples = {}
     for method in chosen:
         specs = methods[method]
-        given = [*map(inputs.conform, specs, inputs.in_order(specs, [arrays], {}))]
+        given = [*map(conform, specs, inputs.in_order(specs, [arrays], {}))]
         examples[method] = Example([array.shape for array in given], given)
     return examples
 
 
-def running_methods(signatures: Mapping[str, Signature], wanted: Sequence[str]) -> _Methods:
+def running_methods(signatures: Mapping[str, Signature], wanted: Sequence[str]) -> InputsByMethod:
     """The inputs of those that are wanted, or else of all that are not constant."""
     running = {name: each.inputs for name, each in signatures.items() if each.values is None}
     for name in wanted:
@@ -106,10 +84,10 @@ def running_methods(signatures: Mapping[str, Signature], wanted: Sequence[str]) 
 
 
 def gather(
-    methods: _Methods, shapes: Sequence[str], files: Mapping[str, Array | Mapping[str, Array]]
+    methods: InputsByMethod, shapes: Sequence[str], files: Mapping[str, Array | Mapping[str, Array]]
 ) -> dict[str, list[Example]]:
     """`files` has what each --inputs holds."""
-    stated = [_parse_shape(setting, methods) for setting in shapes]
+    stated = [parse_shape(setting, methods) for setting in shapes]
     examples = {name: _from_shapes(name, specs, stated) for name, specs in methods.items()}
     for setting, arrays in files.items():
         for name, example in _from_arrays(setting, arrays, methods).items():
