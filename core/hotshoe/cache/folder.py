@@ -30,7 +30,10 @@ class OwnFile(NamedTuple):
 
 
 def locate(cache_dir: str | os.PathLike[str] | None) -> str:
-    """A folder of our own inside the chosen one, which may be shared or hold other things."""
+    """Gives a folder of our own inside the chosen one, which may be shared or hold other things.
+
+    Raises OSError if the path depends on a home folder or a working directory that is not there.
+    """
     if not isinstance(cache_dir, str | os.PathLike | None):
         raise OptionError(f"cache_dir must be a path, not {cache_dir!r}")
     chosen = cache_dir or os.environ.get("HOTSHOE_CACHE_DIR")
@@ -40,7 +43,13 @@ def locate(cache_dir: str | os.PathLike[str] | None) -> str:
             "~/Library/Caches" if sys.platform == "darwin" else os.environ.get("XDG_CACHE_HOME", "")
         )
         chosen = os.path.join(base if base.startswith(("/", "~")) else "~/.cache", "hotshoe")
-    return os.path.join(os.path.abspath(os.path.expanduser(chosen)), f"hotshoe-{os.geteuid()}")
+    path = os.path.expanduser(chosen)
+    if path.split(os.sep)[0] == "~":
+        raise OSError("this user has no home folder")
+    try:
+        return os.path.join(os.path.abspath(path), f"hotshoe-{os.geteuid()}")
+    except FileNotFoundError:
+        raise OSError(f"{path!r} is in a working directory that has been deleted") from None
 
 
 def size_limit() -> int:

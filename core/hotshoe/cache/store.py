@@ -29,8 +29,13 @@ class Key(NamedTuple):
 
 class Cache:
     def __init__(self, cache_dir: str | os.PathLike[str] | None) -> None:
-        self.folder = folder.locate(cache_dir)
         self._limit = folder.size_limit()
+        self._why_no_folder = ""
+        try:
+            self.folder = folder.locate(cache_dir)
+            """It is empty if there is no place for one. The cache then holds nothing."""
+        except OSError as error:
+            self.folder, self._why_no_folder = "", str(error)
 
     @staticmethod
     def current() -> Cache:
@@ -52,9 +57,9 @@ class Cache:
 
             _warned.add(self.folder)
             logging.getLogger("hotshoe").warning(
-                "cannot write to the cache in %s (%s), so models will be compiled again at each "
+                "cannot write to the cache%s (%s), so models will be compiled again at each "
                 "start; see HOTSHOE_CACHE_DIR and HOTSHOE_CACHE_SIZE",
-                self.folder,
+                self.folder and f" in {self.folder}",
                 error.strerror or error,
             )
 
@@ -63,7 +68,7 @@ class Cache:
 
     def read(self, key: Key, *, counts_as_use: bool = True) -> Block | None:
         """The verified payload. Large weights are mapped."""
-        if not self._limit:
+        if not (self._limit and self.folder):
             return None
         try:
             descriptor = os.open(self._path(key), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -97,6 +102,8 @@ class Cache:
             return None
         partial = self._path(key, f"{os.urandom(8).hex()}.tmp")
         try:
+            if not self.folder:
+                raise OSError(self._why_no_folder)
             folder.make_private(self.folder)
             self._make_room(len(payload) + entry.OVERHEAD)
             descriptor = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
@@ -145,7 +152,7 @@ class Cache:
     def lock(self, key: Key) -> AbstractContextManager[None]:
         usable = None
         with suppress(OSError):
-            if self._limit:
+            if self._limit and self.folder:
                 folder.make_private(self.folder)
                 usable = self.folder
         return locks.locked(usable, key.kind, key.name)

@@ -23,7 +23,7 @@ class CachedModel(NamedTuple):
 
 def note_other_cache(cache: Cache, other: Cache) -> None:
     """Lets listing and clearing find a cache that a backend's option has put elsewhere."""
-    if other.folder != cache.folder:
+    if other.folder and other.folder != cache.folder:
         key = Key(NO_GROUP, "elsewhere", digest(other.folder))
         if cache.read(key) is None:
             cache.write_json(key, os.path.dirname(other.folder))
@@ -33,7 +33,8 @@ def known_caches(cache_dir: str | os.PathLike[str] | None) -> list[Cache]:
     cache = Cache(cache_dir)
     notes = (file for file in folder.own_files(cache.folder) if file.kind == "elsewhere")
     places = (cache.read_json(Key(file.group, file.kind, file.name)) for file in notes)
-    return [cache, *(Cache(place) for place in places if place and os.path.isdir(place))]
+    others = [Cache(place) for place in places if place and os.path.isdir(place)]
+    return [cache, *others] if cache.folder else []
 
 
 def list_models(cache: Cache) -> list[CachedModel]:
@@ -70,6 +71,10 @@ def clear_cache(
     """
     if not isinstance(path, str | os.PathLike | None):
         raise OptionError(f"clear_cache takes the path of a model, not {type(path).__name__}")
+    try:
+        path = None if path is None else os.path.realpath(path)
+    except FileNotFoundError:
+        raise ModelError(f"cannot find {path!r}: the working directory has been deleted") from None
     return sum(_clear(cache, path) for cache in known_caches(cache_dir))
 
 

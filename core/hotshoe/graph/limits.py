@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from functools import cache
 from math import prod
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hotshoe.cgroups import memory_limit
 from hotshoe.errors import UnsupportedError
 
 if TYPE_CHECKING:
@@ -21,7 +20,6 @@ LARGEST_TENSOR = 8 << 30
 """In bytes, for one that is computed."""
 
 _SHARE_OF_MEMORY = 0.75
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def check_steps(count: int) -> None:
@@ -31,11 +29,7 @@ def check_steps(count: int) -> None:
 
 @cache
 def _memory() -> int:
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+    return int(min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), memory_limit()))
 
 
 def _bytes(node: Node) -> int:
