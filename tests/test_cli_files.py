@@ -26,7 +26,7 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 
 def write_identity(dtype, shape=("n",)):
     b = Builder()
-    Path("model.onnx").write_bytes(b.model(b.Identity(b.input("x", shape, dtype)), dtype=dtype))
+    Path("model.onnx").write_bytes(b.model(b.Identity(b.input("x", shape, dtype)), dtypes=[dtype]))
 
 
 @pytest.mark.parametrize(
