@@ -9,7 +9,7 @@ import pytest
 
 import hotshoe
 from hotshoe import native
-from hotshoe.testing.libraries import read_library
+from hotshoe.diagnostics.libraries import read_library
 from support.abi_baselines import BASELINES, INCLUDE, compiler_for, recorded
 from support.abi_facts import COMPILERS, breaks, facts_of
 

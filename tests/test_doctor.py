@@ -19,7 +19,7 @@ def test_a_missing_device_is_no_fault(install_plugin):
     absent = install_plugin('-DFAILS_IN="probe"', requires=["numpy>=2", "absent; extra == 'more'"])
     done = doctor()
     assert done.returncode == 0, done.stdout
-    assert re.search(r"\nportable +[\d.]+ +1\.\d+ +1\.0 +usable +CPU", done.stdout)
+    assert re.search(r"\nportable +[\d.]+ +1\.\d+ +1\.\d+ +usable +CPU", done.stdout)
     assert re.search(r"\nxnnpack .* usable .*libhotshoe_vendor_xnnpack\.so", done.stdout)
     assert re.search(rf"\n{absent} +2\.5 +1\.\d+ +1\.0 +unavailable +- +numpy>=2\n", done.stdout)
     assert f"{absent}: the toy broke in probe\n  What to do: use another" in done.stdout
@@ -34,9 +34,14 @@ def test_each_trouble_is_a_line(install_plugin, tmp_path):
     expected = {
         install_plugin("-DFLAGS=HS_DEVICE_EMULATED", python="print('{')"): "emulated  / $",
         install_plugin(requires=["numpy<1"]): 'usable not all .* / run: pip install "numpy<1"',
-        later: r"broken the plugin has ABI 2\.0.* / upgrade Hotshoe",
+        later: r"broken the plugin has ABI 2\..* / upgrade Hotshoe",
         without_library: r"broken its library needs libgone\.so.* / install that library",
         without_package: 'broken it imports .* / run: pip install "a-vendor-sdk>=3"',
+        install_plugin(requires=["hotshoe>=99"]): "usable .* / install Hotshoe >=99 from its",
+        install_plugin(
+            requires=["hotshoe_jit>=99"]
+        ): r'usable .* / .*pip install ("\.\[jit|\S*[/#])',
+        install_plugin(requires=["sdk @ file:///sdk"]): 'usable .* / run: .* "sdk @ file:///sdk"',
         install_plugin(python="os.abort()"): "crashed .*Aborted.* on import / .*pip uninstall",
         install_plugin('-DFAULT="get_option_fails"', source=FAULTY): "broken .* / upgrade",
         install_plugin('-DFAULT="entry_crashes"', source=FAULTY): "crashed .*library was loading",
@@ -50,7 +55,7 @@ def test_each_trouble_is_a_line(install_plugin, tmp_path):
     found = {each["distribution"]: each for each in json.loads(done.stdout)["backends"]}
     for name, pattern in expected.items():
         assert re.match(pattern, "{state} {problem} / {cure}".format(**found[f"hotshoe-{name}"]))
-    assert found[f"hotshoe-{later}"]["abi"] == "2.0"
+    assert found[f"hotshoe-{later}"]["abi"].startswith("2.")
     assert found[f"hotshoe-{without_library}"]["dependencies"] == [
         {"name": "libgone.so", "is_met": False, "version": ""}
     ]

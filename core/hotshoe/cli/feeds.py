@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from hotshoe.cli import made_up
+from hotshoe.cli import sample_inputs
 from hotshoe.cli.arrays import conform, read
 from hotshoe.cli.outputs import check_output
 from hotshoe.errors import InputError
@@ -60,7 +60,7 @@ def gather(
     if words and shapes:
         raise InputError("--shape is for made-up inputs; a file has its own shape")
     if not words:
-        return made_up.inputs_for(source, shapes)
+        return sample_inputs.inputs_for(source, shapes)
     values = inputs.in_order(specs, *_read_all(words, names))
     arrays = [*map(conform, specs, values)]
     inputs.check_shapes(specs, [array.shape for array in arrays])

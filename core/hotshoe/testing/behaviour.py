@@ -77,11 +77,10 @@ def _chain(subject: Subject) -> None:
     """Nodes that feed each other, of which one in the middle is an output too."""
     fed = np.linspace(-1, 1, 2 * 5 * 19).astype(np.float16).astype(np.float32).reshape(2, 5, 19)
     graph = Graph([Node("input", (), {}, fed.dtype, fed.shape, "x")])
-    decline = subject.plugin.hook("hotshoe_decline", subject.backend.options)
     values = {graph.inputs[0]: fed}
     for op, count in [*_CHAINED.items()] * 2:
         operands = [list(values)[-1], graph.inputs[0]][:count]
-        if decline(node := apply(op, *operands)) is None:
+        if subject.backend.decline(node := apply(op, *operands)) is None:
             graph.add(node, op)
             values[node] = reference(op, [values[x] for x in operands], {}, fed.dtype)
     if graph.nodes:

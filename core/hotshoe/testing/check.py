@@ -10,14 +10,14 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from hotshoe.errors import BackendUnavailableError, HotshoeError, OptionError
+from hotshoe.diagnostics.children import ChildLostError, Message, Send, in_child
+from hotshoe.errors import HotshoeError, OptionError
 from hotshoe.options import BackendOptions
 from hotshoe.plugins.discovery import backends
 from hotshoe.plugins.selection import not_installed
 from hotshoe.report import printable, table
 from hotshoe.testing import behaviour, contract
 from hotshoe.testing.cases import CASES
-from hotshoe.testing.children import ChildLostError, Message, Send, in_child
 from hotshoe.testing.subject import NotApplicableError, Subject
 
 _OPERATOR = "operator "
@@ -152,7 +152,7 @@ def check_plugin(
     """
     installed = {info.name: info for info in backends()}
     if name not in installed:
-        raise BackendUnavailableError(not_installed(name, installed))
+        raise not_installed(name, installed)
     if type(cases) is not int or cases < 1:
         raise OptionError(f"cases must be a whole number from 1 up, not {cases!r}")
     if tolerance is not None and not 0 <= tolerance < 1:

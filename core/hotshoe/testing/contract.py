@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from hotshoe.diagnostics.libraries import plugin_entry, read_library
 from hotshoe.graph import Node
 from hotshoe.native import ffi, lib, new_sized, text
 from hotshoe.options import OptionValue
 from hotshoe.plugins import native_options
-from hotshoe.plugins.discovery import PORTABLE
 from hotshoe.plugins.versions import dotted
-from hotshoe.testing.libraries import read_library
 from hotshoe.testing.subject import NotApplicableError, Subject, require
 
 _ENTRY = "hotshoe_plugin_entry"
@@ -105,8 +103,7 @@ def _real_host() -> Any:
 
 
 def versions(subject: Subject) -> str:
-    address = ctypes.cast(getattr(ctypes.CDLL(subject.library), _ENTRY), ctypes.c_void_p).value
-    entry, abi = ffi.cast("HsPluginEntry", address), subject.plugin.table.abi
+    entry, abi = plugin_entry(subject.library), subject.plugin.table.abi
     unfit = [(abi.major + 50, 0), (0, 0)]
     unfit += [(abi.major, abi.oldest_peer_minor - 1)] if abi.oldest_peer_minor else []
     try:
@@ -197,11 +194,10 @@ def probe(subject: Subject) -> str:
 
 
 def claims(subject: Subject) -> str:
-    if subject.name != PORTABLE:  # It has every operator, as it comes with the core.
+    if subject.backend is not subject.backends[-1]:  # The fallback has every operator.
         subject.note("for an operator that a later Hotshoe adds")
         x = Node("input", (), {}, np.dtype("float32"), (2, 3), "x")
-        decline = subject.plugin.hook("hotshoe_decline", subject.backend.options)
-        reason = decline(Node(_UNKNOWN, (x,), {}, x.dtype, x.shape, "y"))
+        reason = subject.backend.decline(Node(_UNKNOWN, (x,), {}, x.dtype, x.shape, "y"))
         require(reason and isinstance(reason, str), f"hotshoe_decline gives {reason!r}, no reason")
     count = len(subject.claimed())
     subject.note("")

@@ -18,7 +18,7 @@ from hotshoe.plugins.selection import select
 from hotshoe.runtime.lanes import Lane
 from hotshoe.runtime.weights import WeightStore
 from hotshoe.signature import Array, TensorSpec
-from hotshoe.testing.guards import with_guards
+from hotshoe.testing.red_zones import with_guards
 
 # As a share of the largest value: float16 keeps 11 bits, and float64 53.
 _TOLERANCES = {"float16": 1e-3, "float64": 1e-12}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hotshoe import native
 from hotshoe.graph import Graph
 from hotshoe.plugins import discovery
 from hotshoe.plugins.discovery import PORTABLE
@@ -101,7 +102,7 @@ class Subject:
     @property
     def library(self) -> str:
         runtime = self.plugin.spec.runtime
-        if self.name == PORTABLE or not isinstance(runtime, str | os.PathLike):
+        if runtime == native.LIBRARY or not isinstance(runtime, str | os.PathLike):
             raise NotApplicableError("it has no library of its own")
         return os.fspath(runtime)
 
@@ -112,8 +113,7 @@ class Subject:
 
     def takes(self, graph: Graph, op: str) -> bool:
         """Whether it takes `op` itself, and not only the casts around it."""
-        decline = self.plugin.hook("hotshoe_decline", self.backend.options)
-        return any(decline(node) is None for node in graph.nodes if node.op == op)
+        return any(self.backend.decline(node) is None for node in graph.nodes if node.op == op)
 
     def samples(self, op: str) -> list[Sample]:
         """Cases that it takes, from the smallest up, so that the first to fail is a simple one."""

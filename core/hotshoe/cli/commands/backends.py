@@ -21,7 +21,7 @@ def _described(claim: Claim) -> dict[str, Any]:
     unusable: dict[str, Any] = {"name": name, "version": version, "device": None, "rank": None}
     unusable["options"] = []
     if claim.refusal:
-        return {**unusable, "state": claim.refusal}
+        return {**unusable, "state": str(claim.refusal)}
     try:
         backend = load_plugin(claim.info).configure({})
     except HotshoeError as error:

@@ -24,7 +24,7 @@ from hotshoe.cli.arguments import (
 from hotshoe.comparing.limits import Limits, limits_in_force, positive
 from hotshoe.comparing.messages import Task
 from hotshoe.comparing.race import Entrant, finishers, race
-from hotshoe.errors import BackendError, BackendUnavailableError
+from hotshoe.errors import BackendError
 from hotshoe.plugins.discovery import installed
 from hotshoe.plugins.selection import AUTO, FASTEST, not_installed, parse_choice
 from hotshoe.report import duration, table
@@ -39,7 +39,7 @@ def _named(text: str | None, present: Sequence[str]) -> list[str]:
     names = [choice] if isinstance(choice, str) else [*dict.fromkeys(choice)]
     for name in names:
         if name not in present:
-            raise BackendUnavailableError(not_installed(name, present))
+            raise not_installed(name, present)
     return names
 
 

@@ -18,7 +18,7 @@ from hotshoe.cli.arguments import AsJson, Options, local_path, parse_options
 from hotshoe.cli.arrays import as_lists, read
 from hotshoe.cli.outputs import check_output
 from hotshoe.cli.shapes import split_method
-from hotshoe.errors import BackendUnavailableError, ModelError, OptionError, UnsupportedError
+from hotshoe.errors import ModelError, OptionError, UnsupportedError
 from hotshoe.plugins.discovery import PORTABLE, installed
 from hotshoe.plugins.plugin import load_plugin
 from hotshoe.plugins.selection import AUTO, FASTEST, not_installed, parse_choice
@@ -132,11 +132,11 @@ def sdk(
         return
     present = installed(Cache(None), [plugin])
     if plugin not in present:
-        raise BackendUnavailableError(not_installed(plugin, present))
-    if plugin == PORTABLE:
-        raise UnsupportedError("backend 'portable' is a part of libhotshoe, and needs no plugin")
+        raise not_installed(plugin, present)
     loaded = load_plugin(present[plugin])
     runtime = loaded.spec.runtime
+    if runtime == native.LIBRARY:
+        raise UnsupportedError("is a part of libhotshoe, and needs no plugin", backend=plugin)
     if not isinstance(runtime, str | os.PathLike) or not native.lib.hs_blob_version(loaded.table):
-        raise UnsupportedError(f"backend {plugin!r} runs only in Python")
+        raise UnsupportedError("runs only in Python", backend=plugin)
     print(os.fspath(runtime))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,7 +15,7 @@ from hotshoe.report import printable, table
 from hotshoe.version import __version__
 
 if TYPE_CHECKING:
-    from hotshoe.testing.doctor import Dependency, Diagnosis
+    from hotshoe.diagnostics.doctor import Dependency, Diagnosis
 
 app = typer.Typer()
 
@@ -34,9 +34,14 @@ def _row(found: Diagnosis) -> list[str]:
 
 
 def _advice(found: Diagnosis) -> str:
-    lines = [f"{found.name}: {found.problem}", f"What to do: {found.cure}"]
+    lines = [f"{found.name}: {found.problem}", f"What to do: {found.hint}"]
     lines += [f"| {line}" for line in found.output.splitlines()[:12]]
     return "\n  ".join(map(printable, lines))
+
+
+def _as_json(found: Diagnosis) -> dict[str, Any]:
+    fields = {"cure" if key == "hint" else key: value for key, value in found._asdict().items()}
+    return fields | {"dependencies": [each._asdict() for each in found.dependencies]}
 
 
 @app.command()
@@ -45,7 +50,7 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Probe each plugin in a process of its own, and say what is wrong and what to do."""
-    from hotshoe.testing.doctor import diagnose
+    from hotshoe.diagnostics.doctor import diagnose
 
     core = {
         "version": __version__,
@@ -56,14 +61,10 @@ def doctor(
     }
     diagnoses = diagnose(timeout)
     if as_json:
-        backends = [
-            {**found._asdict(), "dependencies": [each._asdict() for each in found.dependencies]}
-            for found in diagnoses
-        ]
-        print(json.dumps({**core, "backends": backends}, indent=2))
+        print(json.dumps({**core, "backends": [*map(_as_json, diagnoses)]}, indent=2))
     else:
         title = "Hotshoe {version}, ABI {abi}, hooks {hooks}, on Python {python}, {machine}"
         advice = [_advice(found) for found in diagnoses if found.problem]
         rows = table(_HEADINGS, [*map(_row, diagnoses)])
         print(title.format(**core), rows, *advice, sep="\n\n")
-    raise typer.Exit(0 if all(found.is_sound for found in diagnoses) else 1)
+    raise typer.Exit(0 if all(found.is_healthy for found in diagnoses) else 1)

@@ -25,8 +25,8 @@ _START = (
     "import json, sys; request = json.loads(sys.argv[1]); sys.path[:] = request['path'];"
     f"from {__name__} import serve; serve(request)"
 )
-_FIRST_WAIT = 60
-_MOST_OUTPUT = 4000
+_STARTUP_SECONDS = 60
+_MAX_OUTPUT_BYTES = 4000
 
 
 class ChildLostError(HotshoeError):
@@ -38,14 +38,14 @@ class ChildLostError(HotshoeError):
 
 
 def serve(request: Mapping[str, Any]) -> None:
-    """The child's side. Messages have a pipe of their own, as a vendor's library may print."""
+    """Runs in the child. Messages have their own pipe, since a vendor's library may print."""
     faulthandler.enable()
     os.set_inheritable(request["pipe"], False)
     pipe = os.fdopen(request["pipe"], "w")
 
     def send(message: Message | None) -> None:
         # If the parent is killed, this ends a child that hangs.
-        signal.alarm(math.ceil(request["timeout"]) + _FIRST_WAIT)
+        signal.alarm(math.ceil(request["timeout"]) + _STARTUP_SECONDS)
         print(json.dumps(message), file=pipe, flush=True)
 
     work = getattr(importlib.import_module(request["module"]), request["function"])
@@ -55,19 +55,19 @@ def serve(request: Mapping[str, Any]) -> None:
 
 
 def _lines(pipe: int, child: subprocess.Popen[bytes], timeout: float) -> Iterator[bytes]:
-    """It looks at the child too, whose own children may hold the pipe open."""
-    pending, step, patience = b"", 0.1, max(timeout, _FIRST_WAIT)
+    """Yields the pipe's lines until the child ends, even if a grandchild holds the pipe open."""
+    pending, interval, remaining = b"", 0.1, max(timeout, _STARTUP_SECONDS)
     with selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
-        while patience > 0:
+        while remaining > 0:
             has_ended = child.poll() is not None
-            if not selector.select(0 if has_ended else step):
+            if not selector.select(0 if has_ended else interval):
                 if has_ended:
                     return
-                patience -= step
+                remaining -= interval
             elif data := os.read(pipe, 1 << 16):
                 *lines, pending = (pending + data).split(b"\n")
-                patience = timeout
+                remaining = timeout
                 yield from lines
             else:
                 return
@@ -75,11 +75,11 @@ def _lines(pipe: int, child: subprocess.Popen[bytes], timeout: float) -> Iterato
 
 
 def _tail(output: IO[bytes]) -> str:
-    output.seek(max(0, output.seek(0, os.SEEK_END) - _MOST_OUTPUT))
+    output.seek(max(0, output.seek(0, os.SEEK_END) - _MAX_OUTPUT_BYTES))
     return output.read().decode(errors="replace").partition("\nExtension modules:")[0].strip()
 
 
-def _ending(status: int) -> str:
+def _describe_exit(status: int) -> str:
     if status >= 0:
         return f"ended the process with status {status}"
     return f"crashed ({signal.strsignal(-status) or f'signal {-status}'})"
@@ -91,7 +91,7 @@ def in_child(
     timeout: float,
     environment: Mapping[str, str] | None = None,
 ) -> Iterator[Message]:
-    """What `work(send, **arguments)` sends. It may take `timeout` seconds between messages."""
+    """Yields what `work(send, **arguments)` sends, waiting `timeout` seconds for each message."""
     if not 0 < timeout < 1e6:
         raise OptionError(f"timeout must be a positive number of seconds, not {timeout!r}")
     reading, writing = os.pipe()
@@ -121,7 +121,7 @@ def in_child(
                 if message:
                     yield message
             if (status := child.wait(timeout)) or not is_done:
-                raise ChildLostError(_ending(status), False, _tail(output))
+                raise ChildLostError(_describe_exit(status), False, _tail(output))
         except subprocess.TimeoutExpired:
             raise ChildLostError(f"hung for {timeout:g} s", True, _tail(output)) from None
         finally:

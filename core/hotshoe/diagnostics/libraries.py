@@ -1,12 +1,15 @@
-"""What a shared library offers and needs, read from its file without loading it."""
+"""Reads what a shared library exports and needs."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 from typing import Any, NamedTuple
 
+from hotshoe.native import ffi
+
 # Some linkers export these from every library.
-_LINKERS_OWN = frozenset(("_init", "_fini", "_edata", "_end", "__bss_start"))
+_LINKER_SYMBOLS = frozenset(("_init", "_fini", "_edata", "_end", "__bss_start"))
 
 
 class Library(NamedTuple):
@@ -16,8 +19,14 @@ class Library(NamedTuple):
     search_path: list[str]
 
 
+def plugin_entry(path: str) -> Any:
+    """Loads a plugin's library, and gives its entry function without calling it."""
+    address = ctypes.cast(ctypes.CDLL(path).hotshoe_plugin_entry, ctypes.c_void_p).value
+    return ffi.cast("HsPluginEntry", address)
+
+
 def read_library(path: str | os.PathLike[str]) -> Library | None:
-    """None if it is missing, damaged or not ELF."""
+    """Reads the file without loading it. Gives None if it is missing, damaged or not ELF."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
@@ -29,7 +38,7 @@ def read_library(path: str | os.PathLike[str]) -> Library | None:
                 (symbol.name, symbol["st_shndx"])
                 for section in elf.iter_sections("SHT_DYNSYM")
                 for symbol in section.iter_symbols()
-                if symbol["st_info"]["bind"] != "STB_LOCAL" and symbol.name not in _LINKERS_OWN
+                if symbol["st_info"]["bind"] != "STB_LOCAL" and symbol.name not in _LINKER_SYMBOLS
             ]
     except (OSError, ELFError):
         return None
