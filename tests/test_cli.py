@@ -152,7 +152,7 @@ def test_a_bad_input_file(content, message):
     assert not Path("unpickled").exists()
 
 
-def test_made_up_inputs_repeat_between_runs_but_differ_from_each_other():
+def test_sample_inputs_repeat_between_runs_but_differ_from_each_other():
     b = Builder()
     Path("sub.onnx").write_bytes(b.model(b.Sub(b.input("a", (4,)), b.input("b", (4,)))))
     first, second = (json.loads(hotshoe("run sub.onnx --json").stdout) for _ in range(2))
@@ -160,7 +160,7 @@ def test_made_up_inputs_repeat_between_runs_but_differ_from_each_other():
     assert all(first["outputs"][0]["values"])
 
 
-def test_a_made_up_image_has_the_usual_size():
+def test_a_sample_image_has_the_usual_size():
     Path("cnn.onnx").write_bytes(cnn(("batch", "channels", "height", "width")))
     assert "[1, 3, 224, 224]" in hotshoe("explain cnn.onnx").stderr
 
@@ -189,7 +189,7 @@ def test_a_model_with_many_inputs_gets_short_messages():
 
 
 @pytest.mark.parametrize("name", ["branch", "decoder", "decoder.xnnpack"])
-def test_made_up_inputs_fit_each_method_of_a_pte_file(name):
+def test_sample_inputs_fit_each_method_of_a_pte_file(name):
     os.symlink(pte.path(name), "model.pte")
     for method, outputs in {call.method: call.outputs for call in pte.calls(name)}.items():
         printed = hotshoe(f"run model.pte --method {method} --json").stdout
@@ -262,7 +262,7 @@ def test_names_from_a_model_stay_text(tmp_path):
         ("run model.onnx both.npz both.npz", "is given twice"),
         ("run model.onnx idz=ids.npy", "there is no input 'idz'"),
         ("run model.onnx absent.npy", "No such file"),
-        ("run model.onnx both.npz --shape 1,2", "is for made-up inputs"),
+        ("run model.onnx both.npz --shape 1,2", "is for sample inputs"),
         ("run model.onnx --shape ids=1,2,3", "the rank is 3"),
         ("run model.onnx --shape ids=999999999999,999999999", "there is no memory"),
         ("run model.onnx --threads 0", "--threads must be"),

@@ -25,7 +25,7 @@ from hotshoe.version import __version__
 
 _VERBOSE, _TRACEBACK = ("--verbose", "-v"), "--traceback"
 _INTERRUPTED = 128 + signal.SIGINT
-# Typer does not export it, and takes it from Click or from a copy of Click.
+# Typer does not export this class, which comes from Click or from Typer's copy of Click.
 _UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
@@ -46,14 +46,14 @@ def _show_version(is_wanted: bool) -> None:
 
 
 @app.callback()
-def _list_in_help(
+def _global_flags(
     verbose: Annotated[bool, typer.Option(*_VERBOSE, help="Show every log message.")] = False,
     trace: Annotated[bool, typer.Option(_TRACEBACK, help="Show where an error arose.")] = False,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """`execute` reads the first two itself, so that they may come after the command too."""
+    """Declares the global flags. `execute` reads the first two, which may follow the command."""
 
 
 def _has_working_directory() -> bool:
@@ -63,11 +63,11 @@ def _has_working_directory() -> bool:
         return False
 
 
-def _lines(error: Exception, wants_traceback: bool) -> list[str]:
+def _error_lines(error: Exception, wants_traceback: bool) -> list[str]:
     if wants_traceback:
         return "".join(traceback.format_exception(error)).rstrip().split("\n")
     if isinstance(error, BuildError):
-        # A compiler's message keeps its lines. Any other may hold a name with line breaks.
+        # Only a compiler's message keeps its line breaks. In others they may come from a name.
         return f"error: {error}".replace("\n", "\n  ").split("\n")
     if isinstance(error, HotshoeError | OSError):
         note = "The working directory has been deleted, so relative paths lead nowhere."
@@ -104,7 +104,7 @@ def execute(arguments: Sequence[str]) -> int:
     except _UsageError as error:
         status, lines = 2, _usage_lines(error)
     except Exception as error:
-        status, lines = 1, _lines(error, _TRACEBACK in flags)
+        status, lines = 1, _error_lines(error, _TRACEBACK in flags)
     print(*map(printable, lines), sep="\n", file=sys.stderr)
     return status
 

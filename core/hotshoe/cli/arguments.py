@@ -1,4 +1,4 @@
-"""What the commands that take a model have in common."""
+"""Arguments and helpers shared by the commands that take a model."""
 
 from __future__ import annotations
 
@@ -28,22 +28,20 @@ Model = Annotated[
 Inputs = Annotated[
     list[str] | None,
     typer.Argument(
-        help=".npy, .npz or JSON, as FILE in order or NAME=FILE. Without any, made-up ones."
+        help=".npy, .npz or JSON, as FILE in order or NAME=FILE. The default is sample inputs."
     ),
 ]
 Backend = Annotated[
     str | None, typer.Option("--backend", "-b", help="A name, names with commas, auto or fastest.")
 ]
-Shapes = Annotated[
-    list[str] | None, typer.Option("--shape", help="NAME=1,128 for a made-up input.")
-]
+Shapes = Annotated[list[str] | None, typer.Option("--shape", help="NAME=1,128 for a sample input.")]
 Options = Annotated[list[str] | None, typer.Option("--option", help="BACKEND.KEY=VALUE.")]
 Threads = Annotated[int | None, typer.Option(help="By default, the CPUs that the process has.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail rather than fall back to portable.")]
-Method = Annotated[str | None, typer.Option(help="Of a model that has several.")]
+Method = Annotated[str | None, typer.Option(help="The method to run, if there are several.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
 
-_MOST_THREADS = 1024
+_MAX_THREADS = 1024
 
 
 def _typed(backend: str, key: str, text: str) -> OptionValue:
@@ -63,13 +61,13 @@ def parse_options(settings: Sequence[str]) -> dict[str, dict[str, OptionValue]]:
 
 
 def thread_count(threads: int | None) -> int:
-    if threads is not None and not 1 <= threads <= _MOST_THREADS:
-        raise OptionError(f"--threads must be from 1 to {_MOST_THREADS}, not {threads}")
+    if threads is not None and not 1 <= threads <= _MAX_THREADS:
+        raise OptionError(f"--threads must be from 1 to {_MAX_THREADS}, not {threads}")
     return threads or usable_cpus()
 
 
 def local_path(model: Path, cache: Cache) -> Path:
-    """A model on the Hub is downloaded first."""
+    """Gives the model's path on this machine, after downloading it if it is on the Hub."""
     if address := hub_address(model):
         return Path(hub.fetch(address, cache).path)
     return model

@@ -1,4 +1,4 @@
-"""Arrays in files: .npy, .npz and JSON. None of them can hold a pickle."""
+"""Reads and writes arrays as .npy, .npz and JSON. It never loads a pickle."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ from hotshoe.signature import MAX_RANK, Array, TensorSpec
 
 Arrays = Array | dict[str, Array]
 
-# JSON has no such numbers.
-_SPELLED = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+# JSON has no literals for these numbers, so they are written as strings.
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _LITERAL = r"\s*([\[{].*|-?\d[\d.eE+-]*|true|false|NaN|-?Infinity)"
 
 
@@ -51,7 +51,7 @@ def _numbers(value: Any, depth: int = 0) -> Any:
         return [x if type(x) is float else _numbers(x, depth + 1) for x in value]
     if type(value) in (bool, int, float, Decimal):
         return value
-    if value in _SPELLED.values():
+    if value in _NOT_FINITE.values():
         return float(value)
     raise ValueError(f"it has {json.dumps(value, default=float):.40} where a number should be")
 
@@ -69,7 +69,7 @@ def _array(value: Any) -> Array:
     return np.array(numbers, object) if may_be_rounded else array
 
 
-def _each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError("it has two values with one name")
     return found
@@ -77,8 +77,10 @@ def _each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _from_json(data: bytes) -> Arrays:
     try:
-        # Given bytes, it tells UTF-8, -16 and -32 apart, with a byte-order mark or without.
-        value = json.loads(data, object_pairs_hook=_each_once, parse_float=_real, parse_int=_whole)
+        # Given bytes, json.loads detects UTF-8, -16 and -32, with or without a byte-order mark.
+        value = json.loads(
+            data, object_pairs_hook=_without_duplicates, parse_float=_real, parse_int=_whole
+        )
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise ValueError(f"it is not .npy, .npz or JSON ({error.msg}: {place})") from None
@@ -111,7 +113,7 @@ def _parse(file: IO[bytes]) -> Arrays:
 
 
 def read(source: str) -> Arrays:
-    """From a file of any name, from standard input for "-", or from JSON given in its place."""
+    """Reads a file of any name, standard input for "-", or JSON given in place of a path."""
     try:
         if source == "-":
             return _parse(sys.stdin.buffer)
@@ -140,11 +142,11 @@ def conform(spec: TensorSpec, array: Array) -> Array:
 
 
 def as_lists(array: Array) -> Any:
-    """For JSON."""
+    """Converts an array to nested lists that are valid JSON."""
     if array.dtype.kind != "f" or (is_finite := np.isfinite(array)).all():
         return array.tolist()
     values = array.astype(object)
-    values[~is_finite] = [_SPELLED[str(x)] for x in array[~is_finite]]
+    values[~is_finite] = [_NOT_FINITE[str(x)] for x in array[~is_finite]]
     return values.tolist()
 
 
@@ -158,7 +160,7 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def write(arrays: Mapping[str, Array], path: Path) -> None:
-    """In the format that the path ends with, or else as .npz."""
+    """Writes the format that the path's suffix names, or else .npz."""
     ending = path.suffix.lower()
     if ending == ".npy" and len(arrays) != 1:
         raise HotshoeError(f"a .npy file holds one array, not {len(arrays)}; use .npz or .json")
@@ -168,7 +170,7 @@ def write(arrays: Mapping[str, Array], path: Path) -> None:
         elif ending == ".npy":
             np.save(file, next(iter(arrays.values())), allow_pickle=False)
         else:
-            # Not numpy.savez, which takes an output named "file" for its own argument.
+            # numpy.savez would mistake an output named "file" for its own argument.
             with zipfile.ZipFile(file, "w") as archive:
                 for name, array in arrays.items():
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -1,4 +1,4 @@
-"""Works out, from what the command line states, the inputs to compile each method for."""
+"""Turns `--shape` and `--inputs` into the cases that a bundle compiles each method for."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _Shape = tuple[int, ...]
 
 
 def _completed(method: str, specs: Sequence[TensorSpec], stated: Mapping[str, _Shape]) -> Example:
-    """A stated shape settles the sizes that other inputs share with it by name."""
+    """Fills in the shapes that are not stated, from the named sizes of those that are."""
     sizes = {
         declared: size
         for spec in specs
@@ -38,7 +38,7 @@ def _completed(method: str, specs: Sequence[TensorSpec], stated: Mapping[str, _S
 def _from_shapes(
     method: str, specs: Sequence[TensorSpec], all_stated: Sequence[ShapeFlag]
 ) -> list[Example]:
-    """An input's nth shape belongs to the nth case. One that is stated once belongs to all."""
+    """Puts an input's nth shape in the nth case, or in all cases if it has just one."""
     by_input = defaultdict(list)
     for methods, name, shape in all_stated:
         if method in methods and any(spec.name == name for spec in specs):
@@ -74,7 +74,7 @@ def _from_arrays(
 
 
 def running_methods(signatures: Mapping[str, Signature], wanted: Sequence[str]) -> InputsByMethod:
-    """The inputs of those that are wanted, or else of all that are not constant."""
+    """Gives the inputs of the wanted methods, or else of all that are not constant."""
     running = {name: each.inputs for name, each in signatures.items() if each.values is None}
     for name in wanted:
         if name not in running:
@@ -86,7 +86,7 @@ def running_methods(signatures: Mapping[str, Signature], wanted: Sequence[str]) 
 def gather(
     methods: InputsByMethod, shapes: Sequence[str], files: Mapping[str, Array | Mapping[str, Array]]
 ) -> dict[str, list[Example]]:
-    """`files` has what each --inputs holds."""
+    """Gives each method's cases. `files` maps each --inputs setting to the arrays in its file."""
     stated = [parse_shape(setting, methods) for setting in shapes]
     examples = {name: _from_shapes(name, specs, stated) for name, specs in methods.items()}
     for setting, arrays in files.items():

@@ -1,4 +1,4 @@
-"""A model's inputs, from the command line."""
+"""Gathers a model's inputs from the command line."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hotshoe.signature import Array
 
 
 def _split(word: str, names: Sequence[str]) -> tuple[str | None, str]:
-    """NAME=FILE or FILE, where either may hold an equals sign."""
+    """Splits NAME=FILE or FILE. Both the name and the path may hold an equals sign."""
     name = max((name for name in names if word.startswith(f"{name}=")), key=len, default=None)
     if name is None and "=" in word and not os.path.lexists(word) and word[0] != "{":
         name, listed = word.partition("=")[0], inputs.some([*map(repr, names)])
@@ -38,7 +38,7 @@ def _read_all(words: Sequence[str], names: Sequence[str]) -> tuple[list[Array], 
                 raise InputError(f"{source!r} has no array {name!r}; it has {[*found]}")
             found = {name: found[name] if name in found else next(iter(found.values()))}
         elif [*found] == [f"arr_{index}" for index in range(len(found))]:
-            # So numpy.savez names the arrays that it is given by position.
+            # numpy.savez gives these names to the arrays that it gets by position.
             given += found.values()
             continue
         if repeated := found.keys() & named.keys():
@@ -58,7 +58,7 @@ def gather(
     names = [spec.name for spec in specs]
     check_output(output, source.model, [_split(word, names)[1] for word in words])
     if words and shapes:
-        raise InputError("--shape is for made-up inputs; a file has its own shape")
+        raise InputError("--shape is for sample inputs; a file has its own shape")
     if not words:
         return sample_inputs.inputs_for(source, shapes)
     values = inputs.in_order(specs, *_read_all(words, names))
@@ -68,5 +68,5 @@ def gather(
 
 
 def with_states(source: MethodSource, arrays: Sequence[Array]) -> list[Array]:
-    """What a plan takes: the inputs, and the states as they are at the start."""
+    """Appends the initial value of each state, since a plan takes those as inputs too."""
     return [*arrays, *map(States(source.model.initial_value).current, source.signature.states)]

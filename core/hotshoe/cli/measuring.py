@@ -1,4 +1,4 @@
-"""What `hotshoe bench` and `hotshoe profile` have in common."""
+"""Helpers shared by `hotshoe bench` and `hotshoe profile`."""
 
 from __future__ import annotations
 

@@ -9,20 +9,20 @@ from contextlib import contextmanager
 
 from hotshoe.report import printable
 
-_SLOW_PARTS = ("hotshoe.toolchain", "hotshoe.comparing", "hotshoe.testing", "hotshoe.hub")
+_PROGRESS_LOGGERS = ("hotshoe.toolchain", "hotshoe.comparing", "hotshoe.testing", "hotshoe.hub")
 _PAUSE_SECONDS = 2
 _CLEAR_LINE = "\r\x1b[K"
 
 
 class _Progress(logging.Handler):
-    """A record that more will follow is overwritten on a terminal, and thinned out elsewhere."""
+    """Overwrites a record marked `is_unfinished` on a terminal, and rate-limits it elsewhere."""
 
     is_line_open = False
     last_shown = 0.0
 
     def format(self, record: logging.LogRecord) -> str:
         message = record.getMessage()
-        if record.levelno < logging.WARNING and record.name in _SLOW_PARTS:
+        if record.levelno < logging.WARNING and record.name in _PROGRESS_LOGGERS:
             return message
         part = record.name.removeprefix("hotshoe").lstrip(".")
         return ": ".join(filter(None, (record.levelname.lower(), part, message)))
@@ -44,7 +44,7 @@ class _Progress(logging.Handler):
 @contextmanager
 def shown(*, is_verbose: bool = False) -> Iterator[None]:
     handler, root = _Progress(), logging.getLogger("hotshoe")
-    raised = [root] if is_verbose else map(logging.getLogger, _SLOW_PARTS)
+    raised = [root] if is_verbose else map(logging.getLogger, _PROGRESS_LOGGERS)
     levels = {logger: logger.level for logger in raised}
     for logger in levels:
         logger.setLevel(logging.DEBUG if is_verbose else logging.INFO)

@@ -1,4 +1,4 @@
-"""Inputs for a model that is given none."""
+"""Generates sample inputs for a model that is given none."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from hotshoe.runtime.inputs import check_shapes, some
 from hotshoe.runtime.source import MethodSource
 from hotshoe.signature import Array, TensorSpec, static_shape
 
-_USUAL_SIZE = 16
+_DEFAULT_SIZE = 16
 _CHANNELS_FIRST, _CHANNELS_LAST = (1, 3, 224, 224), (1, 224, 224, 3)
 
 _Shape = tuple[int, ...]
 _Axis = str | tuple[int, int | None]
-"""Axes that are taken to have one size: those with one name, or else one place and one bound."""
+"""Identifies axes that get the same size: by their name, or else by their index and bound."""
 
 
 def _stated(source: MethodSource, settings: Sequence[str]) -> dict[str, _Shape]:
@@ -30,18 +30,18 @@ def _stated(source: MethodSource, settings: Sequence[str]) -> dict[str, _Shape]:
     return shapes
 
 
-def _usual_shape(spec: TensorSpec) -> _Shape:
+def _default_shape(spec: TensorSpec) -> _Shape:
     is_dynamic = [not isinstance(size, int) for size in spec.shape or ()]
     if spec.dtype.kind == "f" and len(is_dynamic) == 4 and is_dynamic[2]:
         if is_dynamic[3]:
             return _CHANNELS_FIRST
         if is_dynamic[1]:
             return _CHANNELS_LAST
-    return (1, *[_USUAL_SIZE] * len(is_dynamic))
+    return (1, *[_DEFAULT_SIZE] * len(is_dynamic))
 
 
 def _axes(source: MethodSource) -> list[list[int | _Axis]]:
-    """Each input's shape, with an `_Axis` for each size that is not fixed."""
+    """Gives each input's shape, with an `_Axis` for each dynamic size."""
     specs, bounds = source.signature.inputs, source.signature.bounds
     return [
         [
@@ -52,7 +52,7 @@ def _axes(source: MethodSource) -> list[list[int | _Axis]]:
     ]
 
 
-def _builds(source: MethodSource, shapes: Sequence[_Shape]) -> bool:
+def _graph_builds(source: MethodSource, shapes: Sequence[_Shape]) -> bool:
     from hotshoe.graph.bindings import Bindings
 
     shapes = [*shapes, *(state.shape for state in source.signature.states)]
@@ -71,7 +71,7 @@ def _shapes(source: MethodSource, stated: Mapping[str, _Shape]) -> list[_Shape]:
     guessed: dict[_Axis, int] = {}
     for spec, own in zip(specs, axes, strict=True):
         into = settled if spec.name in stated else guessed
-        for axis, size in zip(own, stated.get(spec.name, _usual_shape(spec)), strict=False):
+        for axis, size in zip(own, stated.get(spec.name, _default_shape(spec)), strict=False):
             if not isinstance(axis, int):
                 into.setdefault(axis, size)
     free = guessed.keys() - settled.keys()
@@ -85,17 +85,18 @@ def _shapes(source: MethodSource, stated: Mapping[str, _Shape]) -> list[_Shape]:
             for spec, own in zip(specs, axes, strict=True)
         ]
 
-    if not bounds or _builds(source, shapes_for(guessed)):
+    if not bounds or _graph_builds(source, shapes_for(guessed)):
         return shapes_for(guessed)
-    # A .pte file does not say which axes are in truth fixed. From its bounds, shrink what can be.
+    # A .pte file does not say which axes are really fixed. So start at its upper bounds, and shrink
+    # each group of axes with which the graph still builds.
     sizes = guessed | bounds
     for most in sorted({*bounds.values()}, reverse=True):
         group = {axis: guessed[axis] for axis, bound in bounds.items() if bound == most}
-        # Axes in different places may be one, as those of tokens and of their positions are.
+        # Axes with different indices may have to be equal, such as those of tokens and positions.
         alike = (size for axis, size in settled.items() if axis[1:] == (most,))
-        one_size = dict.fromkeys(group, next(alike, min(_USUAL_SIZE, most)))
+        one_size = dict.fromkeys(group, next(alike, min(_DEFAULT_SIZE, most)))
         for smaller in (sizes | group, sizes | one_size):
-            if smaller != sizes and _builds(source, shapes_for(smaller)):
+            if smaller != sizes and _graph_builds(source, shapes_for(smaller)):
                 sizes = smaller
                 break
     return shapes_for(sizes)
@@ -105,7 +106,7 @@ def _filled(spec: TensorSpec, shape: _Shape, random: np.random.Generator) -> Arr
     try:
         if spec.dtype.kind == "f":
             return random.standard_normal(shape, np.float32).astype(spec.dtype, copy=False)
-        # 1 is a sound value for a token, an index and a mask alike.
+        # 1 is a valid value for a token, an index and a mask alike.
         return np.ones(shape, spec.dtype)
     except (MemoryError, ValueError):
         raise InputError(f"there is no memory for input {spec.name!r} of shape {shape}") from None
@@ -114,7 +115,7 @@ def _filled(spec: TensorSpec, shape: _Shape, random: np.random.Generator) -> Arr
 def _case(
     source: MethodSource, bundle: BundleSource, stated: Mapping[str, _Shape]
 ) -> tuple[list[_Shape], dict[int, Array]] | None:
-    """The shapes of a bundle's first case that fits, and the values that are a part of it."""
+    """Finds a bundle's first case that fits. Gives its shapes and its shape inputs' values."""
     specs, method = source.signature.inputs, bundle.methods[source.name].shown
     with source.reading():
         for number in range(method.case_count):
@@ -127,7 +128,7 @@ def _case(
 
 
 def inputs_for(source: MethodSource, settings: Sequence[str]) -> list[Array]:
-    """A notice on standard error says what they are."""
+    """Generates inputs that fit the `--shape` settings, and lists them on standard error."""
     specs, random = source.signature.inputs, np.random.default_rng(0)
     stated = _stated(source, settings)
     case = _case(source, source.model, stated) if isinstance(source.model, BundleSource) else None

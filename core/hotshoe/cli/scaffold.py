@@ -12,7 +12,7 @@ from hotshoe.plugins.discovery import RESERVED_NAMES, claims
 
 _TEMPLATE = Path(__file__).with_name("template")
 _PLACEHOLDER = "yourname"
-# Under its own name it would apply to Hotshoe's repository and wheel.
+# A real .gitignore in the template would apply to Hotshoe's own repository and wheel.
 _RENAMED = {"gitignore": ".gitignore"}
 _HEADERS = Path(native.LIBRARY).parents[1] / "include/hotshoe"
 _PLUGIN_HEADERS = ("backend.h", "error.h", "options.h", "plugin.h", "stored_blobs.h")
@@ -43,7 +43,7 @@ def _contents(name: str) -> dict[str, str]:
 
 
 def write_plugin(name: str, folder: Path) -> list[str]:
-    """The files, relative to `folder`. It overwrites nothing."""
+    """Writes the plugin without overwriting a file, and lists its files relative to `folder`."""
     _check_name(name)
     files, is_new = _contents(name), not folder.exists()
     try:

@@ -1,4 +1,4 @@
-"""What a model may ask for. docs/security.md states these."""
+"""Limits on a model's size and memory. docs/security.md lists them."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ if TYPE_CHECKING:
     from hotshoe.graph import Graph, Node
 
 MOST_NODES = 200_000
-MOST_STEPS = 4096
-"""Of a loop, or of anything else that a reader unrolls."""
+_MOST_ITERATIONS = 4096
+"""The most iterations of a loop, or of anything else that a reader unrolls."""
 LARGEST_TENSOR = 8 << 30
-"""In bytes, for one that is computed."""
+"""The most bytes in a computed tensor."""
 
 _SHARE_OF_MEMORY = 0.75
 
 
 def check_steps(count: int) -> None:
-    if count > MOST_STEPS:
-        raise UnsupportedError(f"more than {MOST_STEPS:,} steps")
+    if count > _MOST_ITERATIONS:
+        raise UnsupportedError(f"more than {_MOST_ITERATIONS:,} steps")
 
 
 @cache
@@ -36,8 +36,8 @@ def _bytes(node: Node) -> int:
     return int(prod(node.shape) * node.dtype.itemsize)
 
 
-def _most_at_once(graph: Graph) -> int:
-    """A reshape is counted as a copy, which it is on some backends."""
+def _peak_bytes(graph: Graph) -> int:
+    """Finds the peak memory by liveness analysis. A reshape counts, since some backends copy."""
     alive = set(graph.outputs)
     now = peak = sum(map(_bytes, alive))
     grown = {}
@@ -54,7 +54,7 @@ def _most_at_once(graph: Graph) -> int:
 
 
 def check_memory(graph: Graph) -> None:
-    """Linux grants more memory than it has, and kills the process that goes on to use it."""
+    """Refuses a graph that cannot fit: Linux would grant the memory, then kill the process."""
     sizes, room = list(map(_bytes, graph.nodes)), int(_memory() * _SHARE_OF_MEMORY)
     if max(sizes, default=0) > LARGEST_TENSOR:
         node = max(graph.nodes, key=_bytes)
@@ -62,7 +62,7 @@ def check_memory(graph: Graph) -> None:
             f"{node.name!r} has shape {node.shape}, which needs more memory than the limit of "
             f"{LARGEST_TENSOR >> 30} GiB for one tensor"
         )
-    if (peak := _most_at_once(graph)) > room:
+    if (peak := _peak_bytes(graph)) > room:
         raise UnsupportedError(
             f"the model needs {peak >> 20:,} MiB of memory at once for inputs of this size, and "
             f"the limit on this machine is {room >> 20:,} MiB"

@@ -1,4 +1,4 @@
-"""Models on the Hugging Face Hub, as hf://OWNER/REPO[@REVISION]/FILE."""
+"""Downloads models from the Hugging Face Hub, given as hf://OWNER/REPO[@REVISION]/FILE."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from hotshoe.runtime.external import check_name
 from hotshoe.runtime.source import ModelSource
 
 _FORM = "hf://OWNER/REPO[@REVISION]/FILE"
-# By the name of huggingface_hub's exception, the most specific first.
+# The keys are the names of huggingface_hub's exceptions, the most specific first.
 _CAUSES = {
     "GatedRepoError": "the repository is gated; accept its terms, and set HF_TOKEN",
     "RepositoryNotFoundError": "there is no such repository, or it needs HF_TOKEN",
@@ -62,7 +62,7 @@ class Address(NamedTuple):
 class Fetched(NamedTuple):
     path: str
     address: str
-    """With the commit, so that it names these very files."""
+    """The address with its commit filled in, so that it always names the same files."""
 
 
 class _Survey(ModelSource):
@@ -85,7 +85,7 @@ def _client() -> Any:
 
 
 def downloaded(address: Address) -> str | None:
-    """Its path, if it is in the Hugging Face cache."""
+    """Gives the file's path, if it is in the Hugging Face cache."""
     with suppress(ValueError):
         path = _client().try_to_load_from_cache(
             address.repository, address.file, **address.keywords
@@ -101,7 +101,7 @@ def _download(address: Address) -> str:
     try:
         # It draws its own progress bar on a terminal, and uses its cache when it is offline.
         path = client.hf_hub_download(address.repository, address.file, **address.keywords)
-    except Exception as error:  # Those of its HTTP library too, which differs between versions.
+    except Exception as error:  # It may come from the HTTP library, which varies by version.
         kinds = {kind.__name__ for kind in type(error).__mro__}
         said = str(error).strip().partition("\n")[0] or type(error).__name__
         cause = next((cause for kind, cause in _CAUSES.items() if kind in kinds), said)
@@ -110,7 +110,7 @@ def _download(address: Address) -> str:
 
 
 def _data_files(model: Address, local_folder: str) -> Iterable[str]:
-    """The .ptd files beside a .pte file, but for those that are named after another one."""
+    """Lists the .ptd files beside a .pte file, except those named after another .pte file."""
     folder, own = posixpath.split(model.file)
     try:
         files = _client().list_repo_files(model.repository, **model.keywords)
@@ -132,7 +132,7 @@ def fetch(text: str, cache: Cache) -> Fetched:
     pinned = address._replace(revision=path.split(os.sep)[-2 - address.file.count("/")])
     try:
         record = _Survey(path, cache).record
-    except ModelError:  # A bundle, which needs no other file, or what loading will refuse.
+    except ModelError:  # It is a bundle, which needs no other file, or loading will refuse it.
         return Fetched(path, str(pinned))
     names = [*record["external"]]
     names += _data_files(pinned, os.path.dirname(path)) if record["needs_data_files"] else ()

@@ -21,7 +21,7 @@ from hotshoe.testing.subject import NotApplicableError, Sample, Subject, require
 
 _THREAD_BUDGETS = (1, 2, 5)
 _SECONDS_OF_RACING = 0.6
-# None of these makes an error in its operands much larger.
+# These operators, with their arities, do not amplify the rounding errors of their operands.
 _CHAINED = {"neg": 1, "add": 2, "tanh": 1, "sub": 2, "abs": 1, "mul": 2, "sigmoid": 1, "max": 2}
 _MOST_SIDE_BY_SIDE = 6
 
@@ -57,7 +57,7 @@ def _largest_of_each(subject: Subject) -> list[Sample]:
 
 
 def lowering(subject: Subject) -> str:
-    """The cache keeps a blob for as long as the options in its key are the same."""
+    """Checks that lowering is deterministic and ignores run-time options, as the cache assumes."""
     changes: list[dict[str, OptionValue]] = [{}]
     for key, spec in declarations(subject).items():
         if not subject.plugin.option_specs[key].is_in_cache_key:
@@ -74,7 +74,7 @@ def lowering(subject: Subject) -> str:
 
 
 def _chain(subject: Subject) -> None:
-    """Nodes that feed each other, of which one in the middle is an output too."""
+    """Runs a chain of nodes in which an intermediate result is an output too."""
     fed = np.linspace(-1, 1, 2 * 5 * 19).astype(np.float16).astype(np.float32).reshape(2, 5, 19)
     graph = Graph([Node("input", (), {}, fed.dtype, fed.shape, "x")])
     values = {graph.inputs[0]: fed}
@@ -135,7 +135,7 @@ def _race(subject: Subject, sample: Sample, seconds: float) -> None:
 
     def work(budget: int) -> None:
         try:
-            runner = subject.runner(sample.graph()[0], budget, guarded=False)
+            runner = subject.runner(sample.graph()[0], budget, has_red_zones=False)
         finally:
             together.wait()
         # The comparisons wait, so that as much of the time as can be is spent in the backend.

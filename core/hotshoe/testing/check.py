@@ -35,7 +35,7 @@ _CHECKS: dict[str, Callable[[Subject], str]] = {
     "bad data": behaviour.bad_data,
     "threads": behaviour.threads,
     "fork": behaviour.fork,
-    # Last, as it shows the plugin other hosts than the real one.
+    # This comes last, since it enters the plugin with stand-in hosts.
     "versions": contract.versions,
 }
 # The checks after these would fail for the same cause.
@@ -50,7 +50,7 @@ class Result(NamedTuple):
     outcome: Literal["passed", "failed", "skipped"]
     detail: str
     output: str = ""
-    """After a crash or a hang, the last that the process printed."""
+    """The end of what the process printed, if it crashed or hung."""
 
 
 class CheckReport(NamedTuple):
@@ -84,7 +84,7 @@ class CheckReport(NamedTuple):
 
 
 def _perform(send: Send, checks: Sequence[str], settings: Mapping[str, Any]) -> None:
-    """The child's side."""
+    """Runs the checks in the child process, and sends their progress and results."""
     doing = {"check": checks[0], "note": ""}
 
     def note(words: str) -> None:
@@ -133,7 +133,7 @@ def _results(settings: Mapping[str, Any], timeout: float, cache_dir: str) -> lis
     unclaimed = [
         c for c, r in results.items() if c.startswith(_OPERATOR) and r.outcome == "skipped"
     ]
-    rest = [Result("the rest", "skipped", "mend the faults above first")] if remaining else []
+    rest = [Result("the rest", "skipped", "fix the faults above first")] if remaining else []
     return [result for check, result in results.items() if check not in unclaimed] + rest
 
 
@@ -148,7 +148,7 @@ def check_plugin(
 ) -> CheckReport:
     """Checks an installed backend, with `cases` for each operator that it takes, or of `operators`.
 
-    `tolerance` is for float32, as a share of a result's largest value. `timeout` is for each step.
+    `tolerance` is for float32, as a share of a result's largest value. `timeout` is for each case.
     """
     installed = {info.name: info for info in backends()}
     if name not in installed:

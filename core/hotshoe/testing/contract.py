@@ -17,7 +17,7 @@ from hotshoe.testing.subject import NotApplicableError, Subject, require
 
 _ENTRY = "hotshoe_plugin_entry"
 _UNKNOWN = "from_a_later_hotshoe"
-_GUARD = b"\xa5" * 256
+_CANARY = b"\xa5" * 256
 # A plugin may keep the address of any host that it is shown.
 _hosts: list[object] = []
 
@@ -71,7 +71,7 @@ def exports(subject: Subject) -> str:
 def _offer_host(entry: Any, major: int, minor: int) -> tuple[int, str, list[str]]:
     """Calls `entry` with a host of that version. Gives the status, the message and the calls."""
     calls: list[str] = []
-    size = ffi.sizeof("HsHost") + (len(_GUARD) if minor > lib.HS_ABI_MINOR else 0)
+    size = ffi.sizeof("HsHost") + (len(_CANARY) if minor > lib.HS_ABI_MINOR else 0)
     host = ffi.cast("HsHost *", memory := ffi.new("char[]", size))
     host.struct_size, host.abi = size, (major, minor, 0)
     _hosts.append(memory)
@@ -125,7 +125,7 @@ def versions(subject: Subject) -> str:
 
 
 def allowed_values(spec: Any) -> list[OptionValue]:
-    """Some that the host lets through. None for a free string, whose meaning is unknown."""
+    """Gives some valid values of an option, or none for a string with no list of choices."""
     if spec.type == lib.HS_OPTION_BOOL:
         return [False, True]
     if spec.type == lib.HS_OPTION_INT:
@@ -164,11 +164,11 @@ def options(subject: Subject) -> str:
 
 def _probed(subject: Subject, settled: Any) -> tuple[object, ...]:
     own, size = subject.plugin.table, ffi.sizeof("HsDevice")
-    memory, error = ffi.new("char[]", bytes(size) + _GUARD), new_sized("HsError")
+    memory, error = ffi.new("char[]", bytes(size) + _CANARY), new_sized("HsError")
     found = ffi.cast("HsDevice *", memory)
     found.struct_size = size
     status = own.probe(own.context, settled, found, error)
-    require(ffi.buffer(memory)[size:-1] == _GUARD, "`probe` writes past its HsDevice")
+    require(ffi.buffer(memory)[size:-1] == _CANARY, "`probe` writes past its HsDevice")
     require(found.struct_size == size, "`probe` changes the `struct_size` of its HsDevice")
     require(not status or text(error.message), "`probe` fails without a message")
     texts = [ffi.string(field) for field in (found.description, found.identity)]

@@ -18,9 +18,9 @@ from hotshoe.plugins.selection import select
 from hotshoe.runtime.lanes import Lane
 from hotshoe.runtime.weights import WeightStore
 from hotshoe.signature import Array, TensorSpec
-from hotshoe.testing.red_zones import with_guards
+from hotshoe.testing.red_zones import with_red_zones
 
-# As a share of the largest value: float16 keeps 11 bits, and float64 53.
+# These are shares of the largest value. float16 keeps 11 bits, and float64 keeps 53.
 _TOLERANCES = {"float16": 1e-3, "float64": 1e-12}
 
 
@@ -45,7 +45,7 @@ class _NoFile:
 
 
 def reference(op: str, operands: Sequence[Operand], attrs: Mapping[str, Any], dtype: Any) -> Array:
-    """In float64, so that the oracle's own rounding does not count against a backend."""
+    """Runs an operator's NumPy reference in float64, so that its own rounding is negligible."""
     arrays = [np.asarray(x.array if isinstance(x, Weight) else x) for x in operands]
     wide = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in arrays]
     with np.errstate(all="ignore"):
@@ -54,7 +54,7 @@ def reference(op: str, operands: Sequence[Operand], attrs: Mapping[str, Any], dt
 
 
 def assert_agrees(result: Array, expected: Array, tolerance: float) -> None:
-    """`tolerance` is for float32, as a share of the largest value. Integers must be equal."""
+    """Compares float32 within `tolerance` times the largest value, and integers exactly."""
     if result.shape != expected.shape:
         raise AssertionError(f"the result has shape {result.shape}, not {expected.shape}")
     if result.dtype.kind == "f":
@@ -75,7 +75,7 @@ def assert_agrees(result: Array, expected: Array, tolerance: float) -> None:
 def operator_graph(
     op: str, operands: Sequence[Operand], attrs: Mapping[str, Any]
 ) -> tuple[Graph, list[Array]]:
-    """A graph of one operator, and the arrays to feed it."""
+    """Gives a graph of one operator, and the arrays to feed it."""
     fed = [np.array(x, order="C") for x in operands if not isinstance(x, Weight)]
     graph = Graph([Node("input", (), {}, x.dtype, x.shape, f"x{i}") for i, x in enumerate(fed)])
     inputs = iter(graph.inputs)
@@ -88,13 +88,17 @@ def operator_graph(
 
 
 class Runner:
-    """A graph on a session of its own. If `guarded`, each step's memory is watched."""
+    """Runs a graph in a session of its own, by default with red zones around each tensor."""
 
     def __init__(
-        self, graph: Graph, backends: Sequence[Backend], threads: int = 3, guarded: bool = True
+        self,
+        graph: Graph,
+        backends: Sequence[Backend],
+        threads: int = 3,
+        has_red_zones: bool = True,
     ) -> None:
         self.plan = make_plan(graph, backends)
-        backends = [with_guards(backend) if guarded else backend for backend in backends]
+        backends = [with_red_zones(backend) if has_red_zones else backend for backend in backends]
         self._lane = Lane(threads, os.cpu_count() or 1)
         store = WeightStore(cast(Any, _NoFile(graph)), Cache(None), backends)
         self._instance = self._lane.instantiate(None, self.plan, store)
@@ -115,7 +119,7 @@ def run_operator(
     options: Mapping[str, Any] | None = None,
     threads: int = 3,
 ) -> tuple[Array, set[str]]:
-    """The result, and the backends that ran it. A write out of bounds is an AssertionError."""
+    """Gives the result and the backends that ran. A write out of bounds is an AssertionError."""
     graph, fed = operator_graph(op, operands, attrs)
     backends = select([backend], {backend: options or {}}, Cache(None)).backends
     runner = Runner(graph, backends, threads)

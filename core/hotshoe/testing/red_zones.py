@@ -1,4 +1,7 @@
-"""Watches every `execute` of a backend for the memory rules of hotshoe/backend.h."""
+"""Checks each `execute` against the memory rules of hotshoe/backend.h.
+
+As in AddressSanitizer, each tensor lies between red zones: known bytes that must not change.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +18,9 @@ from hotshoe.native import ffi, interruptions, lib
 from hotshoe.plugins.plugin import Backend
 from hotshoe.signature import Array
 
-_GUARD_SIZE = 4096
-_GUARD = 0xA5
-# A NaN in every float type, so that it shows in a result that depends on it.
+_RED_ZONE_SIZE = 4096
+_CANARY = 0xA5
+# These bytes are a NaN in every float type, so they show in a result that depends on them.
 _POISON = 0xFF
 
 _protect = ctypes.CDLL(None).mprotect
@@ -25,22 +28,24 @@ _protect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 
 class _Fenced:
-    """Poisoned bytes between guards, with a page that cannot be read right after the second."""
+    """A poisoned buffer between two red zones, followed by a page that cannot be read."""
 
-    def __init__(self, size: int, alignment: int, room_after: int, guard: int) -> None:
-        fence = -(-(_GUARD_SIZE + size + room_after + alignment) // mmap.PAGESIZE) * mmap.PAGESIZE
+    def __init__(self, size: int, alignment: int, room_after: int, fill: int) -> None:
+        fence = (
+            -(-(_RED_ZONE_SIZE + size + room_after + alignment) // mmap.PAGESIZE) * mmap.PAGESIZE
+        )
         self._memory = np.frombuffer(mmap.mmap(-1, fence + mmap.PAGESIZE), np.uint8, fence)
         _protect(self._memory.ctypes.data + fence, mmap.PAGESIZE, 0)
-        self._start, self._guard = (fence - room_after - size) // alignment * alignment, guard
-        self._memory[:] = guard
+        self._start, self._fill = (fence - room_after - size) // alignment * alignment, fill
+        self._memory[:] = fill
         self.data: Array = self._memory[self._start : self._start + size]
         self.data[:] = _POISON
         self.pointer = ffi.cast("void *", self._memory.ctypes.data + self._start)
 
     def check(self, name: str) -> None:
         before, after = self._memory[: self._start], self._memory[self._start + self.data.size :]
-        for side, guard in (("before", before), ("after", after)):
-            if count := np.count_nonzero(guard != self._guard):
+        for side, zone in (("before", before), ("after", after)):
+            if count := np.count_nonzero(zone != self._fill):
                 raise AssertionError(f"it wrote {count} bytes {side} its {name}")
 
 
@@ -49,7 +54,7 @@ def _bytes_of(tensor: Any) -> Array:
     return np.frombuffer(ffi.buffer(tensor.data, size), np.uint8)
 
 
-class _GuardedTable:
+class _CheckedTable:
     """A backend's table whose `execute` works on fenced copies, at new addresses each time.
 
     A broken rule comes out as an AssertionError. A read too far past an input ends the process.
@@ -58,7 +63,7 @@ class _GuardedTable:
     def __init__(self, table: Any) -> None:
         self._inner = table
         self._scratch_sizes: dict[Any, int] = {}
-        """By the address of a step's tensors: steps may share an executable, such as NULL."""
+        """The key is the address of a step's tensors, since steps may share an executable."""
         fields = dict(ffi.typeof("HsBackend").fields)
         self._slots = {
             name: ffi.callback(
@@ -84,9 +89,11 @@ class _GuardedTable:
             _Fenced(x.size, alignment, lib.HS_PADDING, _POISON) for x in originals[: len(inputs)]
         ]
         written = [
-            _Fenced(x.size, alignment, _GUARD_SIZE, _GUARD) for x in originals[len(inputs) :]
+            _Fenced(x.size, alignment, _RED_ZONE_SIZE, _CANARY) for x in originals[len(inputs) :]
         ]
-        scratch = _Fenced(self._scratch_sizes[args.outputs], lib.HS_ALIGNMENT, _GUARD_SIZE, _GUARD)
+        scratch = _Fenced(
+            self._scratch_sizes[args.outputs], lib.HS_ALIGNMENT, _RED_ZONE_SIZE, _CANARY
+        )
         for fenced, original in zip(read, originals, strict=False):
             fenced.data[:] = original
 
@@ -111,10 +118,10 @@ class _GuardedTable:
 
 
 # A table must last as long as the process.
-_guarded_table = cache(_GuardedTable)
+_checked_table = cache(_CheckedTable)
 
 
-def with_guards(backend: Backend) -> Backend:
+def with_red_zones(backend: Backend) -> Backend:
     plugin = copy.copy(backend.plugin)
-    plugin.table = _guarded_table(plugin.table).table
+    plugin.table = _checked_table(plugin.table).table
     return backend._replace(plugin=plugin)

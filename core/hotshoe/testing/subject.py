@@ -18,7 +18,7 @@ from hotshoe.signature import Array
 from hotshoe.testing.cases import CASES, draw
 from hotshoe.testing.graphs import Operand, Runner, Weight, assert_agrees, operator_graph, reference
 
-# For one operator, as a share of the largest value. The second is eight roundings to float16.
+# These are shares of one operator's largest value. The second allows eight roundings to float16.
 _TOLERANCE, _FLOAT16_TOLERANCE = 2e-5, 8 * 2**-11
 # A backend may take one case in fifty, such as a single pair of types for a cast.
 _FEWEST_OFFERS, _OFFERS_PER_CASE = 120, 4
@@ -52,7 +52,7 @@ class Sample(NamedTuple):
         return operator_graph(self.op, self.operands, self.attrs)
 
     def flipped(self, weights: bool) -> Sample:
-        """With other float values, just as valid, in either its weights or its inputs."""
+        """Reverses the floats of either the weights or the inputs, which keeps them valid."""
         operands = list(self.operands)
         for index, array in enumerate(self.arrays):
             if array.dtype.kind == "f" and isinstance(operands[index], Weight) == weights:
@@ -82,7 +82,7 @@ class Subject:
         self._installed = {info.name: info for info in discovery.backends()}
         self.name, self.options, self._cases, self._tolerance = name, options, cases, tolerance
         self.note = note
-        """Says what is about to happen, for the report on a fault, a crash or a hang."""
+        """Records what is about to happen, for the report of a fault, a crash or a hang."""
         self._samples: dict[str, list[Sample]] = {op: [] for op in CASES.keys() - operators}
 
     @cached_property
@@ -112,11 +112,11 @@ class Subject:
         return usual if self._tolerance is None else self._tolerance
 
     def takes(self, graph: Graph, op: str) -> bool:
-        """Whether it takes `op` itself, and not only the casts around it."""
+        """Tells whether the backend takes `op` itself, and not only the casts around it."""
         return any(self.backend.decline(node) is None for node in graph.nodes if node.op == op)
 
     def samples(self, op: str) -> list[Sample]:
-        """Cases that it takes, from the smallest up, so that the first to fail is a simple one."""
+        """Gives cases that the backend takes, smallest first, so that a failure is simple."""
         if op not in self._samples:
             self.note(f"deciding on {op}")
             taken: list[Sample] = []
@@ -133,8 +133,8 @@ class Subject:
     def claimed(self) -> list[str]:
         return [op for op in CASES if self.samples(op)]
 
-    def runner(self, graph: Graph, threads: int = 3, guarded: bool = True) -> Runner:
-        return Runner(graph, self.backends, threads, guarded)
+    def runner(self, graph: Graph, threads: int = 3, has_red_zones: bool = True) -> Runner:
+        return Runner(graph, self.backends, threads, has_red_zones)
 
     def expected(self, sample: Sample) -> Array:
         dtype = sample.graph()[0].outputs[0].dtype

@@ -86,13 +86,13 @@ def bench(
     inputs: Inputs = None,
     backend: Annotated[
         str | None,
-        typer.Option("--backend", "-b", help="Only these, with commas; they may be emulated."),
+        typer.Option("--backend", "-b", help="Names with commas, which may be emulated ones."),
     ] = None,
     shape: Shapes = None,
     option: Options = None,
     threads: Threads = None,
     method: Method = None,
-    seconds: Annotated[float, typer.Option(help="Of timed runs for each backend.")] = 2,
+    seconds: Annotated[float, typer.Option(help="How long to time each backend.")] = 2,
     as_json: AsJson = False,
 ) -> None:
     """Time the model on each backend, and check each against portable."""

@@ -63,7 +63,7 @@ def _size(count: int) -> str:
 def bundle(
     model: Annotated[Path, typer.Argument(help="An ONNX or ExecuTorch file, or hf://...")],
     backend: Annotated[
-        str, typer.Option("--backend", "-b", help="Names with commas. portable is always in.")
+        str, typer.Option("--backend", "-b", help="Names with commas. portable is always included.")
     ] = PORTABLE,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="By default NAME.hsb, in this folder.")

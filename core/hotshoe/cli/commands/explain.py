@@ -58,7 +58,7 @@ def explain(
     """Show what would run where, and why."""
     words = list(inputs or ())
     if html and not output:
-        # People write `--html page.html` too, and no input is a page.
+        # People write `--html page.html` too, and an input is never an HTML file.
         is_named = words and words[-1].lower().endswith((".html", ".htm"))
         output = Path(words.pop() if is_named else f"{model.stem}.html")
     with load(model, backend, option or (), threads, strict, method) as module:

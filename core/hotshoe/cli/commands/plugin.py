@@ -43,16 +43,16 @@ def check(
     name: Name,
     settings: Annotated[list[str] | None, typer.Option("--option", help="KEY=VALUE.")] = None,
     operators: Annotated[
-        list[str] | None, typer.Option("--operator", help="Only this one.")
+        list[str] | None, typer.Option("--operator", help="Check only this operator.")
     ] = None,
-    cases: Annotated[int, typer.Option(help="How many for each operator that it takes.")] = 20,
+    cases: Annotated[int, typer.Option(help="The number of cases for each operator.")] = 20,
     tolerance: Annotated[
         float | None,
         typer.Option(
             help="For float32, as a share of the largest value. By default, the device's."
         ),
     ] = None,
-    timeout: Annotated[float, typer.Option(help="Seconds before a step counts as hung.")] = 60,
+    timeout: Annotated[float, typer.Option(help="Seconds before a check counts as hung.")] = 60,
     as_json: AsJson = False,
 ) -> None:
     """Test an installed backend against the ABI's rules and the operators' references."""

@@ -106,7 +106,7 @@ def profile(
     threads: Threads = None,
     strict: Strict = False,
     method: Method = None,
-    seconds: Annotated[float, typer.Option(help="Of timed runs.")] = 1,
+    seconds: Annotated[float, typer.Option(help="How long to time the model.")] = 1,
     per_node: Annotated[
         bool, typer.Option("--per-node", help="One node to a step, so that none are fused.")
     ] = False,
@@ -128,7 +128,7 @@ def profile(
         if is_bundle(source.model.origin):
             raise HotshoeError("the steps of a bundle are fixed; use --per-node on its model")
         if selection.choice == FASTEST:
-            Runner(planner, arrays, threads)  # Its first plan settles its selection.
+            Runner(planner, arrays, threads)  # The first plan makes it choose a backend.
         planner = Planner(source, profiling.node_by_node(planner.selection), cache, strict=strict)
     measured = profiling.profile(Runner(planner, arrays, threads), seconds)
 

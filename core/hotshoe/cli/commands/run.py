@@ -56,7 +56,7 @@ def run(
     """Run a model once, and show its outputs."""
     with load(model, backend, option or (), threads, strict, method) as module:
         given = feeds.gather(planner_of(module).source, inputs or (), shape or (), output)
-        # First, since a call may change a state that decides the plan.
+        # This comes first, since a call may change a state that decides the plan.
         flops = module.explain(*given).flops
         outputs = module(*given)
     if output:

@@ -18,14 +18,14 @@ from hotshoe.report import Report, printable, si
 
 _FOLDER = Path(__file__).parent
 _COLOURS = 6
-"""As many as style.css has, besides `portable`'s."""
+"""The number of backend colours in style.css, not counting the fallback's."""
 _LONGEST_TITLE, _LONGEST_MINOR = 19, 24
 
 _Reasons = Sequence[tuple[str, str]]
 
 
 def _text(value: object) -> str:
-    """Every name and reason goes through this."""
+    """Escapes a name or a reason, which may come from a model, for HTML."""
     return html.escape(printable(str(value)))
 
 
@@ -59,7 +59,7 @@ def _box(box: Box, corner: tuple[int, int], colour: str, reasons: _Reasons) -> s
 
 
 def _overview(boxes: Sequence[Box], layout: Layout, colours: Mapping[str, str]) -> Iterator[str]:
-    """A stripe for each backend, marked at the height of each of its nodes."""
+    """Draws the minimap: a stripe for each backend, with a mark at the height of each node."""
     for stripe, (backend, colour) in enumerate(colours.items()):
         placed = zip(boxes, layout.corners, strict=True)
         heights = sorted({y for box, (_, y) in placed if box.backend == backend})

@@ -1,4 +1,4 @@
-"""What the page shows of each node."""
+"""Describes each node as a box for the page."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ class Box(NamedTuple):
     subtitle: str
     name: str
     sources: Sequence[int] = ()
-    """Earlier boxes, by index."""
+    """The indices of the earlier boxes that feed this one."""
     backend: str = ""
-    """Empty for an input or an output."""
+    """It is empty for an input or an output."""
     declines: Sequence[tuple[str, str]] = ()
     facts: Sequence[tuple[str, str]] = ()
 
@@ -87,7 +87,7 @@ def _partitions(report: Report) -> list[Box]:
 
 
 def of(planner: Planner, inputs: Sequence[Array], report: Report) -> Drawing:
-    """The graph is built again, since a plan keeps no edges."""
+    """Builds the graph again and describes it, since a plan keeps no edges."""
     source, backends = planner.source, planner.selection.backends
     if source.signature.values is not None:
         return Drawing([], "This method only gives constants.")

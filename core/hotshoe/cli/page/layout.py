@@ -1,4 +1,7 @@
-"""Places a graph in rows, from the top down. All the edges from one box share a trunk."""
+"""A layered (Sugiyama-style) graph layout, from the top down.
+
+All the edges that leave one box share a vertical line, the trunk, until each turns to its user.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from typing import NamedTuple
 
 WIDTH, HEIGHT = 150, 36
 _GAP, _TRUNK_WIDTH, _PITCH, _MARGIN = 16, 10, 58, 24
-# A box that is further out is drawn back, or a deep model would wander off to one side.
+# A box that is far from the centre is pulled back, or a deep model would drift to one side.
 _SLACK, _PULL = 160, 0.25
 _TRUNK_WEIGHT = 2
 
@@ -32,7 +35,7 @@ class _Item(NamedTuple):
 
 
 def _rows(sources: Sequence[Sequence[int]]) -> list[int]:
-    """A box goes just above its first user, so that a mask or a cache is near its layer."""
+    """Puts each box just above its first user, so that a mask or a cache is near its layer."""
     rows: list[int] = []
     for own in sources:
         rows.append(max((rows[source] + 1 for source in own), default=0))
@@ -45,7 +48,7 @@ def _rows(sources: Sequence[Sequence[int]]) -> list[int]:
 
 
 def _spread(items: Sequence[_Item]) -> list[int]:
-    """Centres in order, as near to those wanted as fits: neighbours that collide move as one."""
+    """Places a row's centres as near to those wanted as fits (pool adjacent violators)."""
     offsets, end = [], 0.0
     groups: list[tuple[float, float, int]] = []
     for item in items:
@@ -63,7 +66,7 @@ def _spread(items: Sequence[_Item]) -> list[int]:
 
 
 def _centres(sources: Sequence[Sequence[int]], rows: Sequence[int]) -> list[list[int]]:
-    """For each box, its centre, and then its trunk's in each row above its last user."""
+    """Gives each box's centre, followed by its trunk's in each row above its last user."""
     in_row, last_use = defaultdict(list), [*rows]
     for box, own in enumerate(sources):
         in_row[rows[box]].append(box)
@@ -84,14 +87,14 @@ def _centres(sources: Sequence[Sequence[int]], rows: Sequence[int]) -> list[list
 
 
 def _bend(start: int, end: int, row: int) -> str:
-    """Across the gap above a row."""
+    """Draws a curve across the gap above a row."""
     bottom = _MARGIN + row * _PITCH
     middle = bottom - (_PITCH - HEIGHT) // 2
     return f"V{bottom - _PITCH + HEIGHT}C{start} {middle} {end} {middle} {end} {bottom}"
 
 
 def lay_out(sources: Sequence[Sequence[int]]) -> Layout:
-    """`sources` lists the earlier boxes that lead to each one."""
+    """Places the boxes. For each box, `sources` lists the earlier ones that feed it."""
     if not sources:
         return Layout([], [], (WIDTH, HEIGHT))
     rows = _rows(sources)

@@ -17,7 +17,7 @@ static const HsHost *host;
 
 static HsStatus probe(void *context, const HsOptions *options, HsDevice *device, HsError *error) {
   (void)context, (void)options, (void)error;
-  /* Without a device: return hs_fail(error, HS_UNAVAILABLE, "the cause; the cure"); */
+  /* Without a device, call hs_fail with the cause, and return hs_hint with what to do. */
   snprintf(device->description, sizeof device->description, "CPU");
   device->rank = 1;
   return HS_OK;
