@@ -56,7 +56,7 @@ def test_attention_with_a_growing_past(backend, graphs):
         shapes = {"q": (4, new), "k": (2, new), "v": (2, new), "keys": (2, old), "values": (2, old)}
         feed = {name: floats(2, *s, 8, seed=i) for i, (name, s) in enumerate(shapes.items())}
         check(model, backend, feed)
-        assert "attention" in [node.op for node in graphs[-1].nodes]
+        assert "masked_attention" in [node.op for node in graphs[-1].nodes]
 
 
 def test_a_loop_over_a_dynamic_axis_that_reads_its_surroundings(backend):

@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
@@ -83,8 +84,9 @@ def test_dynamic_quantization(weights, per_channel, backend, quantized, graphs):
     model = quantized(quantization.quantize_dynamic, encoder(), **settings)
     check_against_floats(model, encoder(), tokens(2, 9), backend)
     found = operators(graphs)
-    assert found["attention"] == 2
-    assert backend == "jit" or (found["dynamic_matmul"], found["matmul"]) == (12, 0)
+    assert found["attention"] + found["masked_attention"] == 2
+    # Weights with a zero point take a second product, which sums the rounded rows.
+    assert backend == "jit" or (found["dynamic_matmul"] >= 12 and not found["matmul"])
 
 
 def test_dynamic_quantization_of_convolutions(backend, quantized, graphs):
@@ -152,3 +154,31 @@ def test_dynamic_quantization_takes_one_range_for_all_rows(backend, quantized):
     model = quantized(quantization.quantize_dynamic, original, reduce_range=True)
     feed = {"x": floats(2, 5, 96) * np.float32([[1], [0.1], [30], [1], [3]])}
     assert_close(hotshoe.load(model, backend)(feed), oracle(model, feed))
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_the_zero_point_of_weights_meets_the_rounded_input(per_channel, backend, quantized, graphs):
+    settings = {"weight_type": QuantType.QUInt8, "per_channel": per_channel}
+
+    def product(x, weights):
+        b = Builder()
+        original = b.model(b.MatMul(b.input("x", x.shape), weights))
+        model = quantized(quantization.quantize_dynamic, original, **settings)
+        expected = ReferenceEvaluator(model).run(None, {"x": x})
+        return hotshoe.load(model, backend)(x), expected
+
+    (result,), _ = product(np.float32([[255, 0.4]]), np.float32([[0], [255]]))
+    assert result.tolist() == [[0]]
+    assert_close(*product(floats(2, 5, 96), np.abs(floats(96, 80, seed=1))))
+    assert backend == "jit" or not operators(graphs)["matmul"]
+
+
+@pytest.mark.parametrize("op", ["MatMulInteger", "ConvInteger"])
+def test_one_scale_with_a_zero_point_for_each_channel(op, backend):
+    b = Builder()
+    shapes = [(3, 6), (6, 4)] if op == "MatMulInteger" else [(1, 6, 3, 3), (4, 6, 2, 2)]
+    integers, scale, zero = b.DynamicQuantizeLinear(b.input("x", shapes[0]), outputs=3)
+    weights = b.random.integers(0, 256, shapes[1], np.uint8)
+    sums = getattr(b, op)(integers, weights, zero, np.uint8([0, 100, 128, 255]))
+    model, feed = b.model(b.Mul(b.Cast(sums, to=1), b.Mul(scale, 0.01))), {"x": floats(*shapes[0])}
+    assert_close(hotshoe.load(model, backend)(feed), ReferenceEvaluator(model).run(None, feed))

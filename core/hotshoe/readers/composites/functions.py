@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from hotshoe.graph import Node, apply
 from hotshoe.graph.build import (
@@ -13,6 +15,9 @@ from hotshoe.graph.build import (
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F64, require
 from hotshoe.graph.sizes import Dim
+
+# Beyond this, asinh(x) and acosh(x) are log(2x) even in float64.
+_LARGE = 2.0**30
 
 
 def clamp(x: Node, low: float = -math.inf, high: float = math.inf) -> Node:
@@ -33,29 +38,37 @@ def truncated(x: Node) -> Node:
     return apply("where", apply("less", x, 0), apply("ceil", x), apply("floor", x))
 
 
-def exp_minus_one(x: Node) -> Node:
-    """Exact near 0, where the subtraction would cancel."""
-    return apply("tanh", x / 2) * (apply("exp", x) + 1)
-
-
 def _hyperbolic_cosine(x: Node) -> Node:
     # By way of the root, which overflows no sooner than the result does.
     root = apply("exp", apply("abs", x) / 2)
     return root / 2 * root + apply("div", 0.5, root * root)
 
 
-def _area_sine(x: Node) -> Node:
-    size = apply("abs", x)
-    inverse = apply("div", 1, size)
-    rest = size / (inverse + apply("sqrt", inverse * inverse + 1))
-    return apply("sign", x) * apply("log1p", size + rest)
+def _without_overflow(function: Callable[[Node], Node], x: Node) -> Node:
+    """Evaluates a function that grows as log(2x), and whose formula overflows for a large x."""
+    return function(clamp(x, high=_LARGE)) + apply("log", clamp(x, low=_LARGE) / _LARGE)
+
+
+def _asinh_of_magnitude(x: Node) -> Node:
+    return apply("log1p", x + x * x / (apply("sqrt", x * x + 1) + 1))
+
+
+def _asinh(x: Node) -> Node:
+    magnitude = apply("abs", x)
+    result = apply("sign", x) * _without_overflow(_asinh_of_magnitude, magnitude)
+    # A tiny x is its own result, which keeps the sign of a zero.
+    return apply("where", apply("less", magnitude, 1 / _LARGE), x, result)
+
+
+def _acosh(x: Node) -> Node:
+    return apply("log1p", x - 1 + apply("sqrt", x - 1) * apply("sqrt", x + 1))
 
 
 HYPERBOLIC: dict[str, Callable[[Node], Node]] = {
     "sinh": lambda x: apply("tanh", x) * _hyperbolic_cosine(x),
     "cosh": _hyperbolic_cosine,
-    "asinh": _area_sine,
-    "acosh": lambda x: apply("log1p", x - 1 + apply("sqrt", x - 1) * apply("sqrt", x + 1)),
+    "asinh": _asinh,
+    "acosh": lambda x: _without_overflow(_acosh, x),
     "atanh": lambda x: (apply("log1p", x) - apply("log1p", -x)) / 2,
 }
 
@@ -67,6 +80,20 @@ def softmax(x: Node, axis: int) -> Node:
 def log_softmax(x: Node, axis: int) -> Node:
     shifted = x - reduce("reduce_max", x, [axis])
     return shifted - apply("log", reduce("reduce_sum", apply("exp", shifted), [axis]))
+
+
+def scaled_norm(x: Node, axes: Sequence[Dim], order: int) -> tuple[Node, Node, Node]:
+    """Gives the largest magnitude along the axes, `x` divided by it, and that quotient's Lp norm.
+
+    As in BLAS's nrm2, dividing first keeps the powers from overflowing or vanishing.
+    """
+    limits, largest = np.finfo(x.dtype), reduce("reduce_max", apply("abs", x), axes)
+    # Zeros are divided by 1. Unlike a `where`, this arithmetic stays on the fast backends.
+    is_zero = apply("sub", 1, apply("ceil", clamp(largest, 0, 1)))
+    scale = clamp(largest, float(limits.tiny), float(limits.max)) + is_zero
+    scaled = x / scale
+    powers = apply("pow", scaled if order == 2 else apply("abs", scaled), order)
+    return scale, scaled, apply("pow", reduce("reduce_sum", powers, axes), 1 / order)
 
 
 def moments(x: Node, first_axis: int, epsilon: float) -> tuple[Node, Node]:

@@ -81,8 +81,8 @@ def tile(x: Node, counts: Sequence[Dim]) -> Node:
 
 
 def triangle(x: Node, shift: Node, *, upper: bool) -> Node:
-    diagonal, columns = positions(x.shape[-2], 0, 2) + shift, positions(x.shape[-1], 1, 2)
-    pair = (diagonal, columns) if upper else (columns, diagonal)
+    offsets = positions(x.shape[-1], 1, 2) - positions(x.shape[-2], 0, 2)
+    pair = (shift, offsets) if upper else (offsets, shift)
     return apply("where", apply("less_equal", *pair), x, 0)
 
 

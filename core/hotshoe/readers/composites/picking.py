@@ -6,7 +6,6 @@ import numpy as np
 
 from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build, constant
-from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F32, I64, require
 from hotshoe.readers.composites.movement import positions
 
@@ -14,22 +13,29 @@ _MOST_PICKED = 1024
 
 
 def top_positions(x: Node, count: int, axis: int, *, largest: bool) -> Node:
-    """Picks the best that is left, again and again. Of equals the first comes first."""
+    """Finds the indices by a selection sort that stops after `count` rounds.
+
+    The first of equal elements comes first, and NaN counts as the largest value, as in PyTorch.
+    """
     if count > _MOST_PICKED:
         raise UnsupportedError(f"k={count} (the limit is {_MOST_PICKED})")
     require(0 <= count <= x.shape[axis], "it takes {} of {}", count, x.shape[axis])
     if not count:
         return build.expand(constant(0, I64), (*x.shape[:axis], 0, *x.shape[axis + 1 :]))
-    worst = (
+    limits = (
         (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
     )
-    places, picks = positions(x.shape[axis], axis, x.rank), []
-    is_left, is_nan = constant(True), apply("not", apply("equal", x, x))
+    worst, is_number = constant(limits[not largest], x.dtype), apply("equal", x, x)
+    rest = apply("where", is_number, x, worst)
+    # A round picks the highest priority: that of the best number left, or of a NaN.
+    priorities = apply("where", is_number, constant(0, F32), 3 if largest else 1)
+    if_best = apply("where", is_number, 2, priorities)
+    places, is_picked, picks = positions(x.shape[axis], axis, x.rank), constant(False), []
     for _ in range(count):
-        rest = apply("where", is_left, x, constant(worst[not largest], x.dtype))
         best = build.reduce("reduce_max" if largest else "reduce_min", rest, [axis])
-        # Not an argmax of `rest`, which may pick a place twice among values that are the worst.
-        is_best = apply("or", apply("equal", x, best), is_nan)
-        picks.append(apply("argmax", cast(apply("and", is_best, is_left), F32), axis=axis))
-        is_left = apply("and", is_left, apply("not", apply("equal", places, picks[-1])))
+        # An argmax of `rest` could pick an index twice among elements that equal `worst`.
+        ranks = apply("where", apply("equal", rest, best), if_best, priorities)
+        picks.append(apply("argmax", apply("where", is_picked, -1, ranks), axis=axis))
+        is_picked = apply("or", is_picked, apply("equal", places, picks[-1]))
+        rest = apply("where", is_picked, worst, rest)
     return build.concat(picks, axis)

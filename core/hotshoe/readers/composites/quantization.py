@@ -9,13 +9,13 @@ from hotshoe.graph.constants import QuantizedWeights
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F32, require
 from hotshoe.graph.ops.quantized import I8, is_scale
-from hotshoe.graph.sizes import Dim
+from hotshoe.graph.sizes import Dim, product, same
 
 
 def in_blocks(x: Node, counts: tuple[Dim, ...]) -> tuple[Node, list[Dim]]:
     """`x` with its axes split into these counts of blocks, and the shape of a value for each."""
     fits = x.rank == len(counts) and all(
-        n > 0 and size % n == 0 for size, n in zip(x.shape, counts, strict=True)
+        n == size or (n > 0 and size % n == 0) for size, n in zip(x.shape, counts, strict=True)
     )
     require(fits, "scales of shape {} do not fit shape {}", counts, x.shape)
     shape: list[Dim] = []
@@ -29,11 +29,11 @@ def in_blocks(x: Node, counts: tuple[Dim, ...]) -> tuple[Node, list[Dim]]:
 
 def _spread(values: Node, shape: list[Dim]) -> Node:
     floats = fold(cast(values, F32))
-    return fold(build.reshape(floats, shape)) if values.rank else floats
+    return fold(build.reshape(floats, () if same(product(values.shape), 1) else shape))
 
 
 def dequantized(x: Node, scales: Node, zero_points: Node) -> Node:
-    """`scales` has the rank of `x`, and `zero_points` its shape or none."""
+    """`scales` has the rank of `x`, and `zero_points` has that shape or one element."""
     blocks, shape = in_blocks(x, scales.shape)
     centred = fold(fold(cast(blocks, F32)) - _spread(zero_points, shape))
     return fold(build.reshape(fold(centred * _spread(scales, shape)), x.shape))

@@ -4,35 +4,41 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, constant
-from hotshoe.graph.build import (
-    gather,
-)
-from hotshoe.graph.ops.definition import I64, require
+from hotshoe.graph.build import gather, narrow
+from hotshoe.graph.ops.definition import F32, F64, I64, require
 from hotshoe.signature import Array
 
 _LONGEST_AXIS = 1 << 20
 _WIDEST_REACH = 512
+# ONNX Runtime takes a float32 coordinate this close to a half for a tie.
+_TIE_TOLERANCE = 1e-6
 
-# Where output position `i` lies in the input, given the scale and the two sizes.
-COORDINATES: dict[str, Callable[[Array, float, int, int], Any]] = {
-    "half_pixel": lambda i, scale, old, new: (i + 0.5) / scale - 0.5,
-    "half_pixel_symmetric": lambda i, scale, old, new: (i + 0.5 - new / 2) / scale + old / 2 - 0.5,
-    "pytorch_half_pixel": lambda i, scale, old, new: ((i + 0.5) / scale - 0.5) * (new > 1),
-    "align_corners": lambda i, scale, old, new: i * (old - 1) / max(new - 1, 1),
-    "asymmetric": lambda i, scale, old, new: i / scale,
-    "tf_half_pixel_for_nn": lambda i, scale, old, new: (i + 0.5) / scale,
+# Each gives the input coordinate of output `i`. It takes the scale as the quotient of `new_span`
+# and `old_span`, and the two sizes. Dividing once, and last, makes a tie of integers exact.
+COORDINATES: dict[str, Callable[[Array, float, float, int, int], Any]] = {
+    "half_pixel": lambda i, new_span, old_span, old, new: (i + 0.5) * old_span / new_span - 0.5,
+    "half_pixel_symmetric": lambda i, new_span, old_span, old, new: (
+        (i + 0.5 - new / 2) * old_span / new_span + (old / 2 - 0.5)
+    ),
+    "pytorch_half_pixel": lambda i, new_span, old_span, old, new: (
+        ((i + 0.5) * old_span / new_span - 0.5) * (new > 1)
+    ),
+    "align_corners": lambda i, new_span, old_span, old, new: i * (old - 1) / max(new - 1, 1),
+    "asymmetric": lambda i, new_span, old_span, old, new: i * old_span / new_span,
+    "tf_half_pixel_for_nn": lambda i, new_span, old_span, old, new: (i + 0.5) * old_span / new_span,
 }
-ROUNDINGS: dict[str, Callable[[Array], Any]] = {
-    "round_prefer_floor": lambda place: np.ceil(place - 0.5),
-    "round_prefer_ceil": lambda place: np.floor(place + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
+ROUNDINGS: dict[str, Callable[[Array, float], Any]] = {
+    "round_prefer_floor": lambda place, tolerance: np.ceil(place - 0.5 - tolerance),
+    "round_prefer_ceil": lambda place, tolerance: np.floor(place + 0.5 + tolerance),
+    "floor": lambda place, _: np.floor(place),
+    "ceil": lambda place, _: np.ceil(place),
 }
 
 
@@ -52,20 +58,44 @@ def _cubic(distance: Array, a: float) -> Any:
     return np.where(distance < 1, near, np.where(distance < 2, far, 0))
 
 
-def resized(x: Node, axis: int, scale: float, size: int, how: Sampling) -> Node:
+def _coordinates(how: Sampling, scale: Fraction | float, old: int, new: int, dtype: Any) -> Array:
+    spans = scale.as_integer_ratio() if isinstance(scale, Fraction) else (scale, 1)
+    places = COORDINATES[how.coordinates](np.arange(new, dtype=dtype), *spans, old, new)
+    return np.asarray(places, np.float64)
+
+
+def _nearest(how: Sampling, scale: Fraction | float, old: int, new: int) -> Any:
+    """A ratio of sizes is exact. A float32 scale is not, so its ties fall as in ONNX Runtime.
+
+    The symmetric mode is always exact, since ONNX Runtime mixes float32 and float64 there.
+    """
+    is_exact = isinstance(scale, Fraction) or how.coordinates == "half_pixel_symmetric"
+    dtype, tolerance = (F64, 0) if is_exact else (F32, _TIE_TOLERANCE)
+    return ROUNDINGS[how.rounding](_coordinates(how, scale, old, new, dtype), tolerance)
+
+
+def _without_zero_weights(taps: Array, weights: Array) -> tuple[Array, Array]:
+    """Taps of weight 0 share the heaviest tap instead, since 0 times an infinity is NaN."""
+    heaviest = weights.argmax(0, keepdims=True)
+    shares = (weights == 0) | (np.arange(len(taps))[:, None] == heaviest)
+    share = weights.max(0) / shares.sum(0)
+    taps = np.where(shares, np.take_along_axis(taps, heaviest, 0), taps)
+    return taps, np.where(shares, share, weights)
+
+
+def resized(x: Node, axis: int, scale: Fraction | float, size: int, how: Sampling) -> Node:
+    """Resizes one axis. `scale` is a `Fraction` where the model gives sizes and no scale."""
     mode, old = how.mode, int(x.shape[axis])
+    if not size:
+        return narrow(x, axis, 0, 0)
     require(0 < size <= _LONGEST_AXIS and old > 0, "cannot resize {} to {}", old, size)
-    locate = COORDINATES[how.coordinates]
     if mode == "nearest":
-        # In float32, as in the runtimes that models come from: a tie must round the same way.
-        places = locate(np.arange(size, dtype=np.float32), scale, old, size)
-        nearest = ROUNDINGS[how.rounding](places)
-        return gather(x, constant(np.clip(nearest, 0, old - 1), I64), axis)
+        return gather(x, constant(np.clip(_nearest(how, scale, old, size), 0, old - 1), I64), axis)
     if x.dtype.kind != "f":
         raise UnsupportedError(f"mode={mode!r} on {x.dtype}")
 
-    places = locate(np.arange(size, dtype=np.float64), scale, old, size)
-    sharpness = min(scale, 1) if how.antialias else 1
+    places = _coordinates(how, scale, old, size, F64)
+    sharpness = min(float(scale), 1) if how.antialias else 1
     reach = math.ceil((1 if mode == "linear" else 2) / sharpness)
     if reach > _WIDEST_REACH or reach * size > _LONGEST_AXIS:
         raise UnsupportedError(f"{2 * reach} samples for each of {size} outputs")
@@ -77,7 +107,8 @@ def resized(x: Node, axis: int, scale: float, size: int, how: Sampling) -> Node:
         weights = _cubic(distances, how.cubic_coefficient)
     if how.excludes_outside:
         weights *= (taps >= 0) & (taps < old)
-    weights = (weights / weights.sum(0)).reshape(-1, size, *[1] * (x.rank - axis - 1))
+    taps, weights = _without_zero_weights(taps, weights / weights.sum(0))
+    weights = weights.reshape(-1, size, *[1] * (x.rank - axis - 1))
     first, *others = (
         gather(x, constant(np.clip(tap, 0, old - 1), I64), axis) * constant(weight, x.dtype)
         for tap, weight in zip(taps, weights, strict=True)

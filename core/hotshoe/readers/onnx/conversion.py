@@ -26,6 +26,8 @@ _STANDARD = ("", "ai.onnx")
 _F16 = np.dtype(np.float16)
 # Their result's type is not that of their float operands.
 _KEEPING_TYPES = ("Cast", "CastLike", "OneHot", "EyeLike", "DequantizeLinear", "If", "Loop", "Scan")
+# By operator and output: the input whose type that output has, if it is not the first float.
+_TYPED_LIKE = {("RMSNormalization", 0): 1, ("Attention", 2): 2}
 _OLDEST_OPSET = 11
 _DEEPEST_CALL = 32
 
@@ -147,12 +149,13 @@ class Conversion:
                 ),
             )
         is_half = node.op_type not in _KEEPING_TYPES and _first_float(inputs) == "float16"
+        half_outputs = _half_outputs(node, inputs) if is_half else []
         if is_half:
             inputs = [self._widened(x) if x and x.dtype == _F16 else x for x in inputs]
         run = partial(self._run_subgraph, inner)
         call = Call(inputs, attributes, node.outputs, scope.opset, self, run)
         try:
-            return self._convert(operator_name(node), call, name, is_half=is_half)
+            return self._convert(operator_name(node), call, name, half_outputs)
         except _LostInsideError:
             return lost
         except UnsupportedError as error:
@@ -195,13 +198,14 @@ class Conversion:
             self._unrounded[x] = cast(x, F32)
         return self._unrounded[x]
 
-    def _convert(self, op_type: str, call: Call, name: str, *, is_half: bool) -> Sequence[Node]:
+    def _convert(
+        self, op_type: str, call: Call, name: str, half_outputs: Sequence[int]
+    ) -> Sequence[Node]:
         converted = CONVERTERS[op_type](call)
         results = [converted] if isinstance(converted, Node) else list(converted)
         call.refuse_unread(len(results))
-        # A layer norm's further outputs, its statistics, stay float32.
-        for index, wide in enumerate(results[: 1 if op_type == "LayerNormalization" else None]):
-            if is_half and wide.dtype == F32:
+        for index, wide in enumerate(results):
+            if index in half_outputs and wide.dtype == F32:
                 results[index] = cast(wide, _F16)
                 self._unrounded[results[index]] = wide
         for result in results[: call.output_count]:
@@ -211,6 +215,14 @@ class Conversion:
 
 def _first_float(inputs: Sequence[Node | None]) -> str:
     return next((x.dtype.name for x in inputs if x and x.dtype.kind == "f"), "")
+
+
+def _half_outputs(node: schema.Node, inputs: Sequence[Node | None]) -> list[int]:
+    """Lists the outputs that are float16 if they are floats, for a node that takes float16."""
+    if node.op_type == "LayerNormalization":
+        return [0]  # Its further outputs, the statistics, stay float32.
+    sources = (_TYPED_LIKE.get((node.op_type, index), 0) for index in range(len(node.outputs)))
+    return [i for i, first in enumerate(sources) if _first_float(inputs[first:]) == "float16"]
 
 
 def _look_up(

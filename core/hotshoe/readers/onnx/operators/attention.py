@@ -9,6 +9,7 @@ from hotshoe.graph import Node, apply, build, constant, fold
 from hotshoe.graph.build import concat, narrow, reshape, sizes, transpose, unsqueeze
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import BOOL, F32, I64, require
+from hotshoe.graph.ops.network import MASKED_ROWS
 from hotshoe.graph.sizes import Dim, product, same
 from hotshoe.readers.composites.functions import softmax
 from hotshoe.readers.composites.movement import positions, scatter_elements
@@ -55,18 +56,44 @@ def _visibility(call: Call, queries: Dim, keys: Dim) -> list[Node]:
     return tests
 
 
-def _added_to_scores(call: Call, q: Node, keys: Dim) -> Node | None:
-    mask, tests = call.optional(3), _visibility(call, q.shape[2], keys)
+def _masks(call: Call, q: Node, keys: Dim) -> tuple[Node | None, Node | None]:
+    """Gives the booleans that select scores and the bias that is added to them, where any."""
+    mask, tests, bias = call.optional(3), _visibility(call, q.shape[2], keys), None
     if mask:
+        # From opset 24 on, the keys beyond a short mask are hidden. Before, it broadcasts.
+        is_short = call.opset >= 24 and mask.rank and mask.shape[-1] != keys
         mask = build.with_rank(mask, max(mask.rank, 2))
+        if is_short:
+            tests.append(apply("less", positions(keys, 1, 2), sizes(mask.shape[-1:], ())))
+            missing = [*[0] * (mask.rank - 1), keys - mask.shape[-1]]
+            mask = build.pad(mask, [0] * mask.rank, missing)
         if mask.dtype == BOOL:
-            mask = apply("where", mask, constant(0, q.dtype), -math.inf)
-        missing = [*[0] * (mask.rank - 1), keys - mask.shape[-1]]
-        mask = build.pad(cast(mask, q.dtype), [0] * mask.rank, missing, -math.inf)
-    if not tests:
-        return mask
-    is_visible = reduce(partial(apply, "and"), tests)
-    return apply("where", is_visible, mask or constant(0, q.dtype), -math.inf)
+            tests.append(mask)
+        else:
+            bias = cast(mask, q.dtype)
+    return reduce(partial(apply, "and"), tests) if tests else None, bias
+
+
+def _attention_stages(
+    scores: Node, keep: Node | None, bias: Node | None, softcap: float
+) -> list[Node]:
+    """Gives the scores, then those after the cap, after the masks, and after the softmax."""
+    capped = apply("tanh", scores / softcap) * softcap if softcap > 0 else scores
+    logits = capped + bias if bias else capped
+    logits = apply("where", keep, logits, -math.inf) if keep else logits
+    weights = softmax(logits, 3)
+    if keep or bias:
+        sees_no_key = apply("equal", build.reduce("reduce_max", logits, [3]), -math.inf)
+        weights = apply("where", sees_no_key, 0, weights)
+    return [scores, capped, logits, weights]
+
+
+def _without_padding(values: Node, lengths: Node | None) -> Node:
+    """Clears the unwritten part of a cache, since a weight of 0 would not hide a NaN there."""
+    if not lengths:
+        return values
+    is_written = apply("less", positions(values.shape[2], 2, 4), unsqueeze(lengths, [1, 2, 3]))
+    return apply("where", is_written, values, 0)
 
 
 @converts("Attention")
@@ -76,25 +103,22 @@ def _attention(call: Call) -> list[Node]:
     k, v = (_heads_first(call[i], call.integer("kv_num_heads", 0)) for i in (1, 2))
     if call.optional(4):
         k, v = concat([call[4], k], 2), concat([call[5], v], 2)
-    keys, values = (_repeated_heads(cast(x, q.dtype), q.shape[1]) for x in (k, v))
-    scale, cap = call.real("scale", int(q.shape[3]) ** -0.5), call.real("softcap", 0)
-    mask, is_open = _added_to_scores(call, q, k.shape[2]), None
-    is_bare = cap <= 0 and q.dtype == F32 and not call.wants(3)
-
-    stages = [apply("matmul", q, keys, transpose_b=True) * scale]
-    stages.append(apply("tanh", stages[0] / cap) * cap if cap > 0 else stages[0])
-    stages.append(stages[1] + mask if mask else stages[1])
-    if mask:
-        # A query that sees no key gives zeros.
-        is_open = apply("less", -math.inf, build.reduce("reduce_max", mask, [-1]))
-        mask = apply("where", is_open, mask, 0)
-    weights = softmax(stages[1] + mask if mask else stages[1], 3)
-    stages.append(weights * cast(is_open, q.dtype) if is_open else weights)
-    if is_bare:
-        result = apply("attention", q, keys, values, *filter(None, [mask]), scale=scale)
-        result = result * cast(is_open, F32) if is_open else result
-    else:
+    keys, values = (
+        _repeated_heads(cast(x, q.dtype), q.shape[1])
+        for x in (k, _without_padding(v, call.optional(6)))
+    )
+    scale, softcap = call.real("scale", int(q.shape[3]) ** -0.5), call.real("softcap", 0)
+    keep, bias = _masks(call, q, k.shape[2])
+    scores = apply("matmul", q, keys, transpose_b=True) * scale
+    stages = _attention_stages(scores, keep, bias, softcap)
+    if softcap > 0 or q.dtype != F32 or call.wants(3):
         result = build.matmul(stages[3], values)
+    elif masks := [mask for mask in (keep, bias) if mask]:
+        result = apply(
+            "masked_attention", q, keys, values, *masks, scale=scale, zero_rows=MASKED_ROWS
+        )
+    else:
+        result = apply("attention", q, keys, values, scale=scale)
     shown = stages[call.integer("qk_matmul_output_mode", 0)]
     return [_heads_joined(result) if call[0].rank == 3 else result, k, v, shown]
 

@@ -146,8 +146,9 @@ class Call:
         return value
 
     def integers(self, name: str, default: Sequence[int] = ()) -> list[int]:
+        """An empty list counts as absent."""
         attribute = self._attribute(name, _INTS)
-        return varints(attribute.integers).tolist() if attribute else list(default)
+        return (varints(attribute.integers).tolist() if attribute else []) or list(default)
 
     def reals(self, name: str) -> list[float]:
         attribute = self._attribute(name, _FLOATS)

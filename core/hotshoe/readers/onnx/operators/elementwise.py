@@ -11,7 +11,7 @@ import numpy as np
 from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, constant
 from hotshoe.graph.build import expand, reshape
-from hotshoe.graph.folding import fold, scalar
+from hotshoe.graph.folding import fold_deeply, scalar
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import BOOL, F32, F64, I64
 from hotshoe.readers.composites.functions import (
@@ -19,10 +19,10 @@ from hotshoe.readers.composites.functions import (
     arc_cosine,
     arc_sine,
     clamp,
-    exp_minus_one,
 )
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 from hotshoe.readers.onnx.tensors import dtype_of
+from hotshoe.signature import DType
 
 
 def _same_operator(op: str, call: Call) -> Node:
@@ -46,12 +46,30 @@ def _gelu(call: Call) -> Node:
     return apply("gelu" if is_exact else "gelu_tanh", call[0])
 
 
-for _name, _function in {**HYPERBOLIC, "expm1": exp_minus_one}.items():
+def _celu(call: Call) -> Node:
+    x, alpha = call[0], call.real("alpha", 1)
+    if alpha == 1:
+        return apply("elu", x, alpha=alpha)
+    # Only the negative part is divided, as a large positive x would overflow.
+    exponent = clamp(x, high=0) / alpha
+    curve = apply("elu", exponent, alpha=1.0) if alpha > 0 else apply("expm1", exponent)
+    return clamp(x, low=0) + curve * alpha
+
+
+def _prelu(call: Call) -> Node:
+    x, slope = call[0], fold_deeply(call[1])
+    if slope.constant and np.isfinite(slope.constant.array()).all():
+        # More backends take this form, in which a slope that is not finite would meet a 0.
+        return apply("max", x, 0) + apply("min", x, 0) * slope
+    return apply("where", apply("less", 0, x), x, x * slope)
+
+
+for _name, _function in HYPERBOLIC.items():
     CONVERTERS[_name.title()] = partial(_of_one_input, _function)
 
 for _name in (
     *("Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Sqrt", "Exp", "Log", "Log1p"),
-    *("Sin", "Cos", "Atan"),
+    *("Expm1", "Sin", "Cos", "Atan"),
     *("Tanh", "Erf", "Sigmoid", "Softplus", "HardSwish", "IsNaN", "Not", "And", "Or", "Xor"),
     *("Add", "Sub", "Div", "Equal", "Less", "Where"),
 ):
@@ -74,7 +92,7 @@ CONVERTERS.update(
         "Acos": lambda c: arc_cosine(c[0]),
         "Relu": lambda c: clamp(c[0], 0),
         "LeakyRelu": lambda c: apply("leaky_relu", c[0], alpha=c.real("alpha", 0.01)),
-        "PRelu": lambda c: apply("max", c[0], 0) + apply("min", c[0], 0) * c[1],
+        "PRelu": _prelu,
         "ThresholdedRelu": lambda c: apply(
             "where", apply("less", c.real("alpha", 1), c[0]), c[0], 0
         ),
@@ -82,7 +100,7 @@ CONVERTERS.update(
         "Selu": lambda c: (
             apply("elu", c[0], alpha=c.real("alpha", 1.67326324)) * c.real("gamma", 1.05070098)
         ),
-        "Celu": lambda c: apply("elu", c[0] / c.real("alpha", 1), alpha=1.0) * c.real("alpha", 1),
+        "Celu": _celu,
         "HardSigmoid": lambda c: clamp(c[0] * c.real("alpha", 0.2) + c.real("beta", 0.5), 0, 1),
         "Softsign": lambda c: c[0] / (apply("abs", c[0]) + 1),
         "Mish": lambda c: c[0] * apply("tanh", apply("softplus", c[0])),
@@ -110,24 +128,43 @@ def _shrink(call: Call) -> Node:
     return cast(apply("where", apply("less", x, -limit), x + bias, above), call[0].dtype)
 
 
+def _converts_exactly(x: Node, dtype: DType) -> bool:
+    if not x.constant:
+        return bool(np.can_cast(x.dtype, dtype))
+    values = x.constant.array()
+    with np.errstate(over="ignore"):
+        return bool((values.astype(dtype) == values).all())
+
+
 @converts("Pow")
 def _power(call: Call) -> Node:
-    base, exponent = call[0], call[1]
-    if base.dtype.kind != "f" and base.dtype != exponent.dtype:
-        wide = F64 if exponent.dtype.kind == "f" else I64
-        return cast(apply("pow", cast(base, wide), cast(exponent, wide)), base.dtype)
-    return apply("pow", base, cast(exponent, base.dtype))
+    base, exponent = call[0], fold_deeply(call[1])
+    if base.dtype == exponent.dtype:
+        common = base.dtype
+    elif base.dtype.kind == "f":
+        # Rounding an exponent could change its parity, and so the sign of the result.
+        common = base.dtype if _converts_exactly(exponent, base.dtype) else F64
+    else:
+        common = F64 if exponent.dtype.kind == "f" else I64
+    return cast(apply("pow", cast(base, common), cast(exponent, common)), base.dtype)
+
+
+def _clip_bound(call: Call, index: int, name: str, sign: int) -> Node | None:
+    """Before opset 11 a bound is an attribute, whose default is the largest float32."""
+    if call.opset < 11:
+        return constant(call.real(name, sign * float(np.finfo(F32).max)), call[0].dtype)
+    bound = call.optional(index)
+    return fold_deeply(reshape(bound, ())) if bound else None
 
 
 @converts("Clip")
 def _clip(call: Call) -> Node:
-    x, low, high = call[0], call.optional(1), call.optional(2)
-    bottom = scalar(fold(low)) if low else call.real("min", -math.inf)
-    top = scalar(fold(high)) if high else call.real("max", math.inf)
+    x, low, high = call[0], _clip_bound(call, 1, "min", -1), _clip_bound(call, 2, "max", 1)
+    bottom, top = scalar(low) if low else -math.inf, scalar(high) if high else math.inf
     if x.dtype.kind == "f" and bottom is not None and top is not None and bottom <= top:
         return clamp(x, bottom, top)
-    x = apply("max", x, reshape(low, ())) if low else x
-    return apply("min", x, reshape(high, ())) if high else x
+    x = apply("max", x, low) if low else x
+    return apply("min", x, high) if high else x
 
 
 @converts("IsInf")
@@ -142,7 +179,10 @@ def _dropout(call: Call) -> list[Node]:
     call.ignore("seed", "ratio")
     if any(call.numbers(2)) and call.numbers(1) != [0]:
         raise UnsupportedError("training_mode")
-    return [call[0], expand(constant(True, BOOL), call[0].shape)]
+    return [
+        call[0],
+        expand(constant(True, BOOL if call.opset >= 10 else call[0].dtype), call[0].shape),
+    ]
 
 
 @converts("Constant")

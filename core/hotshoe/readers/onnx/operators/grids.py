@@ -38,7 +38,7 @@ def _reflected(place: Node, size: int, margin: float) -> Node:
 
 
 def _taps(call: Call, coordinate: Node, size: int) -> list[tuple[Node, Node, Node]]:
-    """Along one axis: the indices to read, their weights, and whether each lies in the image."""
+    """Along one axis: the indices to read, their weights, and whether each tap counts."""
     mode = call.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic")
     padding = call.choice("padding_mode", "zeros", "border", "reflection")
     margin = 0 if call.integer("align_corners", 0) else 0.5
@@ -48,12 +48,23 @@ def _taps(call: Call, coordinate: Node, size: int) -> list[tuple[Node, Node, Nod
         return place if padding == "zeros" else clamp(place, 0, size - 1)
 
     place = (coordinate + 1) * ((size - 1) / 2 + margin) - margin
+    place = place if mode.endswith("cubic") else folded(place)
     taps = []
-    for whole, weight in _neighbours(place if mode.endswith("cubic") else folded(place), mode):
+    for whole, weight in _neighbours(place, mode):
         whole = folded(whole)
         is_inside = apply("equal", whole, clamp(whole, 0, size - 1))
-        taps.append((cast(apply("where", is_inside, whole, 0), I64), weight, is_inside))
+        # A tap of weight 0 does not count, since 0 times an infinite pixel is NaN.
+        counts = apply("and", is_inside, apply("less", 0, apply("abs", weight)))
+        taps.append((cast(apply("where", is_inside, whole, 0), I64), weight, counts))
     return taps
+
+
+def _without_taps(call: Call, grid: Node) -> Node:
+    """Gives 0 for each point of the grid, or NaN if its coordinates name no pixel."""
+    is_cubic, padding = call.text("mode").endswith("cubic"), call.text("padding_mode")
+    allows_infinity = padding != "reflection" and not (padding == "border" and is_cubic)
+    zeros = clamp(grid, 0, 0) if allows_infinity else grid - grid
+    return build.reduce("reduce_sum", zeros, [-1])
 
 
 @converts("GridSample")
@@ -63,19 +74,20 @@ def _grid_sample(call: Call) -> Node:
     require(fits, "a grid of shape {} does not fit shape {}", grid.shape, x.shape)
     if x.dtype.kind != "f":
         raise UnsupportedError(f"an input of type {x.dtype}")
-    coordinates = unstack(cast(grid, x.dtype), grid.rank - 1)[::-1]
+    grid = cast(grid, x.dtype)
+    coordinates = unstack(grid, grid.rank - 1)[::-1]
     every = [_taps(call, c, int(size)) for c, size in zip(coordinates, x.shape[2:], strict=True)]
     if len(every[0]) ** len(every) > _MOST_TAPS:
         raise UnsupportedError(f"{len(every)} spatial axes")
-    pixels, terms = build.move_axis(x, 1, -1), []
+    pixels, terms = build.move_axis(x, 1, -1), [_without_taps(call, grid)]
     for taps in itertools.product(*every):
         indices, weights, tests = zip(*taps, strict=True)
         read = apply("gather_nd", pixels, stack(indices, -1), batch_axes=1)
-        weight, is_inside = (
+        weight, counts = (
             build.unsqueeze(reduce(partial(apply, op), factors), [-1])
             for op, factors in (("mul", weights), ("and", tests))
         )
-        terms.append(apply("where", is_inside, read * weight, 0))
+        terms.append(apply("where", counts, read * weight, 0))
     return build.move_axis(sum(terms[1:], terms[0]), -1, 1)
 
 

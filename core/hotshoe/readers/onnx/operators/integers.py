@@ -11,11 +11,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from hotshoe.graph import Node, apply, build, constant
 from hotshoe.graph.folding import fold_deeply
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F32, I32
-from hotshoe.graph.ops.quantized import U8
+from hotshoe.graph.ops.quantized import I8, U8
 from hotshoe.graph.sizes import product, same_shape
 from hotshoe.readers.composites.functions import clamp
 from hotshoe.readers.onnx.operators.call import Call, converts
@@ -70,11 +72,14 @@ def _float_product(call: Call, x: Node, scales: Node) -> Node | None:
         return None
     zeros = signed(along(call.optional(3), weights, 1))
     symmetric = dequantize(signed(weights), scales, None)
-    result = apply("matmul", apply("round_to_int8", x, axis=0), symmetric)
+    rounded = apply("round_to_int8", x, axis=0)
+    result = apply("matmul", rounded, symmetric)
     if zeros.constant and not zeros.constant.array().any():
         return result
-    # Integer kernels take no zero points for weights, so their share is taken off afterwards.
-    return result - build.reduce("reduce_sum", x, [-1]) * (cast(zeros, F32) * scales)
+    # Integer kernels take no zero points for weights, so their share is subtracted afterwards.
+    # A product with a column of ones sums each row just as the same kernel has rounded it.
+    ones = dequantize(constant(np.ones((weights.shape[0], 1), I8)), constant(1, F32), None)
+    return result - apply("matmul", rounded, ones) * (cast(zeros, F32) * scales)
 
 
 def _float_convolution(call: Call, x: Node, scales: Node) -> Node | None:

@@ -16,9 +16,7 @@ CONVERTERS["MatMul"] = lambda call: build.matmul(call[0], call[1])
 
 
 def _scaled(x: Node, factor: float) -> Node:
-    if factor == 1:
-        return x
-    return x * factor if x.dtype.kind == "f" else cast(cast(x, F64) * factor, x.dtype)
+    return x if factor == 1 else x * factor
 
 
 def general_product(call: Call, a: Node, b: Node, added: Node | None) -> Node:
@@ -28,8 +26,12 @@ def general_product(call: Call, a: Node, b: Node, added: Node | None) -> Node:
         "matmul", build.with_rank(rows, 2), b, transpose_b=bool(call.integer("transB", 0))
     )
     result = build.squeeze(result, [0]) if a.rank == 1 else result
-    result, beta = _scaled(result, call.real("alpha", 1)), call.real("beta", 1)
-    return result + _scaled(added, beta) if added and beta else result
+    alpha, beta = call.real("alpha", 1), call.real("beta", 1)
+    # Integers are scaled as floats, and truncated once.
+    is_whole = alpha.is_integer() and beta.is_integer() and min(alpha, beta) >= 0
+    dtype = a.dtype if a.dtype.kind == "f" or (is_whole and max(alpha, beta) < 2**31) else F64
+    result = _scaled(cast(result, dtype), alpha)
+    return cast(result + _scaled(cast(added, dtype), beta) if added and beta else result, a.dtype)
 
 
 CONVERTERS["Gemm"] = lambda call: general_product(call, call[0], call[1], call.optional(2))
@@ -67,10 +69,11 @@ def _contract(a: _Term, b: _Term, needed: str) -> _Term:
     left, right = _arranged(a, batch + rows + depth), _arranged(b, batch + depth + columns)
     row_sizes = left.shape[len(batch) : len(batch + rows)]
     column_sizes = right.shape[len(batch + depth) :]
-    inner = left.shape[len(batch + rows) :]
-    require(
-        inner == right.shape[len(batch) : len(batch + depth)], "the sizes of {!r} differ", depth
-    )
+    # An axis of size 1 broadcasts, also where it is summed over.
+    outer = left.shape[: len(batch + rows)]
+    inner = broadcast(left.shape[len(outer) :], right.shape[len(batch) : len(batch + depth)])
+    left = build.expand(left, (*outer, *inner))
+    right = build.expand(right, (*right.shape[: len(batch)], *inner, *column_sizes))
     result = build.matmul(
         reshape(left, (*left.shape[: len(batch)], product(row_sizes), product(inner))),
         reshape(right, (*right.shape[: len(batch)], product(inner), product(column_sizes))),

@@ -34,7 +34,6 @@ CONVERTERS.update(
         "ConstantOfShape": lambda c: expand(
             reshape(c.tensor("value") or constant(0, F32), ()), c.dims(0)
         ),
-        "Concat": lambda c: build.concat(c.inputs(), c.integer("axis")),
         "Gather": lambda c: build.gather(c[0], c[1], c.integer("axis", 0)),
         "GatherElements": lambda c: apply(
             "gather_elements", c[0], c[1], axis=axis_of(c.integer("axis", 0), c[0].rank)
@@ -42,6 +41,16 @@ CONVERTERS.update(
         "GatherND": lambda c: apply("gather_nd", c[0], c[1], batch_axes=c.integer("batch_dims", 0)),
     }
 )
+
+
+@converts("Concat")
+def _concat(call: Call) -> Node:
+    parts, axis = call.inputs(), axis_of(call.integer("axis"), call[0].rank)
+    across = [(*part.shape[:axis], *part.shape[axis + 1 :]) for part in parts]
+    if any(shape != across[0] for shape in across):
+        # ONNX Runtime skips an empty tensor, such as a first past, whatever its other sizes are.
+        parts = [part for part in parts if product(part.shape) != 0] or parts
+    return build.concat(parts, axis)
 
 
 @converts("Reshape")
@@ -102,6 +111,7 @@ def _range(call: Call) -> Node:
 
 @converts("Trilu")
 def _triangle(call: Call) -> Node:
+    require(call[0].rank > 1, "shape {} is not that of matrices", call[0].shape)
     shift = reshape(call[1], ()) if call.optional(1) else constant(0, I64)
     return triangle(call[0], shift, upper=bool(call.integer("upper", 1)))
 
@@ -133,7 +143,7 @@ def _scatter_elements(call: Call) -> Node:
 def _pad(call: Call) -> Node:
     x, widths = call[0], [*call.integers("pads")] or call.dims(1)
     mode = call.choice("mode", "constant", "reflect", "edge", "wrap")
-    axes = axes_of(call.dims(3) or range(x.rank), x.rank)
+    axes = axes_of(call.dims(3) or range(x.rank if widths else 0), x.rank)
     require(len(widths) == 2 * len(axes), "pads {} do not fit {} axes", widths, len(axes))
     fill = reshape(call[2], ()) if call.optional(2) else call.real("value", 0)
     ends = zip(widths[: len(axes)], widths[len(axes) :], strict=True)

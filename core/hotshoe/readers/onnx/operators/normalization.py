@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply
-from hotshoe.graph.build import axis_of, expand, narrow, pad, reduce, reshape
+from hotshoe.graph.build import axis_of, expand, narrow, pad, reduce, reshape, unsqueeze
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F32, require
 from hotshoe.graph.sizes import product
-from hotshoe.readers.composites.functions import moments, per_channel, standardized
+from hotshoe.readers.composites.functions import moments, per_channel, scaled_norm, standardized
 from hotshoe.readers.onnx.operators.call import Call, converts
 
 
@@ -41,10 +41,10 @@ def _batch_norm(call: Call) -> Node:
     call.ignore("momentum")
     if call.integer("training_mode", 0) or not call.integer("spatial", 1):
         raise UnsupportedError("training_mode, or without spatial")
-    x = call[0]
+    x = unsqueeze(call[0], [1]) if call[0].rank == 1 else call[0]  # A vector has one channel.
     gain, bias, mean, variance = (per_channel(call[i], x) for i in range(1, 5))
     scale = gain / apply("sqrt", variance + _epsilon(call))
-    return x * scale + (bias - mean * scale)
+    return reshape(x * scale + (bias - mean * scale), call[0].shape)
 
 
 @converts("InstanceNormalization")
@@ -61,7 +61,7 @@ def _group_norm(call: Call) -> Node:
     width = x.shape[1] // groups
     result = standardized(x, (x.shape[0], groups), width * product(x.shape[2:]), _epsilon(call))
     gain, bias = call[1], call[2]
-    if call.opset < 21:  # They had a value for each group.
+    if call.opset < 21 and gain.shape == (groups,):  # The old form has a value for each group.
         gain, bias = (
             reshape(expand(reshape(v, (groups, 1)), (width,)), (x.shape[1],)) for v in (gain, bias)
         )
@@ -70,7 +70,7 @@ def _group_norm(call: Call) -> Node:
 
 @converts("MeanVarianceNormalization")
 def _mean_variance_norm(call: Call) -> Node:
-    axes = call.integers("axes", (0, 2, 3))
+    axes = call.integers("axes", range(call[0].rank) if call.has("axes") else (0, 2, 3))
     centred = call[0] - reduce("reduce_mean", call[0], axes)
     return centred / (
         apply("sqrt", reduce("reduce_mean", centred * centred, axes)) + call.real("epsilon", 1e-9)
@@ -81,9 +81,8 @@ def _mean_variance_norm(call: Call) -> Node:
 def _lp_norm(call: Call) -> Node:
     x, axes, order = call[0], [call.integer("axis", -1)], call.integer("p", 2)
     require(order in (1, 2), "p is {}, not 1 or 2", order)
-    total = reduce("reduce_sum", x * x if order == 2 else apply("abs", x), axes)
-    norm = apply("sqrt", total) if order == 2 else total
-    return x / apply("where", apply("equal", norm, 0), 1, norm)
+    _, scaled, norm = scaled_norm(x, axes, order)
+    return scaled / apply("where", apply("equal", norm, 0), 1, norm)
 
 
 @converts("LRN")

@@ -70,6 +70,8 @@ def dequantize(x: Node, scales: Node, zeros: Node | None, axis: int = 1, block: 
     require(x.dtype.kind in "iu" and x.dtype == zeros.dtype, "{} has zero point {}", x, zeros)
     if not x.constant and (whole := _whole_tensor(scales, zeros, x.dtype)):
         return apply("dequantize", x, first=whole)
+    if product(zeros.shape) != 1:
+        scales = fold(build.expand(scales, zeros.shape))
     integers, centres = signed(x).constant, signed(zeros).constant
     if integers and scales.constant and centres and not (block and x.shape[axis] % block):
         return dequantized_weights(integers, scales.constant, centres, 8)

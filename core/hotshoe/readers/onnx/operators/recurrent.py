@@ -114,6 +114,9 @@ def _unrolled(
             states = after
             outputs.append(output)
         sequences.append(stack(outputs[::order], 0))
+        if lengths:  # As in ONNX Runtime, an empty sequence ends in a state of zeros.
+            has_begun = apply("less", 0, build.unsqueeze(lengths, [1]))
+            states = [apply("where", has_begun, state, 0) for state in states]
         finals.append(states)
     whole = build.move_axis(stack(sequences, 1), 2, 0 if is_batch_first else 2)
     return [whole, *(swapped(stack(states, 0)) for states in zip(*finals, strict=True))]

@@ -10,9 +10,9 @@ import numpy as np
 from hotshoe.graph import Node, apply, build
 from hotshoe.graph.build import axis_of, flip, reduce, reshape, squeeze
 from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import F32, F64
+from hotshoe.graph.ops.definition import F32, F64, I64
 from hotshoe.graph.sizes import Dim, product
-from hotshoe.readers.composites.functions import log_softmax, softmax
+from hotshoe.readers.composites.functions import log_softmax, scaled_norm, softmax
 from hotshoe.readers.composites.picking import top_positions
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 
@@ -27,8 +27,25 @@ def _log_sum_exp(x: Node, axes: Sequence[Dim]) -> Node:
     return apply("log", _sum(apply("exp", x - shift), axes)) + shift
 
 
+def _mean(x: Node, axes: Sequence[Dim]) -> Node:
+    if x.dtype.kind == "f":
+        return reduce("reduce_mean", x, axes)
+    # A mean of means, over axes that are not adjacent, would be truncated more than once.
+    count = build.sizes([product([x.shape[axis] for axis in build.axes_of(axes, x.rank)])], ())
+    return cast(_sum(cast(x, I64), axes) / apply("max", count, 1), x.dtype)
+
+
+def _norm(x: Node, axes: Sequence[Dim], order: int = 2) -> Node:
+    if x.dtype.kind != "f":
+        # Scaling would round, and the cast could then truncate 5 to 4.
+        wide = cast(x, F64)
+        return cast(apply("sqrt", _sum(wide * wide, axes)), x.dtype)
+    scale, _, norm = scaled_norm(x, axes, order)
+    return norm * scale
+
+
 def _in_floats(reduction: _Reduction) -> _Reduction:
-    """Integers need a float for a root or a logarithm."""
+    """Integers need a float for a logarithm."""
 
     def widened(x: Node, axes: Sequence[Dim]) -> Node:
         return cast(reduction(cast(x, F32 if x.dtype == F32 else F64), axes), x.dtype)
@@ -38,13 +55,13 @@ def _in_floats(reduction: _Reduction) -> _Reduction:
 
 _REDUCTIONS: dict[str, _Reduction] = {
     "ReduceSum": _sum,
-    "ReduceMean": partial(reduce, "reduce_mean"),
+    "ReduceMean": _mean,
     "ReduceProd": partial(reduce, "reduce_prod"),
     "ReduceMax": partial(reduce, "reduce_max"),
     "ReduceMin": partial(reduce, "reduce_min"),
     "ReduceL1": lambda x, axes: _sum(apply("abs", x), axes),
     "ReduceSumSquare": lambda x, axes: _sum(x * x, axes),
-    "ReduceL2": _in_floats(lambda x, axes: apply("sqrt", _sum(x * x, axes))),
+    "ReduceL2": _norm,
     "ReduceLogSum": _in_floats(lambda x, axes: apply("log", _sum(x, axes))),
     "ReduceLogSumExp": _in_floats(_log_sum_exp),
 }
@@ -52,7 +69,7 @@ _REDUCTIONS: dict[str, _Reduction] = {
 
 def _reduce(reduction: _Reduction, call: Call) -> Node:
     x, every_axis = call[0], not call.integer("noop_with_empty_axes", 0)
-    axes = call.axes(1) or range(x.rank * every_axis)
+    axes = sorted({axis_of(axis, x.rank) for axis in call.axes(1) or range(x.rank * every_axis)})
     result = reduction(x, axes)
     return result if call.integer("keepdims", 1) else squeeze(result, axes)
 
@@ -71,6 +88,8 @@ def _arg_best(op: str, call: Call) -> Node:
 
 
 def _hardmax(x: Node, axis: int) -> Node:
+    if not x.shape[axis]:
+        return x
     places = reshape(
         apply("iota", count=x.shape[axis]), (x.shape[axis], *[1] * (x.rank - axis - 1))
     )
@@ -101,8 +120,7 @@ CONVERTERS.update(
 
 @converts("GlobalLpPool")
 def _global_norm(call: Call) -> Node:
-    x, power = call[0], call.integer("p", 2)
-    return apply("pow", _sum(apply("pow", apply("abs", x), power), range(2, x.rank)), 1 / power)
+    return _norm(call[0], range(2, call[0].rank), call.integer("p", 2))
 
 
 @converts("TopK")
@@ -127,6 +145,11 @@ def _running(combine: Callable[[Node, Node], Node], neutral: float, x: Node, axi
     return x
 
 
+def _cumulative_product(x: Node, axis: int) -> Node:
+    # The product of a window may overflow float32 where that of no prefix does.
+    return cast(_running(Node.__mul__, 1, cast(x, F64) if x.dtype == F32 else x, axis), x.dtype)
+
+
 def _log_add_exp(a: Node, b: Node) -> Node:
     # Equal infinities have no difference.
     gap = apply("where", apply("equal", a, b), 0, apply("abs", a - b))
@@ -144,7 +167,7 @@ def _cumulative(run: Callable[[Node, int], Node], neutral: float, call: Call) ->
 CONVERTERS.update(
     {
         "CumSum": partial(_cumulative, lambda x, axis: apply("cumsum", x, axis=axis), 0),
-        "CumProd": partial(_cumulative, partial(_running, Node.__mul__, 1), 1),
+        "CumProd": partial(_cumulative, _cumulative_product, 1),
         "LogCumSumExp": lambda c: _running(
             _log_add_exp, -np.inf, c[0], axis_of(c.integer("axis", 0), c[0].rank)
         ),

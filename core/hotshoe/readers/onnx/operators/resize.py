@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from hotshoe.readers.composites.resize import COORDINATES, ROUNDINGS, Sampling, 
 from hotshoe.readers.onnx.operators.call import Call, converts
 
 
-def _resized(call: Call, x: Node, axis: int, scale: float, size: int, how: Sampling) -> Node:
+def _resized(
+    call: Call, x: Node, axis: int, scale: Fraction | float, size: int, how: Sampling
+) -> Node:
     # Its tables of places and weights are made now.
     call.spend(4 * max(size, int(x.shape[axis]) * how.antialias))
     return resized(x, axis, scale, size, how)
@@ -31,7 +34,8 @@ def _resize(call: Call) -> Node:
         call.real("cubic_coeff_a", -0.75),
         bool(call.integer("exclude_outside", 0)),
     )
-    x, scales, sizes = call[0], call.numbers(2), call.dims(3)
+    x, sizes = call[0], call.dims(3)
+    scales: list[Fraction | float] = [*call.numbers(2)]
     axes = axes_of(call.integers("axes", range(x.rank)), x.rank)
     policy = call.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
     if not sizes:
@@ -42,10 +46,10 @@ def _resize(call: Call) -> Node:
         ]
     else:
         pairs = zip([x.shape[axis] for axis in axes], sizes, strict=True)
-        scales = [1 if new == old else int(new) / int(old) for old, new in pairs]
+        scales = [1 if new == old else Fraction(int(new), int(old)) for old, new in pairs]
         if policy != "stretch":
             scales = [min(scales) if policy == "not_larger" else max(scales)] * len(axes)
-            sizes = [math.floor(scales[0] * int(x.shape[axis]) + 0.5) for axis in axes]
+            sizes = [math.floor(scales[0] * int(x.shape[axis]) + Fraction(1, 2)) for axis in axes]
     # Shrinking first leaves less for the other axes to do.
     for scale, axis, size in sorted(zip(scales, axes, sizes, strict=True)):
         if scale != 1:

@@ -46,7 +46,10 @@ def _fourier(call: Call) -> Node:
 @converts("STFT")
 def _short_time_fourier(call: Call) -> Node:
     x, (step,), window = call[0], call.dims(1), call.optional(2)
-    (length,) = map(int, call.dims(3) or call[2].shape)
+    # PyTorch's TorchScript exporter leaves out the last axis of a real signal.
+    x = build.unsqueeze(x, [2]) if x.rank == 2 else x
+    require(x.rank == 3, "its signal has shape {}, not [batch, length, 1 or 2]", x.shape)
+    (length,) = map(int, call.dims(3) or (window.shape if window else x.shape[1:2]))
     require(step > 0 and length <= x.shape[1], "frames of {} do not fit {}", length, x.shape)
     count: Dim = (x.shape[1] - length) // step + 1
     places = positions(count, 0, 2) * build.sizes([step], ()) + positions(length, 1, 2)
