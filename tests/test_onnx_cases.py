@@ -1,7 +1,7 @@
-"""ONNX's own operator cases: each gives the right answer, or is refused as unsupported."""
+"""ONNX's own operator cases: each gives the right answer, or is listed as refused."""
 
 import warnings
-from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,7 +11,7 @@ from onnx.backend.test.loader import load_model_tests
 import hotshoe
 from hotshoe.readers.onnx.operators import CONVERTERS
 
-FEWEST_PASSING = 1770
+REFUSED = set(Path(__file__).with_name("onnx_refused_cases.txt").read_text().split())
 
 
 @pytest.fixture(scope="module")
@@ -39,19 +39,18 @@ def run_case(case, backend):
 
 def test_no_case_gives_a_wrong_answer(cases, backend, monkeypatch):
     monkeypatch.setenv("HOTSHOE_CACHE_SIZE", "0")
-    passed, wrong = Counter(), {}
-    count = 0
+    passed, refused, wrong = set(), {}, {}
     for case in cases:
         try:
             run_case(case, backend)
-        except hotshoe.UnsupportedError:
-            continue
+        except hotshoe.UnsupportedError as error:
+            refused[case.name] = str(error)
         except Exception as error:
             wrong[case.name] = repr(error)[:300]
         else:
-            count += 1
             passed.update(node.op_type for node in case.model.graph.node)
     assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
-    assert count >= FEWEST_PASSING
+    assert not {name: refused[name] for name in refused.keys() - REFUSED}, "these are newly refused"
+    assert not REFUSED - refused.keys(), "take these out of onnx_refused_cases.txt"
     standard = {name for name in CONVERTERS if "." not in name}
-    assert not standard - passed.keys(), "these converters pass no case"
+    assert not standard - passed, "these converters pass no case"
