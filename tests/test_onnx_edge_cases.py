@@ -70,6 +70,34 @@ def test_concat_skips_an_empty_part_of_other_sizes(backend):
         module(floats(1, 1))
 
 
+@pytest.mark.parametrize(("dtype", "count"), [("float64", 1), ("float64", 2), ("float32", 3)])
+def test_transposed_convolutions_that_have_no_kernel(dtype, count, backend):
+    x, weight = floats(2, 4, *[1, 3, 2][:count]), floats(4, 3, *[3, 2, 1][:count], seed=1)
+    geometry = {"strides": [3, 2, 1], "dilations": [2, 1, 1], "output_padding": [2, 1, 0]}
+    geometry = {name: values[:count] for name, values in geometry.items()}
+    geometry.update(group=2, pads=[3, 0, 1][:count] + [1, 2, 0][:count])
+    operands = (x, weight, floats(6))
+    node = OneNode("ConvTranspose", *operands, **geometry)
+    wide = OneNode("ConvTranspose", *(x.astype(dtype) for x in operands), **geometry)
+    wide.check(backend, *oracle(node.model, node.feed), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [
+        ("MaxPool", {}),
+        ("AveragePool", {}),
+        ("AveragePool", {"count_include_pad": 1}),
+        ("LpPool", {}),
+    ],
+)
+def test_pooling_in_float64(op, attributes, backend):
+    x = floats(2, 2, 6, 7)
+    geometry = {"kernel_shape": [3, 2], "strides": [2, 3], "pads": [1, 0, 1, 1], "ceil_mode": 1}
+    node, wide = (OneNode(op, x.astype(t), **geometry, **attributes) for t in (f32, np.float64))
+    wide.check(backend, *oracle(node.model, node.feed), atol=1e-6)
+
+
 def test_an_output_has_the_type_of_another_input_than_the_first(backend):
     node = OneNode("RMSNormalization", np.float16([2, 2]), f32([1, 3]), opset=23, types=["float32"])
     node.check(backend, [1, 3])

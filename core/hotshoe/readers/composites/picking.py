@@ -32,8 +32,10 @@ def top_positions(x: Node, count: int, axis: int, *, largest: bool) -> Node:
     if_best = apply("where", is_number, 2, priorities)
     places, is_picked, picks = positions(x.shape[axis], axis, x.rank), constant(False), []
     for _ in range(count):
-        best = build.reduce("reduce_max" if largest else "reduce_min", rest, [axis])
-        # An argmax of `rest` could pick an index twice among elements that equal `worst`.
+        # A backend's reduce_max may flush a subnormal to 0, which no element would then equal.
+        index = apply("argmax" if largest else "argmin", rest, axis=axis)
+        best = apply("gather_elements", rest, index, axis=axis)
+        # `index` itself could repeat among elements that equal `worst`.
         ranks = apply("where", apply("equal", rest, best), if_best, priorities)
         picks.append(apply("argmax", apply("where", is_picked, -1, ranks), axis=axis))
         is_picked = apply("or", is_picked, apply("equal", places, picks[-1]))

@@ -5,12 +5,16 @@ Our operators have channels last. The transposes added here cancel in the layout
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
-from hotshoe.graph import Node, apply
+import numpy as np
+
+from hotshoe.graph import Node, apply, constant
 from hotshoe.graph.build import (
+    expand,
     move_axis,
     narrow,
     pad,
@@ -20,9 +24,10 @@ from hotshoe.graph.build import (
     unsqueeze,
 )
 from hotshoe.graph.limits import check_steps
-from hotshoe.graph.ops.definition import F32, require
+from hotshoe.graph.ops.definition import F32, F64, require
 from hotshoe.graph.ops.quantized import I8, U8, Quantization
 from hotshoe.graph.sizes import Dim, product
+from hotshoe.readers.composites.movement import padded
 
 
 class Axis(NamedTuple):
@@ -64,10 +69,10 @@ def overhang(axis: Axis) -> Dim:
     return missing if room + missing < axis.size + axis.before else 0
 
 
-def _taps(x: Node, position: int, axis: Axis) -> list[Node]:
+def _taps(x: Node, position: int, axis: Axis, fill: float = 0) -> list[Node]:
     """For each place in the window along one axis, what lies under it at every output."""
     before, after = ([w if i == position else 0 for i in range(x.rank)] for w in axis[-2:])
-    x = pad(x, before, after)
+    x = pad(x, before, after, fill)
     require(
         x.shape[position] >= axis.reach, "a window of {} is larger than {}", axis.reach, x.shape
     )
@@ -113,14 +118,50 @@ def _conv_by_products(x: Node, weight: Node, axes: Sequence[Axis], groups: int) 
     return reshape(sum(rest, first), (batch, filters, *sizes))
 
 
+def _has_kernels(x: Node) -> bool:
+    """Tells whether the graph's own convolution and pooling take the type of `x`."""
+    return x.dtype.kind == "f" and x.dtype.itemsize <= F32.itemsize
+
+
+def _with_bias(x: Node, bias: Node | None) -> Node:
+    return x + reshape(bias, (*bias.shape, *[1] * (x.rank - 2))) if bias else x
+
+
 def conv(x: Node, weight: Node, bias: Node | None, axes: Sequence[Axis], groups: int) -> Node:
-    is_native = x.dtype.kind == "f" and x.dtype.itemsize <= F32.itemsize
+    is_native = _has_kernels(x)
     if len(axes) > 2 or not is_native:
         check_steps(int(product([axis.window for axis in axes])))
         result = (_conv_of_volumes if is_native else _conv_by_products)(x, weight, axes, groups)
-        return result + reshape(bias, (*bias.shape, *[1] * len(axes))) if bias else result
+        return _with_bias(result, bias)
     operands = (_images(x), _images(weight), *filter(None, [bias]))
     return _channels_first(apply("conv", *operands, groups=groups, **_geometry(axes)), x.rank)
+
+
+def _scattered(x: Node, position: int, axis: Axis, tap: int, extra: Dim) -> Node:
+    """Places what one tap of a transposed convolution gives along an axis, with zeros between."""
+    spaced = padded(unsqueeze(x, [position + 1]), {position + 1: (0, axis.stride - 1)}, "constant")
+    length = x.shape[position] * axis.stride
+    x = reshape(spaced, (*x.shape[:position], length, *x.shape[position + 1 :]))
+    start = tap * axis.dilation
+    before, after = start - axis.before, axis.reach - axis.stride - start + extra - axis.after
+    require(before + length + after > 0, "its pads leave nothing of the image")
+    return padded(x, {position: (before, after)}, "constant")
+
+
+def _conv_transpose_by_taps(
+    x: Node, weight: Node, axes: Sequence[Axis], groups: int, extra: Sequence[Dim]
+) -> Node:
+    """Sums a pointwise convolution for each tap, for what the graph's `conv_transpose` lacks."""
+    check_steps(count := int(product([axis.window for axis in axes])))
+    filters, terms = reshape(weight, (*weight.shape[:2], count)), []
+    pixels = reshape(x, (*x.shape[:2], product(x.shape[2:])))
+    for index, taps in enumerate(itertools.product(*(range(axis.window) for axis in axes))):
+        term = conv(pixels, narrow(filters, 2, index, 1), None, [Axis()], groups)
+        term = reshape(term, (*term.shape[:2], *x.shape[2:]))
+        for position, placement in enumerate(zip(axes, taps, extra, strict=True), 2):
+            term = _scattered(term, position, *placement)
+        terms.append(term)
+    return sum(terms[1:], terms[0])
 
 
 def conv_transpose(
@@ -136,11 +177,28 @@ def conv_transpose(
     grouped = reshape(weight, (groups, inputs // groups, outputs, *window))
     swapped = transpose(grouped, (0, 2, 1, *range(3, grouped.rank)))
     weight = reshape(swapped, (groups * outputs, inputs // groups, *window))
+    if len(axes) > 2 or not _has_kernels(x):
+        return _with_bias(_conv_transpose_by_taps(x, weight, axes, groups, extra), bias)
     operands = (_images(x), _images(weight), *filter(None, [bias]))
     result = apply(
         "conv_transpose", *operands, groups=groups, extra=(0, *extra)[-2:], **_geometry(axes)
     )
     return _channels_first(result, x.rank)
+
+
+def _pool_along(
+    op: str, x: Node, position: int, axis: Axis, *, counts_padding: bool, more: Dim
+) -> Node:
+    """Pools one axis with elementwise operators. `more` is the padding that ceil_mode adds."""
+    check_steps(axis.window)
+    whole = axis._replace(after=axis.after + more)
+    if op == "max_pool":
+        lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+        return reduce(partial(apply, "max"), _taps(x, position, whole, lowest))
+    length = x.shape[position] + (axis.before + axis.after if counts_padding else 0)
+    ones = expand(constant(1, x.dtype), (length, *[1] * (x.rank - position - 1)))
+    counts = _taps(ones, 0, axis._replace(before=0, after=more) if counts_padding else whole)
+    return reduce(Node.__add__, _taps(x, position, whole)) / reduce(Node.__add__, counts)
 
 
 def pool(op: str, x: Node, axes: Sequence[Axis], *, rounds_up: bool, counts_padding: bool) -> Node:
@@ -154,6 +212,10 @@ def pool(op: str, x: Node, axes: Sequence[Axis], *, rounds_up: bool, counts_padd
         floats = again(apply("dequantize", x, first=unit), axes)
         return apply("quantize", floats, result=unit, dtype=x.dtype)
     images, overhangs = _images(x), [overhang(axis) if rounds_up else 0 for axis in axes]
+    if x.dtype == F64 or (op == "max_pool" and not _has_kernels(x)):
+        for position, (axis, more) in enumerate(zip(axes, overhangs, strict=True), 2):
+            x = _pool_along(op, x, position, axis, counts_padding=counts_padding, more=more)
+        return x
     if counts_padding:
         top, left, bottom, right = _geometry(axes)["pads"]
         images = pad(images, (0, top, left, 0), (0, bottom, right, 0))

@@ -1,4 +1,4 @@
-"""Operators on the bits of integers, by arithmetic in int64."""
+"""Operators on the bits of integers. A shift is a product or a quotient in int64."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build, constant
 from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import BOOL, I64, common_type, require
+from hotshoe.graph.ops.definition import I32, I64, common_type, require
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 
 # What each bit is worth. The last is the sign.
@@ -21,23 +21,14 @@ def _wide(x: Node) -> Node:
     return cast(x, I64)
 
 
-def _bits(x: Node) -> Node:
-    """Booleans along a new last axis."""
-    wide, count = build.unsqueeze(_wide(x), [-1]), 8 * x.dtype.itemsize
-    is_negative = apply("less", wide, 0)
-    unsigned = wide - cast(is_negative, I64) * int(_WORTHS[-1])
-    low = cast(apply("mod", unsigned / constant(_WORTHS[: min(count, 63)]), 2), BOOL)
-    return build.concat([low, is_negative], -1) if count == 64 else low
-
-
 def _bitwise(op: str, call: Call) -> Node:
-    bits = cast(apply(op, _bits(call[0]), _bits(call[1])), I64)
-    total = build.reduce("reduce_sum", bits * constant(_WORTHS[: bits.shape[-1]]), [-1], keep=False)
-    return cast(total, common_type(call[0], call[1]))
+    dtype = common_type(call[0], call[1])
+    operands = call.inputs() if dtype == I32 else map(_wide, call.inputs())
+    return cast(apply(op, *operands), dtype)
 
 
 for _op in ("And", "Or", "Xor"):
-    CONVERTERS[f"Bitwise{_op}"] = partial(_bitwise, _op.lower())
+    CONVERTERS[f"Bitwise{_op}"] = partial(_bitwise, f"bitwise_{_op.lower()}")
 CONVERTERS["BitwiseNot"] = lambda c: cast(apply("sub", -1, _wide(c[0])), c[0].dtype)
 
 

@@ -61,8 +61,6 @@ CONVERTERS["Conv"] = lambda call: convolution(call, call[0], call[1], call.optio
 @converts("ConvTranspose")
 def _conv_transpose(call: Call) -> Node:
     axes, mode = _declared_axes(call, _window_of_weights(call, call[1])), _padding_mode(call)
-    if len(axes) > 2:
-        raise UnsupportedError(f"{len(axes)} spatial axes")
     extra: list[Dim] = [*call.integers("output_padding", [0] * len(axes))]
     wanted: list[Dim] = [*call.integers("output_shape")[-len(axes) :]]
     if not wanted and mode.startswith("SAME"):
