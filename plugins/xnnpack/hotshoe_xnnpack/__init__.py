@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hotshoe.plugins import BackendSpec, Options, Partition, Program, find_library, hookimpl
-from hotshoe_xnnpack.support import reason_to_decline
 
 if TYPE_CHECKING:
     from hotshoe.graph import Node
@@ -21,6 +20,8 @@ def hotshoe_backend() -> BackendSpec:
 
 @hookimpl
 def hotshoe_decline(node: Node) -> str | None:
+    from hotshoe_xnnpack.support import reason_to_decline
+
     return reason_to_decline(node)
 
 

@@ -3,77 +3,63 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import inf
 
 import numpy as np
 
 from hotshoe.graph import Node
 from hotshoe.plugins import Options, Partition, Program
 from hotshoe_xnnpack import quantized, winograd
-from hotshoe_xnnpack.subgraph import Kind, Shape, Subgraph, flattened
+from hotshoe_xnnpack.attention import attention
+from hotshoe_xnnpack.subgraph import Kind, Subgraph, flattened
 from hotshoe_xnnpack.support import BINARY, REDUCTIONS, UNARY
 
-_RECIPROCAL_ROOT = 15
-_POWER = 11
-_MEAN_OF_SQUARES = 3
 _SIGMOID_IS_FLAT = 128.0
 _MOST_CONCATENATED = 4
-
-
-def _binary(graph: Subgraph, op: str, shape: Shape, a: int, b: int) -> int:
-    return graph.add(Kind.BINARY, shape, (a, b), BINARY[op])
+# Any row, times a factor between this and its inverse, has squares within float32's range.
+_LARGEST_NORM_FACTOR = 2.0**80
 
 
 def _unary(graph: Subgraph, node: Node) -> int:
     parameters = node.attrs.get("bounds") or node.attrs.values()
-    return graph.add(Kind.UNARY, node.shape, [graph[node.inputs[0]]], UNARY[node.op], *parameters)
+    return graph.unary(node.op, graph[node.inputs[0]], *parameters)
 
 
-def _clamp(graph: Subgraph, x: Node, low: float, high: float) -> int:
-    return graph.add(Kind.UNARY, x.shape, [graph[x]], UNARY["clamp"], low, high)
+def _binary(graph: Subgraph, node: Node) -> int:
+    return graph.binary(node.op, graph[node.inputs[0]], graph[node.inputs[1]])
 
 
-def _plain_binary(graph: Subgraph, node: Node) -> int:
-    return _binary(graph, node.op, node.shape, graph[node.inputs[0]], graph[node.inputs[1]])
+def _one_or_nan(graph: Subgraph, x: int) -> int:
+    """A factor that restores a NaN which a kernel has lost, and changes no other value."""
+    return graph.clamp(x, 1, 1)
 
 
-def _keeping_nan(graph: Subgraph, node: Node) -> int:
-    """XNNPACK's exp, max and min turn NaN into a number. A clamp to 0 gives 0 or NaN to add."""
-    result = (_unary if node.op in UNARY else _plain_binary)(graph, node)
+def _extremum(graph: Subgraph, node: Node) -> int:
+    """XNNPACK's max and min may give the operand that is not NaN."""
+    result = _binary(graph, node)
     for x in node.inputs:
         if not x.constant or np.isnan(x.constant.array()).any():
-            result = _binary(graph, "add", node.shape, result, _clamp(graph, x, 0.0, 0.0))
+            result = graph.binary("mul", result, _one_or_nan(graph, graph[x]))
     return result
 
 
 def _sigmoid(graph: Subgraph, node: Node) -> int:
-    """XNNPACK's gives NaN for a huge input, such as a mask's."""
-    bounded = _clamp(graph, node.inputs[0], -_SIGMOID_IS_FLAT, _SIGMOID_IS_FLAT)
-    return graph.add(Kind.UNARY, node.shape, [bounded], UNARY["sigmoid"])
+    """XNNPACK's sigmoid gives NaN for a huge input, such as a mask's."""
+    bounded = graph.clamp(graph[node.inputs[0]], -_SIGMOID_IS_FLAT, _SIGMOID_IS_FLAT)
+    return graph.unary("sigmoid", bounded)
 
 
-def _square_root(graph: Subgraph, node: Node) -> int:
-    """XNNPACK's own is wrong from about 1e38 up, and its power, though slow, is exact."""
-    x = _clamp(graph, node.inputs[0], -1.0, inf)  # A power of -inf would be inf, not NaN.
-    return graph.add(Kind.BINARY, node.shape, [x, graph.literal(0.5)], _POWER)
+def _elu(graph: Subgraph, node: Node) -> int:
+    """Some of XNNPACK's kernels give 0 for -0."""
+    return graph.binary("copysign", _unary(graph, node), graph[node.inputs[0]])
 
 
 def _reduction(graph: Subgraph, node: Node) -> int:
     (x,), axes = node.inputs, node.attrs["axes"]
-
-    def reduced(op: str, value: int) -> int:
-        return graph.add(Kind.REDUCE, node.shape, [value], REDUCTIONS[op], len(axes), *axes)
-
-    result = reduced(node.op, graph[x])
-    if node.op in ("reduce_max", "reduce_min"):  # They skip a NaN, which a sum does not.
-        zero_or_nan = reduced("reduce_sum", _clamp(graph, x, 0.0, 0.0))
-        result = _binary(graph, "add", node.shape, result, zero_or_nan)
+    result = graph.reduce(node.op, graph[x], axes)
+    if node.op in ("reduce_max", "reduce_min"):  # These skip a NaN, and a sum does not.
+        total = graph.reduce("reduce_sum", _one_or_nan(graph, graph[x]), axes)
+        result = graph.binary("mul", result, _one_or_nan(graph, total))
     return result
-
-
-def _with_rank(graph: Subgraph, node: Node, rank: int) -> int:
-    shape = (1,) * (rank - node.rank) + node.shape
-    return graph[node] if node.rank == rank else graph.add(Kind.RESHAPE, shape, [graph[node]])
 
 
 def _matmul(graph: Subgraph, node: Node) -> int:
@@ -81,39 +67,53 @@ def _matmul(graph: Subgraph, node: Node) -> int:
     transpose_b, bounds = node.attrs["transpose_b"], node.attrs["bounds"]
     if b.rank == 2 and all(x.constant for x in (b, *bias)):
         inputs = [graph[a], *map(graph.packed, (b, *bias))]
-        # Its own order of weights is our transposed one.
+        # XNNPACK's own order of weights is our transposed one.
         return graph.add(Kind.FULLY_CONNECTED, node.shape, inputs, not transpose_b, *bounds)
-    operands = [_with_rank(graph, x, node.rank) for x in (a, b)]
+    operands = [graph.reshaped(x, (1,) * (node.rank - x.rank) + x.shape) for x in (a, b)]
     result = graph.add(Kind.BATCH_MATMUL, node.shape, operands, transpose_b)
     if bias:
-        result = _binary(graph, "add", node.shape, result, graph[bias[0]])
-    if bounds != (-inf, inf):
-        result = graph.add(Kind.UNARY, node.shape, [result], UNARY["clamp"], *bounds)
-    return result
+        result = graph.binary("add", result, graph[bias[0]])
+    return graph.clamp(result, *bounds)
 
 
-_WINDOWS = {
-    "conv": Kind.CONVOLUTION,
-    "conv_transpose": Kind.DECONVOLUTION,
-    "max_pool": Kind.MAX_POOL,
-    "quantized_max_pool": Kind.MAX_POOL,
-}
+def _conv(graph: Subgraph, node: Node) -> int:
+    x, weight, *bias = node.inputs
+    is_pointwise = node.attrs["strides"] == (1, 1) and not any(node.attrs["pads"])
+    if is_pointwise and weight.shape == (node.attrs["groups"], 1, 1, 1):
+        # XNNPACK's x86 kernel for one factor per channel turns NaN into the lower bound.
+        result = graph.binary("mul", graph[x], graph.reshaped(weight, weight.shape[:1]))
+        if bias:
+            result = graph.binary("add", result, graph[bias[0]])
+        return graph.clamp(result, *node.attrs["bounds"])
+    inputs = [graph[x], *map(graph.packed, (weight, *bias))]
+    return graph.add(Kind.CONVOLUTION, node.shape, inputs, *flattened(node.attrs))
 
 
-def _window(graph: Subgraph, node: Node) -> int:
-    x, *weights = node.inputs
-    # A deconvolution packs its weights before it asks the cache, so they must be there.
-    inputs = [graph[x], *(graph.packed(w) if node.op == "conv" else graph[w] for w in weights)]
-    return graph.add(_WINDOWS[node.op], node.shape, inputs, *flattened(node.attrs))
+def _windowed(kind: Kind) -> Callable[[Subgraph, Node], int]:
+    return lambda g, n: g.add(kind, n.shape, [g[x] for x in n.inputs], *flattened(n.attrs))
+
+
+def _max_pool(graph: Subgraph, node: Node) -> int:
+    """XNNPACK's x86 kernels skip a NaN. An average over the same windows finds it.
+
+    The average of values that are not negative is NaN or -inf only if one of them is NaN, and the
+    square root of both is NaN.
+    """
+    (x,) = node.inputs
+    follows_relu = x.op in ("conv", "clamp") and x.attrs["bounds"][0] >= 0
+    positive = graph[x] if follows_relu else _one_or_nan(graph, graph[x])
+    average = graph.add(Kind.AVERAGE_POOL, node.shape, [positive], *flattened(node.attrs))
+    factor = _one_or_nan(graph, graph.unary("sqrt", average))
+    return graph.binary("mul", _windowed(Kind.MAX_POOL)(graph, node), factor)
 
 
 def _average_pool(graph: Subgraph, node: Node) -> int:
-    """XNNPACK's gives -inf for NaN. It does so for -x too, and the two differ by NaN."""
+    """XNNPACK's x86 kernels give -inf for NaN. They do so for -x too, and -inf - -inf is NaN."""
     (x,), halves = node.inputs, []
     for factor in (0.5, -0.5):
-        scaled = _binary(graph, "mul", x.shape, graph[x], graph.literal(factor))
+        scaled = graph.binary("mul", graph[x], graph.literal(factor))
         halves.append(graph.add(Kind.AVERAGE_POOL, node.shape, [scaled], *flattened(node.attrs)))
-    return _binary(graph, "sub", node.shape, *halves)
+    return graph.binary("sub", *halves)
 
 
 def _softmax(graph: Subgraph, node: Node) -> int:
@@ -127,30 +127,26 @@ def _softmax(graph: Subgraph, node: Node) -> int:
 
 
 def _layer_norm(graph: Subgraph, node: Node) -> int:
+    """Normalizes twice, since the squares of a huge or a tiny row leave float32's range.
+
+    The first factor is bounded. The second is 1, within rounding, unless that bound applied.
+    """
     x, *affine = (graph[operand] for operand in node.inputs)
-    shape, per_row, last = node.shape, (*node.shape[:-1], 1), node.rank - 1
-    mean = graph.add(Kind.REDUCE, per_row, [x], REDUCTIONS["reduce_mean"], 1, last)
-    centred = _binary(graph, "sub", shape, x, mean)
-    variance = graph.add(Kind.REDUCE, per_row, [centred], _MEAN_OF_SQUARES, 1, last)
-    variance = _binary(graph, "add", per_row, variance, graph.literal(node.attrs["epsilon"]))
-    result = _binary(
-        graph, "mul", shape, centred, graph.add(Kind.UNARY, per_row, [variance], _RECIPROCAL_ROOT)
-    )
+    last, epsilon = [node.rank - 1], graph.literal(node.attrs["epsilon"])
+
+    def inverse_deviation(rows: int, offset: int) -> int:
+        variance = graph.reduce("mean_of_squares", rows, last)
+        return graph.unary("rsqrt", graph.binary("add", variance, offset))
+
+    centred = graph.binary("sub", x, graph.reduce("reduce_mean", x, last))
+    factor = inverse_deviation(centred, epsilon)
+    factor = graph.clamp(factor, 1 / _LARGEST_NORM_FACTOR, _LARGEST_NORM_FACTOR)
+    scaled = graph.binary("mul", centred, factor)
+    epsilon = graph.binary("mul", graph.binary("mul", factor, epsilon), factor)
+    result = graph.binary("mul", scaled, inverse_deviation(scaled, epsilon))
     for op, vector in zip(("mul", "add"), affine, strict=False):
-        result = _binary(graph, op, shape, result, vector)
+        result = graph.binary(op, result, vector)
     return result
-
-
-def _attention(graph: Subgraph, node: Node) -> int:
-    q, k, v, *mask = node.inputs
-    shape = (*q.shape[:-1], k.shape[-2])
-    scaled = _binary(graph, "mul", q.shape, graph[q], graph.literal(node.attrs["scale"]))
-    scores = graph.add(Kind.BATCH_MATMUL, shape, [scaled, graph[k]], True)
-    if mask:
-        scores = _binary(graph, "add", shape, scores, graph[mask[0]])
-    return graph.add(
-        Kind.BATCH_MATMUL, node.shape, [graph.add(Kind.SOFTMAX, shape, [scores]), graph[v]], False
-    )
 
 
 def _pad(graph: Subgraph, node: Node) -> int:
@@ -190,17 +186,22 @@ def _concat(graph: Subgraph, node: Node) -> int:
 
 _LOWERINGS: dict[str, Callable[[Subgraph, Node], int]] = {
     **dict.fromkeys(UNARY, _unary),
-    **dict.fromkeys(BINARY, _plain_binary),
-    **dict.fromkeys(("exp", "max", "min"), _keeping_nan),
+    **dict.fromkeys(BINARY, _binary),
+    **dict.fromkeys(("max", "min"), _extremum),
     "sigmoid": _sigmoid,
-    "sqrt": _square_root,
+    "elu": _elu,
     **dict.fromkeys(REDUCTIONS, _reduction),
-    **dict.fromkeys(_WINDOWS, _window),
+    "conv": _conv,
+    # A deconvolution packs its weights before it asks the cache, so they are mapped.
+    "conv_transpose": _windowed(Kind.DECONVOLUTION),
+    "max_pool": _max_pool,
+    "quantized_max_pool": _windowed(Kind.MAX_POOL),
     "avg_pool": _average_pool,
     "matmul": _matmul,
     "softmax": _softmax,
     "layer_norm": _layer_norm,
-    "attention": _attention,
+    "attention": attention,
+    "masked_attention": attention,
     "reshape": lambda g, n: g.add(Kind.RESHAPE, n.shape, [g[n.inputs[0]]]),
     "transpose": lambda g, n: g.add(Kind.TRANSPOSE, n.shape, [g[n.inputs[0]]], *n.attrs["order"]),
     "slice": lambda g, n: g.add(Kind.SLICE, n.shape, [g[n.inputs[0]]], *n.attrs["starts"]),

@@ -6,15 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hotshoe.graph import Constant, Node, constant
+from hotshoe.graph import Constant, Node, apply, constant, fold
 from hotshoe_xnnpack.subgraph import Datatype, Kind, Quantization, Subgraph, flattened
-from hotshoe_xnnpack.support import BINARY
-
-_CONVERT = 5
 
 
 def _convert(graph: Subgraph, x: int, node: Node, quantization: Quantization | None = None) -> int:
-    result = graph.add(Kind.UNARY, node.shape, [x], _CONVERT)
+    result = graph.unary("convert", x)
     return graph.typed(result, node.dtype, quantization) if quantization else result
 
 
@@ -25,9 +22,9 @@ def read_as(graph: Subgraph, x: Node, wanted: Quantization) -> int:
     if (scale, zero_point) == wanted:
         return value
     # A value has one quantization, so the same integers are made again by way of floats.
-    floats = graph.add(Kind.UNARY, x.shape, [value], _CONVERT)
+    floats = graph.unary("convert", value)
     for op, number in (("mul", wanted[0] / scale), ("add", (zero_point - wanted[1]) * wanted[0])):
-        floats = graph.add(Kind.BINARY, x.shape, [floats, graph.literal(number)], BINARY[op])
+        floats = graph.binary(op, floats, graph.literal(number))
     return _convert(graph, floats, x, wanted)
 
 
@@ -36,8 +33,7 @@ def _pair(graph: Subgraph, node: Node) -> int:
         read_as(graph, x, node.attrs[name])
         for x, name in zip(node.inputs, ("first", "second"), strict=True)
     )
-    kind = BINARY[node.op.removeprefix("quantized_")]
-    result = graph.add(Kind.BINARY, node.shape, [a, b], kind, *node.attrs["bounds"])
+    result = graph.binary(node.op.removeprefix("quantized_"), a, b, *node.attrs["bounds"])
     return graph.typed(result, node.dtype, node.attrs["result"])
 
 
@@ -52,27 +48,43 @@ def _conv(graph: Subgraph, node: Node) -> int:
     return graph.typed(result, node.dtype, node.attrs["result"])
 
 
+def _headroom(depth: int) -> float:
+    """A power of two above the most by which a row's sum with int8 weights exceeds its values."""
+    return float(256 << depth.bit_length())
+
+
 def _to_bfloat16(scales: np.ndarray) -> np.ndarray:
     bits = np.ascontiguousarray(scales).view(np.uint32)
     return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
 
 
+def _quantize_rows(graph: Subgraph, x: Node) -> tuple[int, int]:
+    """The rows of `x` over their headroom, in int8; and for each row 0, or NaN if it is not finite.
+
+    XNNPACK quantizes a NaN to some integer, and its range overflows for huge values.
+    """
+    small = graph.binary("mul", graph[x], graph.literal(1 / _headroom(x.shape[-1])))
+    total = graph.reduce("reduce_sum", small, [x.rank - 1])
+    return graph.dynamic_int8(small), graph.binary("mul", total, graph.literal(0))
+
+
 def _dynamic_matmul(graph: Subgraph, node: Node) -> int:
-    x, weight, scales, bias = node.inputs
-    assert scales.constant
-    (columns, groups), depth = scales.shape, x.shape[-1]
+    x, weight, given, bias = node.inputs
+    (columns, groups), depth = given.shape, x.shape[-1]
     filters = graph.packed(weight, (columns, depth))
+    scales = fold(apply("mul", given, constant(_headroom(depth), np.float32)))
+    assert scales.constant
     if groups > 1:
-        halves = Constant.derived(_to_bfloat16, [scales.constant], np.dtype("u2"), scales.shape)
+        halves = Constant.derived(_to_bfloat16, [scales.constant], np.dtype("u2"), given.shape)
         graph.scaled(filters, Datatype.INT4_BLOCKS, constant(halves), depth // groups)
     else:
-        is_small = weight.dtype == np.uint8
-        graph.scaled(
-            filters, Datatype.INT4_CHANNELS if is_small else Datatype.INT8_CHANNELS, scales
-        )
-    # XNNPACK leaves this bias out of the key that it asks the cache with, so it must be there.
-    inputs = [graph.dynamic_int8(x, _CONVERT), filters, graph[bias]]
-    return graph.add(Kind.FULLY_CONNECTED, node.shape, inputs, False, *node.attrs["bounds"])
+        datatype = Datatype.INT4_CHANNELS if weight.dtype == np.uint8 else Datatype.INT8_CHANNELS
+        graph.scaled(filters, datatype, scales)
+    rows, zero_or_nan = graph.once(_quantize_rows, x)
+    # XNNPACK leaves this bias out of the key that it asks the cache with, so it is mapped.
+    inputs = [rows, filters, graph[bias]]
+    result = graph.add(Kind.FULLY_CONNECTED, node.shape, inputs, False, *node.attrs["bounds"])
+    return graph.binary("add", result, zero_or_nan)
 
 
 LOWERINGS: dict[str, Callable[[Subgraph, Node], int]] = {

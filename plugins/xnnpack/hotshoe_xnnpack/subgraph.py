@@ -9,18 +9,20 @@ node   its `Kind`, its output, the input count, the inputs, the parameter count,
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from hotshoe.graph import Node
 from hotshoe.plugins import Partition, Program, pack_words
+from hotshoe_xnnpack.support import BINARY, REDUCTIONS, UNARY
 
 Shape = tuple[int, ...]
 Quantization = tuple[float, int]
+_Result = TypeVar("_Result")
 
 
 class Storage(IntEnum):
@@ -40,7 +42,12 @@ class Datatype(IntEnum):
     INT8_CHANNELS, INT32_CHANNELS, INT4_CHANNELS, INT8_DYNAMIC, INT4_BLOCKS = 6, 7, 8, 9, 12
 
 
-# Their result has the type of their input.
+# The lowerings also use these operators of XNNPACK's, which the graph does not have.
+_UNARY = {**UNARY, "convert": 5, "rsqrt": 15}
+_BINARY = {**BINARY, "copysign": 6, "prelu": 8}
+_REDUCTIONS = {**REDUCTIONS, "mean_of_squares": 3}
+
+# The result of a movement has the type of its input.
 _MOVEMENTS = (Kind.MAX_POOL, Kind.RESHAPE, Kind.TRANSPOSE, Kind.SLICE, Kind.PAD, Kind.CONCATENATE)
 _ACTIVATIONS = {np.dtype(np.int8): Datatype.INT8, np.dtype(np.uint8): Datatype.UINT8}
 _UNIT = (1.0, 0)
@@ -66,7 +73,7 @@ class Subgraph:
         self._types: dict[int, _Integers] = {}
         self._nodes: list[float] = []
         self._weights: list[Node] = []
-        self._dynamic: dict[Node, int] = {}
+        self._shared: dict[Hashable, Any] = {}
         self._outputs = {node: index for index, node in enumerate(partition.outputs)}
         self._results = {
             node: self.typed(self._value(Storage.INPUT, index, node.shape), node.dtype)
@@ -84,13 +91,22 @@ class Subgraph:
 
     def __getitem__(self, node: Node) -> int:
         """The value that holds a node's result."""
-        # Each use of a constant gets a value of its own, which XNNPACK's optimizer may reshape.
+        # Each use of a constant gets a value of its own, with its own type and packed form.
         return self._weight(Storage.MAPPED, node) if node.constant else self._results[node]
 
     def __setitem__(self, node: Node, value: int) -> None:
         self._results[node] = value
         if node in self._outputs:
             self._values[value] = (Storage.OUTPUT, self._outputs[node], node.shape)
+
+    def shape(self, value: int) -> Shape:
+        return self._values[value][2]
+
+    def reshaped(self, node: Node, shape: Shape) -> int:
+        """The value that holds a node's result in another shape."""
+        if node.constant:
+            return self._weight(Storage.MAPPED, node, shape)
+        return self[node] if shape == node.shape else self.add(Kind.RESHAPE, shape, [self[node]])
 
     def packed(self, node: Node, shape: Shape | None = None) -> int:
         """A constant that XNNPACK reads only to pack it, through its weights cache."""
@@ -116,12 +132,32 @@ class Subgraph:
         self._types[value] = _Integers(datatype, (len(self._weights) - 1, block))
         return value
 
-    def dynamic_int8(self, node: Node, conversion: int) -> int:
-        """The rows of a float value, quantized once for all the layers that take them."""
-        if node not in self._dynamic:
-            value = self._dynamic[node] = self.add(Kind.UNARY, node.shape, [self[node]], conversion)
-            self._types[value] = _Integers(Datatype.INT8_DYNAMIC)
-        return self._dynamic[node]
+    def dynamic_int8(self, x: int) -> int:
+        """Quantizes each row of a float value with a scale of its own."""
+        value = self.unary("convert", x)
+        self._types[value] = _Integers(Datatype.INT8_DYNAMIC)
+        return value
+
+    def once(self, build: Callable[..., _Result], *arguments: Hashable) -> _Result:
+        """Calls `build(self, *arguments)`, and reuses its result for the same arguments."""
+        key = (build, *arguments)
+        if key not in self._shared:
+            self._shared[key] = build(self, *arguments)
+        return cast(_Result, self._shared[key])
+
+    def unary(self, op: str, x: int, *parameters: float) -> int:
+        return self.add(Kind.UNARY, self.shape(x), [x], _UNARY[op], *map(float, parameters))
+
+    def clamp(self, x: int, low: float, high: float) -> int:
+        return x if (low, high) == (-np.inf, np.inf) else self.unary("clamp", x, low, high)
+
+    def binary(self, op: str, a: int, b: int, *bounds: float) -> int:
+        shape = np.broadcast_shapes(self.shape(a), self.shape(b))
+        return self.add(Kind.BINARY, shape, [a, b], _BINARY[op], *bounds)
+
+    def reduce(self, op: str, x: int, axes: Sequence[int]) -> int:
+        shape = tuple(1 if axis in axes else size for axis, size in enumerate(self.shape(x)))
+        return self.add(Kind.REDUCE, shape, [x], _REDUCTIONS[op], len(axes), *axes)
 
     def add(self, kind: Kind, shape: Shape, inputs: Sequence[int], *parameters: float) -> int:
         """Adds a node, and gives its output."""

@@ -13,28 +13,27 @@ if TYPE_CHECKING:
 
 _FLOAT32 = np.dtype(np.float32)
 _MAX_RANK = 6
-_MOST_ROOTS = 1 << 14
 _GROUP_STEP = 32
 _MOST_SCORES = 1 << 28
+# Changing a value's quantization goes through floats, which must not overflow.
+_SMALLEST_SCALE, _LARGEST_SCALE = 2.0**-60, 2.0**60
 
-# By XNNPACK's numbers for them.
+# The values are XNNPACK's numbers for the operators. Its exp, log, sin and cos are left out: they
+# lose accuracy as the argument grows, and give ordinary numbers for NaN, infinities or huge values.
 UNARY = {
     "abs": 0,
     "gelu_tanh": 1,
     "round": 2,
     "ceil": 3,
     "clamp": 4,
-    "cos": 6,
     "elu": 7,
-    "exp": 8,
     "floor": 9,
     "gelu": 10,
     "hardswish": 11,
     "leaky_relu": 12,
-    "log": 13,
     "neg": 14,
     "sigmoid": 16,
-    "sin": 17,
+    "sqrt": 18,
     "tanh": 20,
 }
 BINARY = {"add": 0, "sub": 1, "mul": 2, "div": 3, "max": 4, "min": 5}
@@ -57,7 +56,7 @@ def _pool(node: Node) -> str | None:
     window, dilations = node.attrs["window"], node.attrs["dilations"]
     if window == (1, 1):
         return "its window is one pixel"
-    if dilations != (1, 1) and (node.op == "avg_pool" or any(node.attrs["pads"])):
+    if dilations != (1, 1) and (node.op != "quantized_max_pool" or any(node.attrs["pads"])):
         return "it is dilated"
     if any(pad >= size for pad, size in zip(node.attrs["pads"], window * 2, strict=True)):
         return "a window lies wholly in the padding"
@@ -82,7 +81,12 @@ def _quantized_pair(node: Node) -> str | None:
 
 
 def _dynamic_matmul(node: Node) -> str | None:
-    x, weight, scales, _ = node.inputs
+    x, weight, scales, bias = node.inputs
+    # Its kernels turn NaN into -inf, and the lowering multiplies the scales by a power of two.
+    if bias.constant and not np.isfinite(bias.constant.array()).all():
+        return "its bias is not finite"
+    if scales.constant and not np.abs(scales.constant.array()).max() <= _LARGEST_SCALE:
+        return "its scales are too large"
     groups = scales.shape[1]
     if groups > 1 and (weight.dtype != np.uint8 or x.shape[-1] // groups % _GROUP_STEP):
         return f"its groups are not 4-bit weights in multiples of {_GROUP_STEP}"
@@ -90,6 +94,8 @@ def _dynamic_matmul(node: Node) -> str | None:
 
 
 def _attention(node: Node) -> str | None:
+    if not node.attrs.get("fill", 0) <= 0:
+        return "its mask's fill value is not negative"
     count = prod(node.shape[:-1]) * node.inputs[1].shape[-2]
     return None if count <= _MOST_SCORES else "it would hold too many scores in memory"
 
@@ -105,9 +111,7 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "quantized_mul": _quantized_pair,
     "dynamic_matmul": _dynamic_matmul,
     "attention": _attention,
-    "sqrt": lambda node: (
-        None if prod(node.shape) <= _MOST_ROOTS else "its exact square root is slow"
-    ),
+    "masked_attention": _attention,
     "slice": lambda node: None if set(node.attrs["steps"]) == {1} else "its step is not 1",
     "pad": lambda node: None if node.inputs[1].constant else "its fill value is not constant",
     "elu": lambda node: None if 0 < node.attrs["alpha"] < np.inf else "its alpha is not positive",
@@ -129,7 +133,8 @@ def reason_to_decline(node: Node) -> str | None:
     has_variable = False
     takes_integers = node.op in _QUANTIZED or (node.dtype == np.int8 and node.op in _MOVEMENTS)
     for x in (node, *node.inputs):
-        if x.dtype != _FLOAT32 and not takes_integers:
+        is_mask = node.op == "masked_attention" and x.dtype == np.bool_
+        if x.dtype != _FLOAT32 and not takes_integers and not is_mask:
             return f"it computes in float32, not {x.dtype}"
         if len(x.shape) > _MAX_RANK:
             return f"its limit is rank {_MAX_RANK}"
@@ -138,4 +143,7 @@ def reason_to_decline(node: Node) -> str | None:
         has_variable |= x is not node and not x.constant
     if not has_variable:
         return "all its operands are constant"
+    for name in ("first", "second", "result"):
+        if name in node.attrs and not _SMALLEST_SCALE <= node.attrs[name].scale <= _LARGEST_SCALE:
+            return "its scale is too large or too small"
     return _LIMITS[node.op](node) if node.op in _LIMITS else None

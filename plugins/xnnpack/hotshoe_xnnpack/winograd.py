@@ -25,6 +25,9 @@ _MIXES = (
 _OUTPUT_ROWS = ((1, 1, 1, 1, 1, 0), (0, 1, -1, 2, -2, 0), (0, 1, 1, 4, 4, 0), (0, 1, -1, 8, -8, 1))
 # It has a factor of 1 in every output row, so it can carry the bias.
 _BIASED_MIX = 1
+# The transforms' sums can be a hundred times the direct convolution's. They are computed this much
+# smaller, so that they overflow only where that would.
+_HEADROOM = 256
 
 # With fewer channels the mixing costs more than it saves, and in a smaller image the doubled
 # weights do.
@@ -52,6 +55,8 @@ def expand(node: Node) -> list[Node]:
     (batch, height, width, count), depth = node.shape, x.shape[3]
     tiles = -(-height // _ROWS_PER_TILE)
     weight_rows = fold(apply("reshape", weight, shape=(count, 3, 3 * depth)))
+    headroom = constant(_HEADROOM, np.float32)
+    bias = [fold(apply("div", vector, headroom)) for vector in bias]
     nodes: list[Node] = []
 
     def then(op: str, *operands: Node, **attrs: object) -> Node:
@@ -60,7 +65,7 @@ def expand(node: Node) -> list[Node]:
 
     products = []
     for index, (first, step, factors, weight_factors) in enumerate(_MIXES):
-        mix = constant(np.tile(factors, depth).reshape(depth, -1, 1, 1), np.float32)
+        mix = constant(np.tile(factors, depth).reshape(depth, -1, 1, 1) / _HEADROOM, np.float32)
         last_row = (tiles - 1) * _ROWS_PER_TILE + first - 1 + (len(factors) - 1) * step
         pads = (1 - first, 0, max(last_row + 1 - height, 0), 0)
         rows = then(
@@ -83,9 +88,10 @@ def expand(node: Node) -> list[Node]:
         then("concat", *products, axis=2),
         shape=(batch * tiles, len(_MIXES), width * count),
     )
-    result = then(
-        "matmul", constant([_OUTPUT_ROWS], np.float32), stacked, bounds=node.attrs["bounds"]
-    )
+    result = then("matmul", constant([_OUTPUT_ROWS], np.float32), stacked)
+    result = then("mul", result, headroom)
+    if node.attrs["bounds"] != (-np.inf, np.inf):
+        result = then("clamp", result, bounds=node.attrs["bounds"])
     result = then("reshape", result, shape=(batch, tiles * _ROWS_PER_TILE, width, count))
     if result.shape != node.shape:
         then("slice", result, starts=(0,) * 4, steps=(1,) * 4, shape=node.shape)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "hotshoe/stored_blobs.h"
-#include "plugin.h"
+#include "rewrites.h"
 
 const HsHost *host;
 
@@ -56,25 +56,25 @@ static void destroy(void *context, HsExecutable *step) {
   free(step);
 }
 
-/* XNNPACK works out shapes again by its own rules. Were they to differ, it would overrun a buffer.
- */
+/* XNNPACK infers shapes again by its own rules. A different one would give a wrong result. */
 static HsStatus check_output_shapes(const HsExecutable *step, const HsInitArgs *args,
                                     HsError *error) {
   for (uint32_t i = 0; i < args->output_count; i++) {
-    size_t rank, shape[XNN_MAX_RANK], count = 1;
+    size_t rank, shape[XNN_MAX_RANK];
     HS_TRY(checked(xnn_get_external_value_shape(step->runtime, args->input_count + i, &rank, shape),
                    "give a shape", error));
-    for (size_t axis = 0; axis < rank; axis++) count *= shape[axis];
-    if (count != (size_t)hs_element_count(&args->outputs[i])) {
+    bool is_same = rank == (size_t)args->outputs[i].rank;
+    for (size_t axis = 0; is_same && axis < rank; axis++)
+      is_same = shape[axis] == (size_t)args->outputs[i].shape[axis];
+    if (!is_same)
       return hs_fail(error, HS_INTERNAL, "XNNPACK gives output %u another shape", (unsigned)i);
-    }
   }
   return HS_OK;
 }
 
 static HsStatus create_runtime(HsExecutable *step, XnnSubgraph *subgraph, HsInitArgs *args,
                                HsError *error) {
-  uint32_t flags = 0;
+  uint32_t flags = XNN_NO_REWRITES;
   for (size_t i = 0; i < HS_COUNT(option_flags); i++) {
     bool is_set = false;
     HS_TRY(hs_options_get_bool(args->options, option_specs[i].key, &is_set, error));
@@ -83,6 +83,7 @@ static HsStatus create_runtime(HsExecutable *step, XnnSubgraph *subgraph, HsInit
   HS_TRY(shared_state(args->session, &step->shared, error));
   HS_TRY(open_weights(&step->weights, args, error));
   HS_TRY(define_subgraph(subgraph, args, &step->weights, &step->literals, error));
+  HS_TRY(checked(run_sound_rewrites(subgraph), "fuse operators", error));
   XnnStatus status = xnn_create_runtime_v4(subgraph, &step->weights.cache, step->shared->workspace,
                                            step->shared->threads, flags, &step->runtime);
   HS_TRY(step->weights.status);
@@ -132,7 +133,7 @@ static HsStatus execute(void *context, HsExecutable *step, const HsExecuteArgs *
 
 /* Bundles hold blobs, so raise the version with any change to what one says. */
 static const void *find_extension(void *context, const char *name, uint32_t version) {
-  static const HsStoredBlobs blobs = {sizeof blobs, .version = 1, .oldest_version = 1};
+  static const HsStoredBlobs blobs = {sizeof blobs, .version = 2, .oldest_version = 1};
   (void)context;
   return hs_offer_stored_blobs(&blobs, name, version);
 }

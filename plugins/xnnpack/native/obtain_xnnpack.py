@@ -27,6 +27,9 @@ _LIBRARIES = {
 }
 # xnnpack_api.h puts the same prefix on what it declares.
 _PREFIX = "hotshoe_"
+# XNNPACK's parallel loops go through the library that is built from subnormals.c.
+_LOOP, _OUR_LOOP = "pthreadpool_parallelize_", "hotshoe_subnormals_"
+_SUBNORMALS = "libhotshoe_vendor_subnormals.so"
 _LOCAL_COPY = "HOTSHOE_XNNPACK_WHEEL"
 
 
@@ -48,13 +51,18 @@ def _defined_symbols(library: Path) -> set[str]:
 def _make_private(libraries: list[Path], scratch: Path) -> None:
     names = sorted(set().union(*map(_defined_symbols, libraries)) - {""})
     renames = scratch / "renames"
-    renames.write_text("".join(f"{name} {_PREFIX}{name}\n" for name in names))
     needed = [word for pair in _LIBRARIES.items() for word in ("--replace-needed", *pair)]
     for library in libraries:
+        is_xnnpack = "xnnpack" in library.name
+        new_names = {name: _PREFIX + name for name in names}
+        if is_xnnpack:
+            new_names |= {n: n.replace(_LOOP, _OUR_LOOP) for n in names if n.startswith(_LOOP)}
+        renames.write_text("".join(f"{old} {new}\n" for old, new in new_names.items()))
         edits = (
             ["--rename-dynamic-symbols", str(renames)],
             ["--set-soname", library.name],
             needed,
+            *([["--add-needed", _SUBNORMALS]] if is_xnnpack else []),
             ["--set-rpath", "$ORIGIN"],
         )
         for edit in edits:

@@ -28,11 +28,13 @@ HsStatus shared_state(HsSession *session, Shared **shared, HsError *error);
 
 /* ---- weights.c: XNNPACK's weights cache, over the host's weight store ---- */
 
-enum { RECIPE_WORDS = 7, MOST_OTHER_SOURCES = 2 };
+enum { RECIPE_WORDS = 24, MOST_OTHER_SOURCES = 2 };
 
 typedef struct Weight {
   const void *address; /* What XNNPACK knows it by. */
   bool is_deferred;    /* Nothing is at that address until XNNPACK is about to pack it. */
+  bool is_packed;      /* It is the kernel of an operator, and `recipe` is set. */
+  void *copy;          /* Owned. See `mark_packed`. */
   double recipe[RECIPE_WORDS];
   uint32_t other_count, others[MOST_OTHER_SOURCES]; /* What is packed with it: scales and bias. */
 } Weight;
@@ -54,6 +56,9 @@ typedef struct Weights {
 
 HsStatus open_weights(Weights *weights, const HsInitArgs *args, HsError *error);
 HsStatus weight_address(Weights *weights, uint32_t index, bool deferred, const void **address);
+/* XNNPACK's cache key names a kernel by its address, so no two operators may pack from the same
+ * one. Where the address is taken, this moves the weight to a copy. False if memory runs out. */
+bool mark_packed(Weights *weights, Weight *weight);
 /* Frees what only `init` needed. */
 void close_weights(Weights *weights);
 

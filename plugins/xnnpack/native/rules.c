@@ -2,8 +2,7 @@
  * what it is told, so it is told only what hotshoe_xnnpack/lowering.py could have written. */
 #include "rules.h"
 
-enum { CONVERT = 5, LAST_UNARY = 20 };
-enum { ADD = 0, MULTIPLY = 2, MINIMUM = 5, POWER = 11 };
+enum { LAST_UNARY = 20 };
 enum { LAST_REDUCTION = 5, BLOCK_STEP = 32 };
 enum { STRIDE, DILATION = 2, PAD_BEFORE = 4, PAD_AFTER = 6, AFTER_WINDOW = 8 };
 
@@ -47,7 +46,8 @@ static bool is_quantized(const Value *value) {
 bool unary_holds(const Node *node) {
   const Value *x = node->first, *result = node->result;
   if (!keeps_shape(node) || x->storage == DEFERRED) return false;
-  if (number(node, 0) != CONVERT) return number(node, 0) <= LAST_UNARY && is_all(node, XNN_FLOAT32);
+  if (number(node, 0) != XNN_CONVERT)
+    return number(node, 0) <= LAST_UNARY && is_all(node, XNN_FLOAT32);
   if (result->type == XNN_INT8_DYNAMIC)
     return x->type == XNN_FLOAT32 && result->storage == INTERNAL && result->rank;
   return x->type == XNN_FLOAT32 ? is_quantized(result)
@@ -69,8 +69,8 @@ static bool operands_broadcast(const Node *node, size_t spared) {
 bool binary_holds(const Node *node) {
   uint64_t op = number(node, 0);
   bool has_kernel = is_all(node, XNN_FLOAT32)
-                        ? op <= MINIMUM || op == POWER
-                        : is_all(node, XNN_INT8) && (op == ADD || op == MULTIPLY);
+                        ? op <= XNN_COPY_SIGN || op == XNN_PRELU || op == XNN_POWER
+                        : is_all(node, XNN_INT8) && (op == XNN_ADD || op == XNN_MULTIPLY);
   return has_kernel && operands_broadcast(node, 0);
 }
 

@@ -8,6 +8,7 @@ enum { MAX_INPUTS = 4, MAX_PARAMETERS = 16 };
 
 typedef struct Node {
   XnnSubgraph *subgraph;
+  Weights *weights;
   size_t input_count, parameter_count;
   uint32_t inputs[MAX_INPUTS], output;
   const Value *operands[MAX_INPUTS], *first, *second, *result;

@@ -32,6 +32,11 @@ static void deallocate_aligned(void *context, void *memory) {
 HsStatus start_xnnpack(HsError *error) {
   static const XnnAllocator allocator = {NULL,       allocate,         reallocate,
                                          deallocate, allocate_aligned, deallocate_aligned};
+#ifdef __x86_64__
+  if (!__builtin_cpu_supports("avx"))
+    return hs_fail(error, HS_UNAVAILABLE,
+                   "this CPU has no AVX, and XNNPACK's SSE kernels lose NaN");
+#endif
   XnnStatus status = xnn_initialize(&allocator);
   if (status == XNN_SUCCESS) return HS_OK;
   return hs_fail(error, HS_UNAVAILABLE, "XNNPACK does not start on this CPU (status %d)", status);

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "rules.h"
+#include "rewrites.h"
 
 /* About what XNNPACK keeps for an operator and its result. */
 enum { BYTES_PER_NODE = 2560 };
@@ -20,35 +20,86 @@ enum { BYTES_PER_NODE = 2560 };
 #define FILTER_WINDOW (uint32_t)node->second->shape[1], (uint32_t)node->second->shape[2]
 #define FILTER_GROUPS INTEGER(8), node->second->shape[3], node->second->shape[0] / INTEGER(8)
 
-/* Notes what, besides XNNPACK's own key, decides how the node's second input is packed. */
-static void set_recipe(const Node *node, int kind, size_t a, size_t b, size_t c) {
-  const double recipe[RECIPE_WORDS] = {kind,
-                                       (double)a,
-                                       (double)b,
-                                       (double)c,
-                                       node->first->scale,
-                                       node->first->zero_point,
-                                       node->result->scale};
-  if (node->second->weight) memcpy(node->second->weight->recipe, recipe, sizeof recipe);
+#define XNN_TRY(call)                                                                              \
+  do {                                                                                             \
+    XnnStatus status_ = (call);                                                                    \
+    if (status_ != XNN_SUCCESS) return status_;                                                    \
+  } while (0)
+
+enum { MOST_SETTINGS = 11 };
+
+/* Names the packed form of the node's second input. XNNPACK's own key is an XOR of a few sizes, so
+ * the recipe has everything that goes into packing: the operator, its `settings`, the types, the
+ * quantization and the kernel's shape. The bias and the scales are further sources of the key. */
+static XnnStatus set_recipe(Node *node, int kind, const size_t *settings, size_t count) {
+  const Value *x = node->first, *kernel = node->second;
+  Weight *weight = kernel->weight;
+  if (!weight) return XNN_SUCCESS;
+  const double common[] = {kind,
+                           x->type,
+                           x->scale,
+                           x->zero_point,
+                           kernel->type,
+                           (double)kernel->block,
+                           node->result->scale};
+  _Static_assert(HS_COUNT(common) + XNN_MAX_RANK + MOST_SETTINGS == RECIPE_WORDS, "a whole recipe");
+  /* Only a damaged blob gives one entry to two operators, or maps quantized kernels. */
+  if (weight->is_packed || (!weight->is_deferred && kernel->type != XNN_FLOAT32))
+    return XNN_INVALID_PARAMETER;
+  double *word = (double *)memcpy(weight->recipe, common, sizeof common) + HS_COUNT(common);
+  for (size_t axis = 0; axis < kernel->rank; axis++) word[axis] = (double)kernel->shape[axis];
+  for (size_t i = 0; i < count; i++) word[XNN_MAX_RANK + i] = (double)settings[i];
+  if (!mark_packed(node->weights, weight)) return XNN_OUT_OF_MEMORY;
+  return weight->copy ? define_like(node->subgraph, kernel, weight->copy, &node->inputs[1])
+                      : XNN_SUCCESS;
+}
+
+/* A number for a kernel's operand, with the padding that XNNPACK may read. */
+typedef float Scalar[HS_ALIGNMENT / sizeof(float)];
+
+static XnnStatus with_scalar(Node *node, int op, const Scalar number, uint32_t output) {
+  uint32_t id;
+  XNN_TRY(define_like(node->subgraph, &(Value){.type = XNN_FLOAT32}, number, &id));
+  return xnn_define_binary(node->subgraph, op, NULL, node->inputs[0], id, output, 0);
 }
 
 static XnnStatus unary(Node *node) {
-  return xnn_define_unary(node->subgraph, (int)INTEGER(0), (float[]){REAL(1), REAL(2)}, ONE(0));
+  static const Scalar minus_one = {-1};
+  int op = (int)INTEGER(0);
+  /* XNNPACK's negation subtracts from 0, which gives 0 where -0 is right. */
+  if (op == XNN_NEGATE) return with_scalar(node, XNN_MULTIPLY, minus_one, node->output);
+#ifdef __x86_64__
+  /* Its x86 kernels quantize NaN to the highest integer. Their max gives -inf for it instead. */
+  if (op == XNN_CONVERT && (node->result->type == XNN_INT8 || node->result->type == XNN_UINT8)) {
+    static const Scalar lowest = {-INFINITY};
+    uint32_t without_nan;
+    XNN_TRY(define_like(node->subgraph, node->first, NULL, &without_nan));
+    XNN_TRY(with_scalar(node, XNN_MAXIMUM, lowest, without_nan));
+    node->inputs[0] = without_nan;
+  }
+#endif
+  /* The flag picks the CPU's own square root. The default estimate fails at both ends of the range.
+   */
+  bool is_root = op == XNN_SQUARE_ROOT || op == XNN_RECIPROCAL_ROOT;
+  return xnn_define_unary(node->subgraph, op, (float[]){REAL(1), REAL(2)},
+                          ONE(is_root ? XNN_CONSISTENT_ARITHMETIC : 0));
 }
 
 static XnnStatus binary(Node *node) {
   const double bounds[] = {REAL(1), REAL(2)};
+  XNN_TRY(keep_rank(node));
   return xnn_define_binary(node->subgraph, (int)INTEGER(0),
                            node->parameter_count > 1 ? bounds : NULL, TWO(0));
 }
 
 static XnnStatus fully_connected(Node *node) {
-  set_recipe(node, 1, INTEGER(0), 0, 0);
+  XNN_TRY(set_recipe(node, 1, node->sizes, 1));
   return xnn_define_fully_connected(node->subgraph, REAL(1), REAL(2), THREE(INTEGER(0)));
 }
 
 static XnnStatus batch_matmul(Node *node) {
-  set_recipe(node, 2, INTEGER(0), 0, 0);
+  XNN_TRY(set_recipe(node, 2, node->sizes, 1));
+  XNN_TRY(hide_dequantize(node));
   return xnn_define_batch_matrix_multiply(node->subgraph, TWO(INTEGER(0)));
 }
 
@@ -56,15 +107,15 @@ static XnnStatus convolution(Node *node) {
   bool is_padded = INTEGER(4) || INTEGER(5) || INTEGER(6) || INTEGER(7);
   bool is_strided = INTEGER(0) > 1 || INTEGER(1) > 1;
   size_t taps = node->second->shape[1] * node->second->shape[2];
-  set_recipe(node, 3, INTEGER(8), is_padded, is_strided);
+  /* The amounts are left out, as they may vary with the input's size and do not change packing. */
+  XNN_TRY(set_recipe(node, 3, (size_t[]){INTEGER(8), is_padded, is_strided}, 3));
   node->pointers_per_pixel = taps > 1 || is_padded || is_strided ? taps : 0;
   return xnn_define_convolution_2d(node->subgraph, PADDING, FILTER_WINDOW, STRIDES, DILATIONS,
                                    FILTER_GROUPS, REAL(9), REAL(10), THREE(0));
 }
 
 static XnnStatus deconvolution(Node *node) {
-  bool is_dilated = INTEGER(2) > 1 || INTEGER(3) > 1;
-  set_recipe(node, 4 + is_dilated, INTEGER(8), INTEGER(0), INTEGER(1));
+  XNN_TRY(set_recipe(node, 4, node->sizes, MOST_SETTINGS));
   node->pointers_per_pixel = node->second->shape[1] * node->second->shape[2];
   return xnn_define_deconvolution_2d(node->subgraph, PADDING, INTEGER(9), INTEGER(10),
                                      FILTER_WINDOW, STRIDES, DILATIONS, FILTER_GROUPS, -INFINITY,
@@ -140,7 +191,7 @@ static const struct {
 
 static HsStatus define_node(Reader *reader) {
   size_t kind = take_below(reader, HS_COUNT(kinds));
-  Node node = {.subgraph = reader->subgraph, .inputs[2] = XNN_NO_VALUE};
+  Node node = {.subgraph = reader->subgraph, .weights = reader->weights, .inputs[2] = XNN_NO_VALUE};
   Value *result = &reader->values[take_below(reader, reader->value_count)];
   node.result = result;
   node.output = node.result->id;
@@ -164,6 +215,7 @@ static HsStatus define_node(Reader *reader) {
       node.input_count > kinds[kind].most_inputs || !kinds[kind].holds(&node))
     return damaged(reader);
   result->has_data = true;
+  result->is_converted = kinds[kind].define == unary && node.sizes[0] == XNN_CONVERT;
   HS_TRY(checked(kinds[kind].define(&node), kinds[kind].action, reader->error));
   uint64_t pointers = node.pointers_per_pixel * node.result->shape[1] * node.result->shape[2];
   reader->args->retained_size += BYTES_PER_NODE + pointers * sizeof(void *);

@@ -22,10 +22,18 @@ static size_t fail(Weights *weights, HsStatus status) {
   return MISSING;
 }
 
+/* The index of the kernel at an address, or else the number of weights. */
+static uint32_t packed_from(const Weights *weights, const void *address) {
+  uint32_t index = 0;
+  while (index < weights->args->weight_count &&
+         !(weights->each[index].is_packed && weights->each[index].address == address))
+    index++;
+  return index;
+}
+
 static bool make_request(Weights *weights, const XnnCacheKey *key, Request *request) {
-  uint32_t index = 0, total = weights->args->weight_count;
-  while (index < total && weights->each[index].address != key->kernel) index++;
-  if (index == total) {
+  uint32_t index = packed_from(weights, key->kernel);
+  if (index == weights->args->weight_count) {
     fail(weights, hs_fail(weights->error, HS_INTERNAL, "XNNPACK packs a weight of its own making"));
     return false;
   }
@@ -143,11 +151,8 @@ HsStatus weight_address(Weights *weights, uint32_t index, bool deferred, const v
   Weight *weight = &weights->each[index];
   weight->is_deferred = deferred;
   if (deferred) {
-    char *original =
+    weight->address =
         weights->originals[role_of(&weights->args->weights[index])] + (size_t)index * HS_ALIGNMENT;
-    /* XNNPACK looks at once at a weight with one element, for a 0 or a 1. */
-    if (hs_element_count(&weights->args->weights[index]) == 1) *(float *)original = 2;
-    weight->address = original;
   } else {
     HS_TRY(host->map_weight(weights->args->weight_store, index, &weight->address, weights->error));
   }
@@ -155,7 +160,20 @@ HsStatus weight_address(Weights *weights, uint32_t index, bool deferred, const v
   return HS_OK;
 }
 
+bool mark_packed(Weights *weights, Weight *weight) {
+  if (packed_from(weights, weight->address) < weights->args->weight_count) {
+    size_t size = (size_t)hs_byte_count(&weights->args->weights[weight - weights->each]);
+    weight->copy = host->allocate(size);
+    if (!weight->copy) return false;
+    weight->address = memcpy(weight->copy, weight->address, size);
+  }
+  weight->is_packed = true;
+  return true;
+}
+
 void close_weights(Weights *weights) {
+  for (uint32_t i = 0; weights->each && i < weights->args->weight_count; i++)
+    host->deallocate(weights->each[i].copy);
   free(weights->each);
   host->deallocate(weights->originals[KERNEL]);
   host->deallocate(weights->originals[BIAS]);

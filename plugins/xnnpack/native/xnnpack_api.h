@@ -1,4 +1,4 @@
-/* The part of XNNPACK's and pthreadpool's public API that this plugin calls, as of google/XNNPACK
+/* The part of XNNPACK's and pthreadpool's API that this plugin calls, as of google/XNNPACK
  * 92a7ad501b. The library comes without headers. The operator tests check every number here and in
  * hotshoe_xnnpack/subgraph.py by what it computes. */
 #ifndef HOTSHOE_XNNPACK_API_H
@@ -12,12 +12,15 @@
 #define IMPORT(result, name, ...) result name(__VA_ARGS__) __asm__("hotshoe_" #name)
 
 typedef int XnnStatus;
-enum { XNN_SUCCESS = 0, XNN_UNSUPPORTED_HARDWARE = 5, XNN_OUT_OF_MEMORY = 6 };
+enum { XNN_SUCCESS = 0, XNN_INVALID_PARAMETER = 2, XNN_OUT_OF_MEMORY = 6 };
 enum { XNN_MAX_RANK = 6 };
 enum { XNN_FLOAT32 = 1, XNN_INT8 = 3, XNN_UINT8 = 4, XNN_INT8_DYNAMIC = 9 };
 enum { XNN_INT8_CHANNELS = 6, XNN_INT32_CHANNELS = 7, XNN_INT4_CHANNELS = 8, XNN_INT4_BLOCKS = 12 };
 enum { XNN_EXTERNAL_INPUT = 1, XNN_EXTERNAL_OUTPUT = 2 };
 enum { XNN_TRANSIENT_INDIRECTION = 0x20, XNN_KEEP_DIMS = 0x40, XNN_CONSISTENT_ARITHMETIC = 0x2000 };
+enum { XNN_CONVERT = 5, XNN_NEGATE = 14, XNN_RECIPROCAL_ROOT = 15, XNN_SQUARE_ROOT = 18 };
+enum { XNN_ADD = 0, XNN_MULTIPLY = 2, XNN_MAXIMUM = 4 };
+enum { XNN_COPY_SIGN = 6, XNN_PRELU = 8, XNN_POWER = 11 };
 #define XNN_NO_VALUE UINT32_MAX
 
 typedef struct XnnSubgraph XnnSubgraph;
@@ -84,6 +87,12 @@ IMPORT(XnnStatus, xnn_get_external_value_shape, XnnRuntime *, uint32_t id, size_
 IMPORT(XnnStatus, xnn_setup_runtime_v2, XnnRuntime *, size_t count, const XnnExternal *);
 IMPORT(XnnStatus, xnn_invoke_runtime, XnnRuntime *);
 IMPORT(XnnStatus, xnn_delete_runtime, XnnRuntime *);
+
+/* The library exports these, but only its private header src/xnnpack/subgraph.h declares them. */
+#define XNN_NO_REWRITES 0x80000000u
+IMPORT(void, xnn_subgraph_clean_up, XnnSubgraph *);
+IMPORT(XnnStatus, xnn_subgraph_fusion, XnnSubgraph *);
+IMPORT(void, xnn_subgraph_fuse_unary_quantized_into_lut, XnnSubgraph *);
 
 #define VALUE(name, ...)                                                                           \
   IMPORT(XnnStatus, xnn_define_##name, XnnSubgraph *, int type, __VA_ARGS__, uint32_t external_id, \
