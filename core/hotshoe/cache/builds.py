@@ -1,30 +1,69 @@
-"""Tells one build of a package from another, for cache keys."""
+"""Identifies a build of a package by the content of its files, for cache keys.
+
+A version number would miss an edit, and file times do not survive an image layer or a tar file.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import stat
 from functools import cache
 
+import xxhash
+
 from hotshoe import native
+from hotshoe.cache.files import NO_GROUP
+from hotshoe.cache.stamps import has_settled, stamp_of
+from hotshoe.cache.store import Key, cache_in_use
 from hotshoe.digest import digest
 
+_CHUNK = 1 << 20
 
-def _stamps(path: str) -> Iterator[tuple[str, int, int]]:
-    if not os.path.isdir(path):
+
+def _list_files(path: str, found: dict[str, os.stat_result], parents: tuple[int, ...] = ()) -> None:
+    """Adds the regular files at or under `path` in a stable order, following links."""
+    try:
         status = os.stat(path)
-        yield os.path.basename(path), status.st_size, status.st_mtime_ns
-        return
-    for item in sorted(os.scandir(path), key=lambda item: item.name):
-        if item.name.endswith((".py", ".so")) or (
-            item.name != "__pycache__" and item.is_dir(follow_symlinks=False)
-        ):
-            yield from _stamps(item.path)
+        if stat.S_ISREG(status.st_mode):
+            found[path] = status
+        elif stat.S_ISDIR(status.st_mode) and status.st_ino not in parents:
+            for name in sorted(os.listdir(path)):
+                if name != "__pycache__":
+                    _list_files(f"{path}/{name}", found, (*parents, status.st_ino))
+    except OSError:
+        pass  # What cannot be reached is no part of what runs.
+
+
+def _hash_file(path: str) -> bytes:
+    hasher = xxhash.xxh3_128()
+    try:
+        with open(path, "rb", buffering=0) as file:
+            while chunk := file.read(_CHUNK):
+                hasher.update(chunk)
+    except OSError:
+        return b""
+    return hasher.digest()
 
 
 def build_of(*paths: str) -> bytes:
-    """Changes when code at or under these paths does, which a version number would miss."""
-    return digest([stamp for path in paths if os.path.exists(path) for stamp in _stamps(path)])
+    """Gives a digest of the files at or under `paths`, which is the same wherever they are moved.
+
+    Inside `Cache.in_use` the digest is remembered, so that a warm start reads none of the files.
+    """
+    files: dict[str, os.stat_result] = {}
+    for path in paths:
+        _list_files(path, files)
+    key, memos = Key(NO_GROUP, "build", digest(paths)), cache_in_use()
+    stamp = digest([*files], [*map(stamp_of, files.values())])
+    if memos and (memo := memos.read(key)) and memo.view[: len(stamp)] == stamp:
+        return bytes(memo.view[len(stamp) :])
+
+    is_stamp_safe = all(map(has_settled, files.values()))
+    names = (next(file.removeprefix(p) for p in paths if file.startswith(p)) for file in files)
+    build = digest([*names], [*map(_hash_file, files)])
+    if memos and is_stamp_safe:
+        memos.write(key, stamp + build)
+    return build
 
 
 @cache

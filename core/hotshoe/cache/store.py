@@ -13,6 +13,8 @@ from hotshoe.cache import entry, folder, locks
 from hotshoe.native.memory import Block, allocate
 
 _WEIGHTS = "weights"
+# Without an entry of these kinds nothing is compiled again, so failing to write one is no warning.
+_MEMOS = ("file", "build", "backends", "elsewhere")
 
 _warned: set[str] = set()
 # By folder: the bytes that this process may still write before it looks at the total again.
@@ -27,6 +29,11 @@ class Key(NamedTuple):
     name: bytes
 
 
+def cache_in_use() -> Cache | None:
+    """Gives the cache of the module that this thread is loading or planning."""
+    return _in_use.get()
+
+
 class Cache:
     def __init__(self, cache_dir: str | os.PathLike[str] | None) -> None:
         self._limit = folder.size_limit()
@@ -39,12 +46,12 @@ class Cache:
 
     @staticmethod
     def current() -> Cache:
-        """That of the module which this thread is loading or planning, or else the default."""
-        return _in_use.get() or Cache(None)
+        """Gives the cache in use, or else the default one."""
+        return cache_in_use() or Cache(None)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Around calls into plugins, so that the code that they compile is kept here."""
+        """Makes this the cache for plugins' compiled code and for the digests of builds."""
         token = _in_use.set(self)
         try:
             yield
@@ -119,7 +126,8 @@ class Cache:
         except FileNotFoundError:
             pass  # The cache was cleared meanwhile.
         except OSError as error:
-            self._warn(error)
+            if key.kind not in _MEMOS:
+                self._warn(error)
         return None
 
     def _publish_weights(self, key: Key, partial: str, descriptor: int) -> Block | None:
