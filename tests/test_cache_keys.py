@@ -118,3 +118,15 @@ def test_a_cache_that_was_warmed_in_an_image_hits(tmp_path, backend):
     with next((built / "site/hotshoe").rglob("backend.h")).open("a") as header:
         header.write("\n")
     assert not run(built, "writable")[0]
+
+
+def test_a_warm_start_with_the_default_folder_imports_neither_library(tmp_path, monkeypatch):
+    monkeypatch.delenv("HOTSHOE_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (tmp_path / "model.onnx").write_bytes(mlp())
+    code = """
+    import sys, numpy, hotshoe
+    hotshoe.load("model.onnx", "portable")(numpy.ones((1, 96)))
+    print(*sorted(sys.modules.keys() & {"filelock", "platformdirs"}))
+    """
+    assert [python(code, cwd=tmp_path) for _ in range(2)] == ["filelock platformdirs", ""]

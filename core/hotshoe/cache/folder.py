@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import stat
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +16,7 @@ _DEFAULT_LIMIT = "10G"
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 _OWN_NAME = r"([0-9a-f]{32})-([a-z]+)-([0-9a-f]{32})\.(hsc|[0-9a-f]{16}\.tmp)"
 _ABANDONED_AFTER_SECONDS = 3600
+_NO_HOME = "this user has no home folder"
 
 
 class OwnFile(NamedTuple):
@@ -29,6 +29,19 @@ class OwnFile(NamedTuple):
     last_used: float
 
 
+def _default() -> str:
+    # Importing platformdirs would add half to a warm start, at which its answer on Linux exists.
+    usual = os.path.expanduser(f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/hotshoe")
+    if os.path.isabs(usual) and os.path.isdir(usual):
+        return usual
+    import platformdirs
+
+    try:
+        return platformdirs.user_cache_dir("hotshoe", appauthor=False)
+    except RuntimeError:
+        raise OSError(_NO_HOME) from None
+
+
 def locate(cache_dir: str | os.PathLike[str] | None) -> str:
     """Gives a folder of our own inside the chosen one, which may be shared or hold other things.
 
@@ -36,16 +49,9 @@ def locate(cache_dir: str | os.PathLike[str] | None) -> str:
     """
     if not isinstance(cache_dir, str | os.PathLike | None):
         raise OptionError(f"cache_dir must be a path, not {cache_dir!r}")
-    chosen = cache_dir or os.environ.get("HOTSHOE_CACHE_DIR")
-    if not chosen:
-        # Not platformdirs: importing it would take a tenth of a warm start.
-        base = (
-            "~/Library/Caches" if sys.platform == "darwin" else os.environ.get("XDG_CACHE_HOME", "")
-        )
-        chosen = os.path.join(base if base.startswith(("/", "~")) else "~/.cache", "hotshoe")
-    path = os.path.expanduser(chosen)
+    path = os.path.expanduser(cache_dir or os.environ.get("HOTSHOE_CACHE_DIR") or _default())
     if path.split(os.sep)[0] == "~":
-        raise OSError("this user has no home folder")
+        raise OSError(_NO_HOME)
     try:
         return os.path.join(os.path.abspath(path), f"hotshoe-{os.geteuid()}")
     except FileNotFoundError:

@@ -1,44 +1,39 @@
-"""Locks striped by key, between threads and between processes.
+"""Locks between threads and between processes, striped by key.
 
-They only save work: entries are safe to write without one. So a lock that cannot be had, or that
-a stopped process holds for too long, is done without.
+They only avoid duplicate work, since entries are safe to write without one. So a caller goes ahead
+if it cannot get the lock, or if a stopped process holds it for too long.
 """
 
 from __future__ import annotations
 
-import fcntl
 import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 _POLL_SECONDS = 0.005
 
-# Each kind has stripes of its own, since one who holds a plan's lock may go on to compile code.
+# Each kind has its own stripes, since the holder of a plan's lock may go on to compile code.
 _stripes: dict[str, threading.Lock] = {}
-
-
-def _await_file_lock(descriptor: int) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return
-        except BlockingIOError:
-            time.sleep(_POLL_SECONDS)
 
 
 @contextmanager
 def locked(folder: str | None, kind: str, key: bytes) -> Iterator[None]:
-    """The system releases a file lock when its holder dies."""
+    """Holds the key's lock. Call it only after a cache miss, since filelock is slow to import."""
     stripe = f"{kind}-{key[0]:02x}"
     with _stripes.setdefault(stripe, threading.Lock()), ExitStack() as held:
         if folder:
+            # A FileLock blocks while a fork is pending, and a fork waits for a load to end
+            # (forking.py), so the two would deadlock. This function has no such wait.
+            from filelock import lock_descriptor
+
             with suppress(OSError):
                 path = os.path.join(folder, f"{stripe}.lock")
                 descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
                 held.callback(os.close, descriptor)
-                _await_file_lock(descriptor)
+                end = time.monotonic() + _TIMEOUT_SECONDS
+                while not lock_descriptor(descriptor, blocking=False) and time.monotonic() < end:
+                    time.sleep(_POLL_SECONDS)
         yield
