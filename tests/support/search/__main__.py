@@ -4,6 +4,7 @@ import argparse
 import faulthandler
 import os
 import sys
+import tempfile
 from collections import Counter
 
 from support.search.engines import ENGINES, find_faults
@@ -19,9 +20,13 @@ def main():
     parser.add_argument("--engines", nargs="+", default=ENGINES, help=f"default: {ENGINES}")
     parser.add_argument("--families", nargs="+", default=list(MOTIFS), choices=list(MOTIFS))
     arguments = parser.parse_args()
-    os.environ["HOTSHOE_CACHE_SIZE"] = "0"
     faulthandler.enable()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(HOTSHOE_CACHE_DIR=folder, HOTSHOE_CACHE_SIZE="20M")
+        return search(arguments)
 
+
+def search(arguments):
     kinds = Counter()
     for seed in range(arguments.seed, arguments.seed + arguments.count):
         print(f"seed {seed}", end="\r", file=sys.stderr)  # After a crash, this names the graph.

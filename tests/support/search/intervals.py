@@ -147,7 +147,8 @@ def _arithmetic(function):
         result = apply(function, a, b)
         is_exact = a.is_point & b.is_point & (result.low.astype(a.dtype) == result.low)
         is_exact &= (result.low == 0) | (np.abs(result.low) >= SMALLEST)
-        return select(is_exact, result, rounded(result))
+        # After a sum, the operator may be folded into its terms, which leaves a zero's sign open.
+        return select(is_exact, result, any_zero(rounded(result)))
 
     return operator
 

@@ -61,6 +61,7 @@ _FUNCTIONS = (
 
 @motif(elementwise=8, tensors=1)
 def function(g, x):
+    x = g.input(g.extremes(x.shape)) if g.chance(0.2) else x
     return g.add(g.pick(*_FUNCTIONS), x)
 
 
@@ -417,16 +418,16 @@ def gelu(g, x):
     return g.Mul(g.Mul(first, second), third)
 
 
-def _masked(g, scores):
-    shape = g.broadcastable(scores.shape, may_grow=g.chance(0.1))
-    keep = g.integers(shape, np.int8, 0, 2) > 0
+def _masked(g, scores, keep=None):
+    if keep is None:
+        keep = g.integers(g.broadcastable(scores.shape, g.chance(0.1)), np.int8, 0, 2) > 0
     fill = g.pick(-np.inf, -np.inf, float(np.finfo(np.float32).min), -1e9, -1e4)
     return g.pick(
         lambda: g.Where(g.leaf(keep), scores, _scalar(g, fill)),
         lambda: g.Where(g.leaf(~keep), _scalar(g, fill), scores),
         lambda: _either_order(g, "Add", scores, g.leaf(np.where(keep, 0, fill).astype("float32"))),
         lambda: g.Add(scores, g.Where(g.input(keep), 0.0, fill)),
-        lambda: g.Add(scores, g.tensor(shape)),
+        lambda: g.Add(scores, g.tensor(keep.shape)),
     )()
 
 
@@ -444,6 +445,11 @@ def attention(g, x):
     if shares_heads:
         batch[1] = g.pick(1, 2 - batch[1] % 2)
     k, v = (g.tensor([*batch, keys, n]) for n in (depth, g.pick(depth, g.size())))
+    is_written = None
+    if g.chance(0.3):
+        # The unwritten part of a KV cache may hold anything.
+        is_written = np.arange(keys) <= g.random.randrange(max(keys - 1, 1))
+        k = g.input(np.where(is_written[:, None], g.floats(k.shape), g.extremes(k.shape)))
     if q.rank == 4 and g.chance(0.3):
         shape = [*g.broadcastable(q.shape[:2], may_grow=False), q.shape[2], keys]
         masks = g.pick([], [g.leaf(g.integers(shape, np.int8, 0, 2) > 0)], [g.tensor(shape)])
@@ -458,7 +464,7 @@ def attention(g, x):
     scores = scaled(g.MatMul(scaled(q), scaled(_matrix_transpose(g, k))))
     is_finite = scores.bounds.is_finite.all()
     for _ in range(g.pick(0, 1, 1, 1, 2)):
-        scores = _masked(g, scores)
+        scores, is_written = _masked(g, scores, is_written), None
     weights = g.Softmax(scores, axis=-2 if g.chance(0.05) else -1)
     # By docs/onnx.md, PyTorch's guard is kept for masked rows, but need not hide other NaNs.
     if is_finite and (scores.bounds.high < np.inf).all() and g.chance(0.25):
@@ -535,13 +541,13 @@ def quantized_layer(g, x):
     source = _node_of(g, x)
     for _ in range(g.pick(1, 1, 2)):
         bias = []
-        # A quantizer gives the bias in steps of the input's scale times that of the weights.
+        # A quantizer gives the bias in steps of the input's scale times that of the weights. Any
+        # other bias is rounded to those, which by docs/onnx.md may move a result by one step.
         if source.op == "DequantizeLinear" and not source.attributes and g.chance(0.7):
             scales = g.constants[source.inputs[1]] * g.constants[_node_of(g, weight).inputs[1]]
             steps = g.integers([shape[axis]], np.int32, -3000, 3000)
-            bias = [g.DequantizeLinear(steps, scales, axis=0)]
-        elif g.chance(0.3):
-            bias = [g.weight([shape[axis]])]
+            in_floats = g.constant(np.float32(steps * scales))
+            bias = [in_floats if g.chance(0.4) else g.DequantizeLinear(steps, scales, axis=0)]
         if is_conv:
             result = g.Conv(x, weight, *bias, group=group, **_geometry(g, shape[2:]))
         else:

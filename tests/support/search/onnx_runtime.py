@@ -25,6 +25,8 @@ _DEPARTURES = {
     "InstanceNormalization": lambda x, gain, _: (
         ~(np.fmax(x.magnitude, 1).max() * gain.magnitude < 1e35)
     ),
+    # It masks with the lowest finite number, which outweighs a score that is lower still.
+    "Attention": lambda q, k, *_: not q.magnitude.max() * k.magnitude.max() < 1e30,
     # Without VNNI it adds pairs of uint8 x int8 products in 16 bits, which saturate.
     "MatMulInteger": _saturates,
 }

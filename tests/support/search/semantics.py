@@ -116,13 +116,6 @@ def _where(test, a, b):
     return iv.select(test.low == test.high, iv.select(test.low != 0, a, b), iv.either(a, b))
 
 
-@defines("Mul")
-def _multiply(a, b):
-    """A factor of 0 may move into the sum before it, and the sign of that sum's zero is open."""
-    product = iv.multiply(a, b)
-    return iv.select(a.is_point & b.is_point, product, iv.any_zero(product))
-
-
 @defines("Div")
 def _divide(a, b):
     if a.dtype == F32:
@@ -187,6 +180,7 @@ OPERATORS.update(
     ),
     Add=iv.add,
     Sub=iv.subtract,
+    Mul=iv.multiply,
     # With one exponent for all elements, NumPy would take a square root for 0.5.
     Pow=lambda a, b: rounded(apply(np.float_power, a, b)),
     Max=lambda a, b: iv.any_zero(apply(np.maximum, a, b)),
@@ -477,6 +471,10 @@ def _conv(x, weight, bias=None, *, group, **geometry):
         peak = pixels.max(initial=0) * taps.sum((1, 2, 3))[:, None, None]
         is_ordinary = x.is_finite.all() & weight.is_finite.all() & (peak < iv.LARGEST / 1024)
         result = rounded(result, 2 * ROUNDING * peak)._replace(nan=result.nan | ~is_ordinary)
+    if depth == 1 and math.prod(kernel) not in (3, 4, 9, 25):
+        # By xnnpack's docs, such a depthwise window may spread a NaN within its channel.
+        is_spoilt = ~x.is_finite.all((0, *range(2, len(x.shape))), keepdims=True)
+        result = result._replace(nan=result.nan | is_spoilt.repeat(count // group, 1))
     if any(geometry["pads"]):
         # Padding times an infinite weight is NaN if it is multiplied, and nothing if it is skipped.
         is_open = ~weight.is_finite.reshape(count, -1).all(1)

@@ -45,6 +45,7 @@ class Sketch:
         self.random = Random(seed)
         self._numbers = np.random.RandomState(seed % 2**32)  # Its streams never change.
         self.nodes, self.constants, self.feed, self.known = [], {}, {}, {}
+        self._is_tame = is_tame
         self._counter = itertools.count()
         self._sizes = [self.pick(2, 2, 3, 4), self.pick(1, 2, 3, 5), self.pick(1, 4, 8, 9, 17, 33)]
         self._share_of_empty = self.pick(0, 0, 0, 0, 0, 0.1) * (not is_tame)
@@ -85,6 +86,12 @@ class Sketch:
             is_special = self._numbers.random_sample(shape) < share
             array = np.where(is_special, self._numbers.choice(self._specials, shape), array)
         return np.asarray(array, F32)
+
+    def extremes(self, shape):
+        """Special values of every kind, unless the graph is to have none."""
+        if self._is_tame:
+            return self.floats(shape)
+        return np.asarray(self._numbers.choice(_NOT_FINITE * 3 + _HUGE + _TINY, shape), F32)
 
     def integers(self, shape, dtype, low=None, high=None):
         low = np.iinfo(dtype).min if low is None else low
