@@ -55,8 +55,11 @@ def quantize(x: Node, scales: Node, zeros: Node, axis: int = 1, block: int = 0) 
     if not x.constant and (whole := _whole_tensor(scales, zeros, dtype)):
         return apply("quantize", x, result=whole, dtype=dtype)
     scales, zeros = (_for_each_element(values, x, axis, block) for values in (scales, zeros))
-    steps = apply("round", x / scales) + zeros
-    return fold_deeply(cast(clamp(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype))
+    limits = np.iinfo(dtype)
+    rounded = clamp(apply("round", x / scales) + zeros, limits.min, limits.max)
+    if not x.constant:  # NaN becomes the lowest integer, as in the graph's own `quantize`.
+        rounded = apply("where", apply("isnan", rounded), limits.min, rounded)
+    return fold_deeply(cast(rounded, dtype))
 
 
 def signed(x: Node) -> Node:
