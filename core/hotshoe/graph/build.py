@@ -107,8 +107,15 @@ def gather(x: Node, indices: Node, axis: int) -> Node:
 
 def reduce(op: str, x: Node, axes: Iterable[Dim], *, keep: bool = True) -> Node:
     ordered = sorted(axes_of(axes, x.rank))
-    for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
-        x = apply(op, x, axes=tuple(axis for _, axis in run))
+    runs = [[*run] for _, run in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0])]
+    if len(runs) > 1 and (x.dtype == "float16" or (op == "reduce_mean" and x.dtype.kind != "f")):
+        # Reducing one run of axes after another would round the partial results.
+        others = [axis for axis in range(x.rank) if axis not in ordered]
+        reduced = reduce(op, transpose(x, others + ordered), range(len(others), x.rank))
+        x = reshape(reduced, [1 if axis in ordered else n for axis, n in enumerate(x.shape)])
+    else:
+        for run in runs:
+            x = apply(op, x, axes=tuple(axis for _, axis in run))
     return x if keep else squeeze(x, ordered)
 
 

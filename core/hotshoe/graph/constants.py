@@ -127,7 +127,8 @@ class Constant:
         if all(prod(sizes) <= SMALL for sizes in (shape, *(source.shape for source in sources))):
             return cls.of(compute(*[source.array() for source in sources]))
         keys = [source.key for source in sources]
-        result = cls(digest(compute.__qualname__, settings, keys), dtype, shape)
+        function = compute.__module__, compute.__qualname__
+        result = cls(digest(function, settings, keys, dtype.str, shape), dtype, shape)
         result._compute, result._sources = compute, sources
         result.stored = max([source.stored for source in sources], default=0)
         return result

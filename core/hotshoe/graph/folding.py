@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import takewhile
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from hotshoe.graph.node import Node, constant
 from hotshoe.graph.ops.definition import BOOL, I32, I64
 from hotshoe.graph.ops.elementwise import ELEMENTWISE
 from hotshoe.graph.ops.network import ATTENTIONS
-from hotshoe.graph.sizes import hint, is_static, pinned
+from hotshoe.graph.sizes import Dim, hint, is_static, pinned
 from hotshoe.signature import Array
 
 # A result may outgrow its operands up to this many elements; a larger one is left to run time.
@@ -64,6 +65,24 @@ def _stays_symbolic(node: Node) -> bool:
     return node.op in _SYMBOLIC and node.dtype in (I64, I32, BOOL)
 
 
+def _fits(size: Dim, node: Node) -> bool:
+    """Whether the node's type holds the size. A size far below the limit gets no guard."""
+    bits = 8 * node.dtype.itemsize - 1
+    if abs(hint(size)) < 1 << (bits // 2 + 8):
+        return True
+    return bool(-(1 << bits) <= size < 1 << bits)
+
+
+def _evaluate_sizes(node: Node, operands: Sequence[Array], attrs: Mapping[str, Any]) -> Array:
+    if node.op == "cast" and node.dtype != BOOL:
+        return operands[0]
+    if node.op in ELEMENTWISE:
+        # NumPy unwraps the result of an array without axes, which leaves it no array.
+        operands = [np.atleast_1d(array) for array in operands]
+    result = run_reference(node.op, operands, attrs, BOOL if node.dtype == BOOL else object)
+    return result.reshape(pinned(node.shape))
+
+
 def evaluate(node: Node, arrays: Sequence[Array]) -> Array:
     """The result for small operands. An array of objects holds sizes: see `sizes.Size`."""
     if node.op == "sizes":
@@ -73,15 +92,12 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> Array:
     if node.op == "gather":
         operands[1] = _concrete(operands[1], node.inputs[1])
     if _stays_symbolic(node) and any(array.dtype == object for array in operands):
-        if node.op == "cast" and node.dtype != BOOL:
-            return operands[0]
-        if node.op in ELEMENTWISE:
-            # NumPy unwraps the result of an array without axes, which leaves it no array.
-            operands = [np.atleast_1d(array) for array in operands]
-        result = run_reference(node.op, operands, attrs, BOOL if node.dtype == BOOL else object)
+        result = _evaluate_sizes(node, operands, attrs)
+        if node.dtype == BOOL or all(_fits(size, node) for size in result.flat):
+            return result
         if node.op in ("mul", "reduce_prod") and any(abs(hint(x)) >> 64 for x in result.flat):
             raise OverflowError("a product of sizes does not fit 64 bits")
-        return result.reshape(pinned(node.shape))
+        # Symbols do not wrap around, so the sizes are fixed at their values.
     operands = [_concrete(array, x) for array, x in zip(operands, node.inputs, strict=True)]
     return run_reference(node.op, operands, attrs, node.dtype)
 

@@ -22,6 +22,8 @@ def _unflattened(graph: Graph, node: Node) -> Node | None:
     batch = node.shape[:-kept]
     if not same_shape(node.shape[-kept:], flat.shape[-kept:]) or _source(a) is a:
         return None
+    if product(batch) != product(flat.shape[:-kept]):
+        return None  # An empty result can be reshaped to any batch.
     if b.rank > 2:
         if not same_shape(a.shape[:-2], b.shape[:-2]):
             return None
@@ -39,9 +41,9 @@ def _before_repeating(x: Node) -> Node | None:
     repeated = _source(x)
     if x.rank != 4 or repeated.op != "expand" or repeated.rank != 5:
         return None
-    batch, heads, _, *matrix = repeated.shape
+    batch, heads, repeats, *matrix = repeated.shape
     fits = same_shape(repeated.inputs[0].shape, (batch, heads, 1, *matrix))
-    fits = fits and same_shape((x.shape[0], *x.shape[2:]), (batch, *matrix))
+    fits = fits and x.shape == (batch, heads * repeats, *matrix) and heads != 0
     return build.reshape(repeated.inputs[0], (batch, heads, *matrix)) if fits else None
 
 

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from hotshoe.graph import Graph, Node, apply, build, constant
+from hotshoe.graph import Constant, Graph, Node, apply, build, constant
 from hotshoe.graph.folding import fold
 from hotshoe.graph.ops.definition import F32, UNBOUNDED
 from hotshoe.graph.sizes import same_shape
@@ -16,6 +16,8 @@ from hotshoe.passes.simplify import is_matrix_transpose
 from hotshoe.signature import Array
 
 _MOST_CHANNELS = 1 << 20
+# Weights within float32's precision of this one are still normal numbers.
+_SMALLEST_WEIGHT = 2.0**-100
 
 
 def _open_layer(graph: Graph, x: Node, ops: tuple[str, ...]) -> Node | None:
@@ -46,23 +48,43 @@ def _per_channel(node: Node, layer: Node) -> Array | None:
     return vector if np.isfinite(vector).all() else None
 
 
+def _scales_safely(weight: Constant, scale: Array, channel_axis: int) -> bool:
+    """Whether the scaled weights neither overflow nor, taken as a whole, underflow.
+
+    Single channels may underflow. Trained networks have such dead ones, and what is lost there is
+    far below the rounding error of the other channels.
+    """
+    values = weight.array()
+    others = tuple(axis for axis in range(values.ndim) if axis != channel_axis % values.ndim)
+    peaks = np.maximum(values.max(others, initial=0), -values.min(others, initial=0))
+    with np.errstate(invalid="ignore"):
+        largest = (peaks.astype(np.float64) * np.abs(scale)).max(initial=0)
+    return bool(largest == 0 or _SMALLEST_WEIGHT <= largest <= np.finfo(F32).max)
+
+
 def _absorb(layer: Node, scale: Array | None, shift: Array | None) -> Node | None:
-    """`layer * scale + shift` as one layer."""
+    """Gives `layer * scale + shift` as one layer, if its constants stay in float32's range."""
     channels = layer.shape[-1]
     x, *parameters = layer.inputs
     weight, *bias = parameters or [constant(np.ones(channels, F32))]
     if not weight.constant or not all(vector.constant for vector in bias):
         return None
-    if scale is not None and weight.constant.quantized:
-        return None  # Scaled weights would be stored as floats.
     total = bias[0] if bias else constant(np.zeros(channels, F32))
     if scale is not None:
-        channel_is_last = layer.op == "layer_norm" or layer.attrs.get("transpose_b") is False
-        trailing = 0 if channel_is_last else 1 if layer.op == "matmul" else 3
+        # The number of the weight's axes that follow the one for the output channels.
+        if layer.op == "matmul":
+            trailing = 1 if layer.attrs["transpose_b"] else 0
+        else:
+            trailing = weight.rank - 1
+        # Quantized weights would have to be stored as floats once they are scaled.
+        if weight.constant.quantized or not _scales_safely(weight.constant, scale, -1 - trailing):
+            return None
         weight = fold(weight * constant(scale.reshape(channels, *[1] * trailing)))
         total = fold(total * constant(scale))
     if shift is not None:
         total = fold(total + constant(shift))
+    if not total.constant or not np.isfinite(total.constant.array()).all():
+        return None
     return apply(layer.op, x, weight, total, **layer.attrs)
 
 

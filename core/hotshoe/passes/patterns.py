@@ -29,6 +29,14 @@ def with_scalar(node: Node, op: str) -> tuple[Node, float] | None:
     return None
 
 
+def is_exactly(node: Node, number: float) -> bool:
+    """Whether it is a constant with just this element. A float's zero must have the same sign."""
+    found = scalar(node)
+    if found is None or found != number:
+        return False
+    return node.dtype.kind != "f" or math.copysign(1, found) == math.copysign(1, number)
+
+
 def is_moderate(factor: float) -> bool:
     """Whether a factor is so near 1 that moving it cannot overflow or flush ordinary values."""
     return 2**-16 <= abs(factor) <= 2**16

@@ -18,12 +18,14 @@ from hotshoe.graph.folding import fold, scalar
 from hotshoe.graph.ops.definition import F32, I32, UNBOUNDED
 from hotshoe.graph.ops.quantized import I8, U8, Quantization, pack_nibbles
 from hotshoe.graph.sizes import product, same
-from hotshoe.passes.patterns import MOVEMENTS
+from hotshoe.passes.patterns import MOVEMENTS, is_exactly, windows_meet_image
 from hotshoe.passes.simplify import with_padding
 
 # Beyond this many terms a sum of int8 products could overflow 32 bits.
 _DEEPEST_SUM = 1 << 15
 _LARGEST_BIAS = 1 << 30
+# Rounding a float bias to an integer may move a result by this share of one level.
+_BIAS_ERROR = 1 / 16
 
 
 def _integers(x: Node) -> tuple[Node, Quantization] | None:
@@ -39,9 +41,11 @@ def _move_integers(node: Node) -> Node | None:
         return None
     quantization = found[0][1]
     if node.op == "pad":
-        if scalar(node.inputs[1]) != 0:
+        if not is_exactly(node.inputs[1], 0):
             return None
         operands.append(constant(quantization.zero_point, I8))
+    if node.op == "max_pool" and not windows_meet_image(node):
+        return None  # No integer stands for the -inf of a window that is all padding.
     op = "quantized_max_pool" if node.op == "max_pool" else node.op
     return apply("dequantize", apply(op, *operands, **node.attrs), first=quantization)
 
@@ -60,22 +64,25 @@ def _filters(layer: Node) -> tuple[QuantizedWeights, Constant] | None:
 
 def _static_layer(layer: Node, result: Quantization) -> Node | None:
     given, filters = _integers(layer.inputs[0]), _filters(layer)
-    if not given or not filters:
+    if not given or not filters or 0 in (*layer.shape, *layer.inputs[0].shape):
         return None
     (x, first), ((integers, scales, _), bias) = given, filters
     count = integers.shape[0]
     if scales.shape[0] not in (1, count) or prod(scales.shape[1:]) != 1:
         return None
     per_filter = np.broadcast_to(scales.array().ravel(), count)
-    steps = np.rint(bias.array() / (per_filter.astype(np.float64) * first.scale))
-    if not (np.abs(steps) < _LARGEST_BIAS).all():
+    unit = per_filter.astype(np.float64) * first.scale
+    with np.errstate(all="ignore"):
+        levels = np.rint(bias.array() / unit)
+        is_near = np.abs(levels * unit - bias.array()) <= _BIAS_ERROR * result.scale
+    if not (is_near & (np.abs(levels) < _LARGEST_BIAS)).all():
         return None
     weight, attrs = constant(integers), dict(layer.attrs)
     if layer.op == "matmul":
         x = build.reshape(x, (1, product(x.shape[:-1]), 1, x.shape[-1]))
         weight = fold(build.unsqueeze(weight, (1, 2)))
         del attrs["transpose_b"]
-    operands = (x, weight, constant(per_filter), constant(steps, I32))
+    operands = (x, weight, constant(per_filter), constant(levels, I32))
     fused = apply("quantized_conv", *operands, **attrs, first=first, result=result)
     return build.reshape(with_padding(fused, first.zero_point), layer.shape)
 
@@ -142,17 +149,16 @@ def _dynamic_layer(widened: dict[Node, Node], node: Node) -> Node | None:
         return None
     (integers, scales, bits), bias = filters
     count, depth = integers.shape
-    if scales.shape[0] not in (1, count):
+    if scales.shape[0] not in (1, count) or not depth:
         return None
     x, axis = rounded.inputs[0], rounded.attrs["axis"]
-    if bits == 4 and depth % 2 == 0:
-        integers = Constant.derived(pack_nibbles, [integers], U8, (count, depth // 2))
-    elif not same(product(x.shape[axis:-1]), 1) and scales.shape[1] == 1:
-        x = widened.setdefault(rounded, _with_extremes(x, axis))
+    if not same(product(x.shape[axis:-1]), 1):
         padded = fold(build.pad(constant(integers), (0, 0), (0, 2))).constant
-        if not padded:
-            return None
-        integers = padded
+        if not padded or scales.shape[1] != 1:
+            return None  # The two extra columns would belong to no group.
+        x, integers = widened.setdefault(rounded, _with_extremes(x, axis)), padded
+    if bits == 4 and depth % 2 == 0:
+        integers = Constant.derived(pack_nibbles, [integers], U8, (count, integers.shape[1] // 2))
     x = build.reshape(x, (*rows.shape[:-1], x.shape[-1]))
     operands = (
         constant(integers),

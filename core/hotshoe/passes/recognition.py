@@ -12,7 +12,7 @@ from hotshoe.graph.build import reshape
 from hotshoe.graph.folding import scalar
 from hotshoe.graph.ops.definition import F32
 from hotshoe.graph.sizes import product
-from hotshoe.passes.patterns import either_order, is_close, unscaled, with_scalar
+from hotshoe.passes.patterns import either_order, is_close, is_moderate, unscaled, with_scalar
 
 
 def _as_quotient(node: Node) -> tuple[Node, Node] | None:
@@ -72,7 +72,7 @@ def _polynomial(node: Node, x: Node, depth: int = 6) -> list[float] | None:
     if node is x:
         return [0, 1]
     if (number := scalar(node)) is not None:
-        return [number] if node.rank <= x.rank else None
+        return [number] if node.rank <= x.rank and is_moderate(number) else None
     if not depth or node.op not in ("add", "mul", "div"):
         return None
     a, b = (_polynomial(operand, x, depth - 1) for operand in node.inputs)
@@ -86,7 +86,8 @@ def _polynomial(node: Node, x: Node, depth: int = 6) -> list[float] | None:
 
 
 def _gelu(node: Node) -> Node | None:
-    if node.op not in ("mul", "div"):
+    # The constants match to six digits, which is too few for float64.
+    if node.op not in ("mul", "div") or node.dtype != F32:
         return None
     whole, factor = unscaled(node)
     for first, second in either_order(whole, "mul"):

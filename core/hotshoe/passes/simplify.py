@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from hotshoe.graph import Graph, Node, apply, build
 from hotshoe.graph.folding import scalar
 from hotshoe.graph.sizes import Size, same, same_shape
+from hotshoe.passes.patterns import is_exactly
+
+_VIEWS = ("reshape", "transpose", "slice")
 
 
 def _transpose(node: Node) -> Node:
@@ -38,19 +42,36 @@ def is_matrix_transpose(node: Node) -> bool:
     return node.op == "transpose" and node.attrs["order"] == (*range(last - 1), last, last - 1)
 
 
+def _is_never_negative(x: Node, depth: int = 6) -> bool:
+    """Whether the graph shows that no element is -0 or below."""
+    if x.constant:
+        return (number := scalar(x)) is not None and math.copysign(1, number) > 0
+    if x.op in ("abs", "exp") or (x.op == "mul" and x.inputs[0] is x.inputs[1]):
+        return True
+    if x.op == "clamp":
+        return bool(x.attrs["bounds"][0] > 0)
+    keeps_sign = x.op in ("add", "mul", "div", "sqrt", "reduce_sum", "reduce_mean", *_VIEWS)
+    return keeps_sign and depth > 0 and all(_is_never_negative(y, depth - 1) for y in x.inputs)
+
+
 def _power(node: Node) -> Node:
     x = node.inputs[0]
     exponent = scalar(node.inputs[1]) if x.rank == node.rank else None
     if exponent in (2, 3):
         return x * x if exponent == 2 else x * x * x
-    return apply("sqrt", x) if exponent == 0.5 else x if exponent == 1 else node
+    # For -0 and -inf the power is 0 and inf, where the square root is -0 and NaN.
+    if exponent == 0.5 and _is_never_negative(x):
+        return apply("sqrt", x)
+    return x if exponent == 1 else node
 
 
 def _without(neutral: float, *sides: int) -> Callable[[Node], Node]:
+    """Makes the rule that drops an operation with its neutral element on one of these sides."""
+
     def rule(node: Node) -> Node:
         for side in sides:
             other = node.inputs[1 - side]
-            if scalar(node.inputs[side]) == neutral and other.rank == node.rank:
+            if is_exactly(node.inputs[side], neutral) and other.rank == node.rank:
                 return other
         return node
 
@@ -99,7 +120,8 @@ _RULES: dict[str, Callable[[Node], Node]] = {
     "transpose": _transpose,
     "reshape": _reshape,
     "pow": _power,
-    "add": _without(0, 0, 1),
+    # Adding +0 to a float is no identity, as it turns -0 into +0.
+    "add": _without(-0.0, 0, 1),
     "sub": _without(0, 1),
     "mul": _without(1, 0, 1),
     "div": _without(1, 1),
@@ -113,6 +135,8 @@ def _identity(value: object) -> object:
     """Stands for an attribute in a key, where comparing sizes would record guards."""
     if isinstance(value, tuple):
         return tuple(map(_identity, value))
+    if isinstance(value, float):
+        return value.hex()  # This tells -0 from 0.
     return ("size", value.index) if isinstance(value, Size) else value
 
 
