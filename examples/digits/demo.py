@@ -1,4 +1,4 @@
-"""Reads handwritten digits on XNNPACK, and draws some of them beside what it read."""
+"""Reads handwritten digits, and draws some of them beside the model's answers."""
 
 from samples import MODEL, load_samples
 
@@ -10,7 +10,7 @@ _DRAWN = 5
 
 def main() -> None:
     images, labels = load_samples()
-    with hotshoe.load(MODEL, backend="xnnpack", strict=True) as module:
+    with hotshoe.load(MODEL) as module:
         probabilities = module(images)["probabilities"]
         print(module.explain(images), end="\n\n")
     guesses = probabilities.argmax(axis=1)
