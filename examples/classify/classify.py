@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 import hotshoe
 
-# As ImageNet's classifiers were trained: the middle of the picture, with each colour standardized.
+# ImageNet's classifiers were trained on a centre crop, with each colour channel standardized.
 _SIDE, _MARGIN = 224, 16
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _GUESSES = 3

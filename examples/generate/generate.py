@@ -13,7 +13,7 @@ import hotshoe
 
 
 def generate(module: hotshoe.Module, prompt: Sequence[int]) -> Iterator[int]:
-    """The likeliest next token, again and again, until the end of the text or of the cache."""
+    """Yields tokens by greedy decoding, until the text ends or the KV cache is full."""
     length = int(module.method("get_max_context_len")()[0])
     endings = [int(token) for token in module.method("get_eos_ids")()]
     module.reset()

@@ -22,7 +22,7 @@ _BATCH, _SHOWN = 32, 3
 
 
 def embed(module: hotshoe.Module, tokenizer: Any, texts: Sequence[str]) -> npt.NDArray[np.float32]:
-    """For each text a vector of length 1: the mean of its tokens' vectors."""
+    """Embeds each text as the mean of its tokens' vectors, scaled to length 1."""
     encoded = tokenizer.encode_batch(texts)
     ids = np.array([each.ids for each in encoded])
     mask = np.array([each.attention_mask for each in encoded])

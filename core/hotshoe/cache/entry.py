@@ -1,4 +1,4 @@
-"""One file of the cache: a header that vouches for the payload, the payload, and padding."""
+"""The format of a cache entry: a header with a checksum, the payload, and padding."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import xxhash
 from hotshoe.native.memory import Block, allocate, map_file
 
 _MAGIC = b"hotshoe\x01"
-# The magic, the payload's size, the entry's key and the payload's digest. Its size, and that of the
-# padding, are what hotshoe/backend.h promises of alignment and padding.
+# The header holds the magic, the payload's size, the entry's key and the payload's digest. Its size
+# and the padding's give the alignment and the padding that hotshoe/backend.h promises.
 _HEADER = struct.Struct("<8sQ16s16s16x")
 _PADDING = bytes(64)
 OVERHEAD = _HEADER.size + len(_PADDING)
@@ -38,7 +38,7 @@ def _header(key: bytes, payload: memoryview) -> bytes:
 
 
 def write(descriptor: int, key: bytes, payload: memoryview) -> None:
-    # Not through a mapping, where a full disk would be a signal rather than an error.
+    # A write through a mapping would turn a full disk into a signal rather than an error.
     with open(descriptor, "wb", closefd=False) as file:
         file.writelines((_header(key, payload), payload, _PADDING))
 
@@ -56,7 +56,7 @@ def _contents(descriptor: int, status: os.stat_result, *, may_map: bool) -> Bloc
 
 
 def read(descriptor: int, key: bytes, *, may_map: bool, verify: bool = True) -> Block | None:
-    """The payload, or None if the file is not exactly what was written under this key."""
+    """Gives the payload, or None if the file is not exactly what was written under this key."""
     status = os.fstat(descriptor)
     expected = (_MAGIC, status.st_size - OVERHEAD, key)
     header = os.pread(descriptor, _HEADER.size, 0)

@@ -1,4 +1,4 @@
-"""Where the cache is, which files are its own, and which of them go when it is full."""
+"""Locates the cache's folder, lists its files, and evicts the least recently used."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ class OwnFile(NamedTuple):
 
 
 def _default() -> str:
-    # Importing platformdirs would add half to a warm start, at which its answer on Linux exists.
+    # Importing platformdirs takes half as long as a warm start, so it is skipped once the folder
+    # that it names on Linux exists.
     usual = os.path.expanduser(f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/hotshoe")
     if os.path.isabs(usual) and os.path.isdir(usual):
         return usual
@@ -83,7 +84,7 @@ def make_private(folder: str) -> None:
 
 
 def own_files(folder: str) -> Iterator[OwnFile]:
-    """Only what is listed here is ever deleted."""
+    """Lists the files that have an entry's name. No other file is ever deleted."""
     if os.path.islink(folder):
         return
     pattern = re.compile(_OWN_NAME)
@@ -105,7 +106,7 @@ def own_files(folder: str) -> Iterator[OwnFile]:
 
 
 def remove(path: str) -> bool:
-    """Safe while the file is in use: a process that has it mapped keeps its contents."""
+    """Deletes a file. A process that has it mapped keeps its contents."""
     try:
         os.unlink(path)
     except OSError:

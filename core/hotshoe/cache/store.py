@@ -17,7 +17,7 @@ _WEIGHTS = "weights"
 _MEMOS = ("file", "build", "backends", "elsewhere")
 
 _warned: set[str] = set()
-# By folder: the bytes that this process may still write before it looks at the total again.
+# This process may write so many more bytes to each folder before it measures the folder again.
 _allowances: dict[tuple[str, int], int] = {}
 _in_use: ContextVar[Cache | None] = ContextVar("cache", default=None)
 
@@ -74,7 +74,7 @@ class Cache:
         return f"{self.folder}/{key.group.hex()}-{key.kind}-{key.name.hex()}.{ending}"
 
     def read(self, key: Key, *, counts_as_use: bool = True) -> Block | None:
-        """The verified payload. Large weights are mapped."""
+        """Gives the verified payload, or None. Large weights are mapped rather than read."""
         if not (self._limit and self.folder):
             return None
         try:
@@ -97,7 +97,7 @@ class Cache:
         self._write(key, memoryview(payload))
 
     def share(self, key: Key, payload: memoryview) -> Block:
-        """Stores weights and gives the stored copy, or a private one if the cache is of no use."""
+        """Stores weights and gives the stored copy, or a private one if they cannot be stored."""
         block = self._write(key, payload)
         if block is None:
             block = allocate(len(payload))
@@ -115,7 +115,7 @@ class Cache:
             self._make_room(len(payload) + entry.OVERHEAD)
             descriptor = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
             try:
-                # No fsync: what a crash of the system tears fails its check, and is rebuilt.
+                # fsync is not needed: an entry torn by a power cut fails its check, and is rebuilt.
                 entry.write(descriptor, key.name, payload)
                 if key.kind == _WEIGHTS:
                     return self._publish_weights(key, partial, descriptor)
@@ -131,7 +131,7 @@ class Cache:
         return None
 
     def _publish_weights(self, key: Key, partial: str, descriptor: int) -> Block | None:
-        """The first writer wins, so that all who race end up mapping one file."""
+        """Publishes by a hard link, so the first writer wins and all racers map one file."""
         try:
             os.link(partial, self._path(key))
         except OSError:

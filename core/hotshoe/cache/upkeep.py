@@ -1,4 +1,4 @@
-"""Listing and clearing."""
+"""Lists and clears what the cache holds."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def list_models(cache: Cache) -> list[CachedModel]:
 
 
 def list_code(cache: Cache) -> list[CachedModel]:
-    """The libraries that backends have compiled, as one item: they belong to no one model."""
+    """Lists the libraries that backends have compiled as one item, since models share them."""
     files = [file for file in folder.own_files(cache.folder) if file.kind == "code"]
     if not files:
         return []
@@ -80,13 +80,13 @@ def clear_cache(
 
 def _clear(cache: Cache, path: str | os.PathLike[str] | None) -> int:
     if path is None:
-        # The notes stay, for the modules that go on writing where they point.
-        doomed = [file for file in folder.own_files(cache.folder) if file.kind != "elsewhere"]
+        # The pointers to other caches stay, since loaded modules may go on writing there.
+        unwanted = [file for file in folder.own_files(cache.folder) if file.kind != "elsewhere"]
     else:
         memo = memo_key(os.fspath(path))
         groups = {bytes.fromhex(text) for text in (cache.read_json(memo) or {}).get("digests", ())}
         with suppress(ModelError):  # The file may be gone already.
             groups.add(MappedFile(os.fspath(path), cache).digest)
         files = folder.own_files(cache.folder)
-        doomed = [file for file in files if file.group in groups or file.name == memo.name]
-    return sum(file.size for file in doomed if folder.remove(file.path))
+        unwanted = [file for file in files if file.group in groups or file.name == memo.name]
+    return sum(file.size for file in unwanted if folder.remove(file.path))
