@@ -1,16 +1,51 @@
 """Runs the search for as long as it is asked to, and prints each kind of fault once."""
 
 import argparse
-import faulthandler
+import multiprocessing
 import os
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-from support.search.engines import ENGINES, find_faults
+from support.search.engines import ENGINES, Fault, find_faults
 from support.search.generator import generate
 from support.search.motifs import MOTIFS
 from support.search.report import report
+
+
+class Worker:
+    """Runs cases in a child process, so that a crash is a fault that can be shrunk."""
+
+    def __init__(self):
+        self._pool = None
+
+    def find_faults(self, case, engines):
+        self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+        try:
+            return self._pool.submit(find_faults, case, engines).result()
+        except BrokenProcessPool:
+            self._pool = None
+        if len(engines) == 1:
+            return [Fault(engines[0], "crash", "the process died")]
+        faults = [fault for engine in engines for fault in self.find_faults(case, [engine])]
+        return faults or [Fault(engines[-1], "crash", "the process died, but only once")]
+
+
+def search(seeds, families, engines):
+    worker, kinds = Worker(), Counter()
+    for seed in seeds:
+        print(f"seed {seed}", end="\r", file=sys.stderr)
+        case = generate(seed, families)
+        if faults := worker.find_faults(case, engines):
+            kind, program = report(seed, case, faults[0], engines, worker.find_faults)
+            if kind not in kinds:
+                print(program, flush=True)
+            kinds[kind] += 1
+    for kind, count in kinds.most_common():
+        print(f"# {count} x {kind}")
+    print(f"# {kinds.total()} of {len(seeds)} graphs failed")
+    return 1 if kinds else 0
 
 
 def main():
@@ -19,27 +54,10 @@ def main():
     parser.add_argument("--count", type=int, default=10_000, help="how many graphs to try")
     parser.add_argument("--engines", nargs="+", default=ENGINES, help=f"default: {ENGINES}")
     parser.add_argument("--families", nargs="+", default=list(MOTIFS), choices=list(MOTIFS))
-    arguments = parser.parse_args()
-    faulthandler.enable()
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(HOTSHOE_CACHE_DIR=folder, HOTSHOE_CACHE_SIZE="20M")
-        return search(arguments)
-
-
-def search(arguments):
-    kinds = Counter()
-    for seed in range(arguments.seed, arguments.seed + arguments.count):
-        print(f"seed {seed}", end="\r", file=sys.stderr)  # After a crash, this names the graph.
-        case = generate(seed, arguments.families)
-        if faults := find_faults(case, arguments.engines):
-            kind, program = report(seed, case, faults[0], arguments.engines)
-            if kind not in kinds:
-                print(program, flush=True)
-            kinds[kind] += 1
-    for kind, count in kinds.most_common():
-        print(f"# {count} x {kind}")
-    print(f"# {kinds.total()} of {arguments.count} graphs failed")
-    return 1 if kinds else 0
+        return search(range(given.seed, given.seed + given.count), given.families, given.engines)
 
 
 if __name__ == "__main__":

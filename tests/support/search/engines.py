@@ -18,7 +18,7 @@ ENGINES = (ONNX_RUNTIME, REFERENCE, "portable", "xnnpack", "jit", "auto")
 class Fault(NamedTuple):
     engine: str
     kind: str
-    """"value", "shape", or the name of an exception."""
+    """"value", "shape", "crash", or the name of an exception."""
     detail: str
 
 
@@ -88,8 +88,8 @@ def _check(engine, case, model, calls):
     return None
 
 
-def find_faults(case, engines, calls=None):
-    """The first fault of each engine that has one. `calls` is `case.bounds()`, if it is at hand."""
-    calls = calls or case.bounds()
+def find_faults(case, engines):
+    """The first fault of each engine that has one."""
+    calls = case.bounds()
     model = case.model(calls)
     return [fault for engine in engines if (fault := _check(engine, case, model, calls))]

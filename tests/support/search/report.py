@@ -16,10 +16,10 @@ assert not (faults := find_faults(case, {engines})), faults
 """
 
 
-def report(seed, case, fault, engines):
+def report(seed, case, fault, engines, find=find_faults):
     """Shrinks the case. Gives a title that names the kind of fault, and the program."""
-    small = shrink(case, fault)
-    faults = find_faults(small, engines) or [fault]
+    small = shrink(case, fault, find)
+    faults = find(small, engines) or [fault]
     failing = [each.engine for each in faults]
     title = f"{' '.join(node.op for node in small.nodes)} on {', '.join(failing)}"
     lines = [f"{title} (seed {seed})"]

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from support.search.engines import find_faults
 from support.search.intervals import F32
 
 _MOST_TRIALS = 400
@@ -83,18 +82,18 @@ def _plainer_numbers(case, _):
                 yield _with_arrays(case, lambda n, x, name=name, to=plain: to if n == name else x)
 
 
-def shrink(case, fault):
+def shrink(case, fault, find_faults):
     """A smaller case with the same kind of fault on the same engine."""
     trials = 0
 
     def still_fails(candidate):
         nonlocal trials
         try:
-            calls = candidate.bounds()
+            candidate.bounds()
         except ValueError:
             return False
         trials += 1
-        return any(f.kind == fault.kind for f in find_faults(candidate, [fault.engine], calls))
+        return any(f.kind == fault.kind for f in find_faults(candidate, [fault.engine]))
 
     before = None
     while before is not case:
