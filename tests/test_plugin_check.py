@@ -50,6 +50,7 @@ NATIVE_FAULTS = {
     "overruns_scratch": ("operator neg", "wrote 4 bytes after its scratch memory"),
     "trusts_scratch": ("operator neg", "it gives nan"),
     "reads_too_far": ("operator neg", r"neg\(float32.*crashed \(Segmentation"),
+    "cannot_alias": ("operator neg", "output 0 is wrong when it aliases its input"),
     "keeps_state": ("operator neg", "called again with other values"),
     "needs_threads": ("threads", "values are off"),
     "shares_state": ("threads", "in sessions at once"),

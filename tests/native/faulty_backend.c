@@ -54,6 +54,7 @@ static HsStatus faulty_execute(void *context, HsExecutable *step, const HsExecut
   float last = output[count - 1];
   if (HAS("execute_crashes")) abort();
   if (HAS("execute_hangs")) hang();
+  if (HAS("cannot_alias")) output[0] = 0;
   HS_TRY(execute(context, step, args, error));
   if (HAS("is_inexact")) output[count / 2] += 1e-3f;
   if (HAS("skips_the_last")) output[count - 1] = last;
@@ -73,6 +74,11 @@ static HsStatus faulty_execute(void *context, HsExecutable *step, const HsExecut
   return HS_OK;
 }
 
+static int32_t first_input(void *context, const HsExecutable *step, uint32_t output) {
+  (void)context, (void)step, (void)output;
+  return 0;
+}
+
 static const void *any_extension(void *context, const char *name, uint32_t version) {
   (void)name, (void)version;
   return context;
@@ -87,6 +93,7 @@ HS_EXPORT HsStatus hotshoe_plugin_entry(const HsHost *given_host, HsError *error
   }
   if (HAS("overstates_its_table")) backend.struct_size = 4096;
   if (HAS("claims_every_extension")) backend.find_extension = any_extension;
+  if (HAS("cannot_alias")) backend.aliased_input = first_input;
   first_process = getpid();
   backend.probe = faulty_probe;
   backend.set_option = faulty_set_option;

@@ -114,6 +114,17 @@ class _CheckedTable:
         ):
             fenced.check(f"output {index}")
             original[:] = fenced.data
+        if not status and self.table.aliased_input:
+            for index, expected in enumerate(written):
+                source = self.table.aliased_input(context, executable, index)
+                if 0 <= source < len(read):
+                    # One buffer for both must give what two gave.
+                    moved.outputs[index].data = read[source].pointer
+                    status = status or self._inner.execute(context, executable, moved, error)
+                    if not np.array_equal(read[source].data, expected.data):
+                        raise AssertionError(f"output {index} is wrong when it aliases its input")
+                    moved.outputs[index].data = expected.pointer
+                    read[source].data[:] = originals[source]
         return status
 
 
