@@ -35,6 +35,7 @@ if(NOT HOTSHOE_XNNPACK_VENDOR)
   target_link_libraries(hotshoe_vendor_subnormals PRIVATE "${vendor}/libhotshoe_vendor_threadpool.so")
   set_target_properties(hotshoe_vendor_subnormals PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${vendor}"
     INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
+  target_link_options(hotshoe_vendor_subnormals PRIVATE LINKER:--no-undefined)
   add_dependencies(hotshoe_vendor_subnormals vendor)
   add_dependencies(${objects} hotshoe_vendor_subnormals)
 endif()

@@ -17,15 +17,20 @@ enum { DISABLE_DENORMALS = 1 };
 #define SIZES_6(type) SIZES_5(type), type f
 #define SIZES_7(type) SIZES_6(type), type g
 #define SIZES_8(type) SIZES_7(type), type h
-#define PARAMETERS(count)                                                                          \
-  void *pool, void (*task)(void), void *context, SIZES_##count(size_t), uint32_t flags
+#define LEADING void *pool, void (*task)(void), void *context
 
-#define LOOP(name, count)                                                                          \
-  void hotshoe_pthreadpool_parallelize_##name(PARAMETERS(count));                                  \
-  __attribute__((visibility("default"))) void hotshoe_subnormals_##name(PARAMETERS(count)) {       \
-    hotshoe_pthreadpool_parallelize_##name(pool, task, context, SIZES_##count(),                   \
+#define FORWARD(name, parameters, ...)                                                             \
+  void hotshoe_pthreadpool_parallelize_##name parameters;                                          \
+  __attribute__((visibility("default"))) void hotshoe_subnormals_##name parameters {               \
+    hotshoe_pthreadpool_parallelize_##name(pool, task, context, __VA_ARGS__,                       \
                                            flags & ~(uint32_t)DISABLE_DENORMALS);                  \
   }
+#define LOOP(name, count)                                                                          \
+  FORWARD(name, (LEADING, SIZES_##count(size_t), uint32_t flags), SIZES_##count())
+/* On Arm, these loops tell each task the kind of core that it runs on. */
+#define UARCH_LOOP(name, count)                                                                    \
+  FORWARD(name, (LEADING, uint32_t usual, uint32_t last, SIZES_##count(size_t), uint32_t flags),   \
+          usual, last, SIZES_##count())
 
 LOOP(1d, 1)
 LOOP(1d_with_thread, 1)
@@ -54,3 +59,15 @@ LOOP(4d_tile_2d_dynamic, 6)
 LOOP(5d, 5)
 LOOP(5d_tile_2d, 7)
 LOOP(6d_tile_2d, 8)
+
+UARCH_LOOP(1d_tile_1d_dynamic_with_uarch_with_thread, 2)
+UARCH_LOOP(2d_tile_1d_with_uarch, 3)
+UARCH_LOOP(2d_tile_1d_dynamic_with_uarch_with_thread, 3)
+UARCH_LOOP(2d_tile_2d_with_uarch, 4)
+UARCH_LOOP(2d_tile_2d_dynamic_with_uarch, 4)
+UARCH_LOOP(3d_tile_1d_with_uarch, 4)
+UARCH_LOOP(3d_tile_1d_with_uarch_with_thread, 4)
+UARCH_LOOP(3d_tile_2d_with_uarch, 5)
+UARCH_LOOP(3d_tile_2d_dynamic_with_uarch, 5)
+UARCH_LOOP(4d_tile_2d_with_uarch, 6)
+UARCH_LOOP(4d_tile_2d_dynamic_with_uarch, 6)
