@@ -1,1 +1,1 @@
-"""Operators that several formats have, written once in the graph's own."""
+"""Operators that the ONNX and .pte readers share, composed of the graph's primitives."""

@@ -1,4 +1,4 @@
-"""Functions of elements, and normalizations."""
+"""Elementwise functions, softmax and normalizations."""
 
 from __future__ import annotations
 
@@ -26,20 +26,20 @@ def clamp(x: Node, low: float = -math.inf, high: float = math.inf) -> Node:
     return apply("max", x, low)
 
 
-def arc_sine(x: Node) -> Node:
+def asin(x: Node) -> Node:
     return apply("atan", x / apply("sqrt", apply("sub", 1, x) * (x + 1)))
 
 
-def arc_cosine(x: Node) -> Node:
+def acos(x: Node) -> Node:
     return apply("atan", apply("sqrt", apply("sub", 1, x) / (x + 1))) * 2
 
 
-def truncated(x: Node) -> Node:
+def trunc(x: Node) -> Node:
     return apply("where", apply("less", x, 0), apply("ceil", x), apply("floor", x))
 
 
-def _hyperbolic_cosine(x: Node) -> Node:
-    # By way of the root, which overflows no sooner than the result does.
+def _cosh(x: Node) -> Node:
+    # exp(|x|) would overflow before the result does, so this squares its root.
     root = apply("exp", apply("abs", x) / 2)
     return root / 2 * root + apply("div", 0.5, root * root)
 
@@ -65,8 +65,8 @@ def _acosh(x: Node) -> Node:
 
 
 HYPERBOLIC: dict[str, Callable[[Node], Node]] = {
-    "sinh": lambda x: apply("tanh", x) * _hyperbolic_cosine(x),
-    "cosh": _hyperbolic_cosine,
+    "sinh": lambda x: apply("tanh", x) * _cosh(x),
+    "cosh": _cosh,
     "asinh": _asinh,
     "acosh": lambda x: _without_overflow(_acosh, x),
     "atanh": lambda x: (apply("log1p", x) - apply("log1p", -x)) / 2,
@@ -83,9 +83,9 @@ def log_softmax(x: Node, axis: int) -> Node:
 
 
 def scaled_norm(x: Node, axes: Sequence[Dim], order: int) -> tuple[Node, Node, Node]:
-    """Gives the largest magnitude along the axes, `x` divided by it, and that quotient's Lp norm.
+    """Gives a scale, `x` divided by it, and that quotient's Lp norm along the axes.
 
-    As in BLAS's nrm2, dividing first keeps the powers from overflowing or vanishing.
+    As in BLAS's nrm2, dividing by the largest magnitude keeps the powers within range.
     """
     limits, largest = np.finfo(x.dtype), reduce("reduce_max", apply("abs", x), axes)
     # Zeros are divided by 1. Unlike a `where`, this arithmetic stays on the fast backends.
@@ -97,7 +97,7 @@ def scaled_norm(x: Node, axes: Sequence[Dim], order: int) -> tuple[Node, Node, N
 
 
 def moments(x: Node, first_axis: int, epsilon: float) -> tuple[Node, Node]:
-    """The mean and the standard deviation."""
+    """Gives the mean and the standard deviation over the axes from `first_axis` on."""
     axes = range(first_axis, x.rank)
     mean = reduce("reduce_mean", x, axes)
     centred = x - mean
@@ -105,6 +105,7 @@ def moments(x: Node, first_axis: int, epsilon: float) -> tuple[Node, Node]:
 
 
 def standardized(x: Node, leading: tuple[Dim, ...], length: Dim, epsilon: float) -> Node:
+    """Applies a layer norm without gain or bias to `x`, seen as rows of `length` elements."""
     rows = reshape(x, (*leading, length))
     if rows.dtype == F64:
         mean, deviation = moments(rows, len(leading), epsilon)
@@ -113,6 +114,7 @@ def standardized(x: Node, leading: tuple[Dim, ...], length: Dim, epsilon: float)
 
 
 def per_channel(vector: Node, x: Node) -> Node:
+    """Reshapes a vector so that it broadcasts along axis 1 of `x`."""
     require(
         vector.shape == x.shape[1:2], "{} does not fit the channels of {}", vector.shape, x.shape
     )

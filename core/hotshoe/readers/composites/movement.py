@@ -17,23 +17,23 @@ from hotshoe.graph.sizes import Dim, product
 
 
 def positions(count: Dim, axis: int, rank: int) -> Node:
-    """0 to `count` along one axis, ready to broadcast."""
+    """Gives arange(count) along `axis`, with size 1 on the other axes."""
     return reshape(apply("iota", count=count), [count if i == axis else 1 for i in range(rank)])
 
 
-def cut(size: Dim, start: Dim, end: Dim, step: int) -> tuple[Dim, Dim, int]:
-    """The start, count and step of a slice as Python writes it."""
-    require(step != 0, "its step is 0")
+def slice_range(size: Dim, start: Dim, end: Dim, stride: int) -> tuple[Dim, Dim, int]:
+    """Gives the start, count and stride of a slice, after clamping its ends as ONNX does."""
+    require(stride != 0, "its step is 0")
     start, end = (place + size if place < 0 else place for place in (start, end))
-    if step > 0:
+    if stride > 0:
         start, end = min(max(start, 0), size), min(max(end, 0), size)
     else:
         start, end = min(max(start, 0), size - 1), min(max(end, -1), size - 1)
-    return start, max(-((start - end) // step), 0), step
+    return start, max(-((start - end) // stride), 0), stride
 
 
-def reshape_with_free_axis(x: Node, shape: list[Dim]) -> Node:
-    """A size of -1 is whatever the others leave."""
+def reshape_inferring_size(x: Node, shape: list[Dim]) -> Node:
+    """Reshapes as NumPy does: a size of -1 is inferred from the others."""
     if -1 in shape:
         free = shape.index(-1)
         rest = product(shape[:free] + shape[free + 1 :])
@@ -62,7 +62,7 @@ def split(x: Node, axis: int, lengths: Sequence[Dim]) -> list[Node]:
 
 
 def diagonal(x: Node, first: int, second: int, offset: int = 0) -> Node:
-    """The two axes give way to one, at the end."""
+    """Replaces two axes with their diagonal, which becomes the last axis, as in NumPy."""
     axes = build.axes_of((first, second), x.rank)
     x = build.transpose(x, [*(axis for axis in range(x.rank) if axis not in axes), *axes])
     (rows, columns), top, left = x.shape[-2:], max(-offset, 0), max(offset, 0)
@@ -80,14 +80,14 @@ def tile(x: Node, counts: Sequence[Dim]) -> Node:
     return x
 
 
-def triangle(x: Node, shift: Node, *, upper: bool) -> Node:
+def trilu(x: Node, shift: Node, *, upper: bool) -> Node:
     offsets = positions(x.shape[-1], 1, 2) - positions(x.shape[-2], 0, 2)
     pair = (shift, offsets) if upper else (offsets, shift)
     return apply("where", apply("less_equal", *pair), x, 0)
 
 
 def scatter_elements(x: Node, indices: Node, updates: Node, axis: int) -> Node:
-    """Indices of a lower rank than `x` place whole rows."""
+    """Scatters as ScatterElements does. Indices of a lower rank than `x` write whole rows."""
     places = [
         indices if i == axis else expand(positions(size, i, indices.rank), indices.shape)
         for i, size in enumerate(indices.shape)
@@ -106,7 +106,7 @@ def _padded_positions(mode: str, size: Dim, before: Dim, after: Dim) -> Node:
 
 
 def padded(x: Node, widths: dict[int, tuple[Dim, Dim]], mode: str, fill: Node | float = 0) -> Node:
-    """The mode is "constant", "reflect", "edge" or "wrap"."""
+    """Pads each axis in `widths`. The mode is "constant", "reflect", "edge" or "wrap"."""
     before: list[Dim] = [0] * x.rank
     after = before.copy()
     for axis, (first, last) in widths.items():

@@ -1,4 +1,4 @@
-"""Quantized tensors, as floats that the quantization pass can see through."""
+"""Quantization written in float operators, which the quantization pass recognizes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from hotshoe.graph.sizes import Dim, product, same
 
 
 def in_blocks(x: Node, counts: tuple[Dim, ...]) -> tuple[Node, list[Dim]]:
-    """`x` with its axes split into these counts of blocks, and the shape of a value for each."""
+    """Splits each axis of `x` into its count of blocks. Also gives the shape of their scales."""
     fits = x.rank == len(counts) and all(
         n == size or (n > 0 and size % n == 0) for size, n in zip(x.shape, counts, strict=True)
     )
@@ -33,18 +33,18 @@ def _spread(values: Node, shape: list[Dim]) -> Node:
 
 
 def dequantized(x: Node, scales: Node, zero_points: Node) -> Node:
-    """`scales` has the rank of `x`, and `zero_points` has that shape or one element."""
+    """Dequantizes. `scales` has the rank of `x`, and `zero_points` its shape or one element."""
     blocks, shape = in_blocks(x, scales.shape)
     centred = fold(fold(cast(blocks, F32)) - _spread(zero_points, shape))
     return fold(build.reshape(fold(centred * _spread(scales, shape)), x.shape))
 
 
 def quantized(x: Node, scales: Node, zero_points: Node, low: int, high: int) -> Node:
-    """The integers, still as floats."""
+    """Quantizes, but leaves the integers in float32."""
     blocks, shape = in_blocks(x, scales.shape)
-    steps = fold(apply("round", fold(blocks * fold(apply("div", 1, _spread(scales, shape))))))
+    rounded = fold(apply("round", fold(blocks * fold(apply("div", 1, _spread(scales, shape))))))
     bounded = apply(
-        "clamp", fold(steps + _spread(zero_points, shape)), bounds=(float(low), float(high))
+        "clamp", fold(rounded + _spread(zero_points, shape)), bounds=(float(low), float(high))
     )
     return fold(build.reshape(fold(bounded), x.shape))
 

@@ -16,7 +16,7 @@ from hotshoe.graph.ops.definition import F32, F64, I64, require
 from hotshoe.signature import Array
 
 _LONGEST_AXIS = 1 << 20
-_WIDEST_REACH = 512
+_LARGEST_SUPPORT = 512
 # ONNX Runtime takes a float32 coordinate this close to a half for a tie.
 _TIE_TOLERANCE = 1e-6
 
@@ -44,7 +44,7 @@ ROUNDINGS: dict[str, Callable[[Array, float], Any]] = {
 
 class Sampling(NamedTuple):
     mode: str
-    """One of "nearest", "linear" and "cubic"."""
+    """It is one of "nearest", "linear" and "cubic"."""
     coordinates: str
     rounding: str = "floor"
     antialias: bool = False
@@ -59,8 +59,8 @@ def _cubic(distance: Array, a: float) -> Any:
 
 
 def _coordinates(how: Sampling, scale: Fraction | float, old: int, new: int, dtype: Any) -> Array:
-    spans = scale.as_integer_ratio() if isinstance(scale, Fraction) else (scale, 1)
-    places = COORDINATES[how.coordinates](np.arange(new, dtype=dtype), *spans, old, new)
+    new_span, old_span = scale.as_integer_ratio() if isinstance(scale, Fraction) else (scale, 1)
+    places = COORDINATES[how.coordinates](np.arange(new, dtype=dtype), new_span, old_span, old, new)
     return np.asarray(places, np.float64)
 
 
@@ -95,12 +95,12 @@ def resized(x: Node, axis: int, scale: Fraction | float, size: int, how: Samplin
         raise UnsupportedError(f"mode={mode!r} on {x.dtype}")
 
     places = _coordinates(how, scale, old, size, F64)
-    sharpness = min(float(scale), 1) if how.antialias else 1
-    reach = math.ceil((1 if mode == "linear" else 2) / sharpness)
-    if reach > _WIDEST_REACH or reach * size > _LONGEST_AXIS:
-        raise UnsupportedError(f"{2 * reach} samples for each of {size} outputs")
-    taps = np.floor(places) + np.arange(1 - reach, reach + 1)[:, None]
-    distances = np.abs(taps - places) * sharpness
+    filter_scale = min(float(scale), 1) if how.antialias else 1
+    support = math.ceil((1 if mode == "linear" else 2) / filter_scale)
+    if support > _LARGEST_SUPPORT or support * size > _LONGEST_AXIS:
+        raise UnsupportedError(f"{2 * support} samples for each of {size} outputs")
+    taps = np.floor(places) + np.arange(1 - support, support + 1)[:, None]
+    distances = np.abs(taps - places) * filter_scale
     if mode == "linear":
         weights = np.maximum(1 - distances, 0)
     else:

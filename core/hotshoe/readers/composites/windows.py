@@ -1,6 +1,6 @@
 """Convolution and pooling with channels first, and up to three spatial axes.
 
-Our operators have channels last. The transposes added here cancel in the layout pass.
+The graph's operators have channels last. The transposes added here cancel in the layout pass.
 """
 
 from __future__ import annotations
@@ -31,6 +31,8 @@ from hotshoe.readers.composites.movement import padded
 
 
 class Axis(NamedTuple):
+    """The geometry of one spatial axis. `window` is the kernel's size; the last two are pads."""
+
     size: Dim = 1
     window: int = 1
     stride: int = 1
@@ -39,7 +41,7 @@ class Axis(NamedTuple):
     after: Dim = 0
 
     @property
-    def reach(self) -> int:
+    def dilated_window(self) -> int:
         return (self.window - 1) * self.dilation + 1
 
 
@@ -62,26 +64,29 @@ def _channels_first(images: Node, rank: int) -> Node:
     return move_axis(squeeze(images, [1]) if rank == 3 else images, -1, 1)
 
 
-def overhang(axis: Axis) -> Dim:
-    """The padding that ceil_mode adds: enough for a last window, if that starts in the input."""
-    room = axis.size + axis.before + axis.after - axis.reach
+def ceil_mode_padding(axis: Axis) -> Dim:
+    """Gives the padding that ceil_mode adds for a last window, if that starts in the input."""
+    room = axis.size + axis.before + axis.after - axis.dilated_window
     missing = -room % axis.stride
     return missing if room + missing < axis.size + axis.before else 0
 
 
 def _taps(x: Node, position: int, axis: Axis, fill: float = 0) -> list[Node]:
-    """For each place in the window along one axis, what lies under it at every output."""
+    """Gives, for each kernel tap along one axis, the strided slice of `x` that it reads."""
     before, after = ([w if i == position else 0 for i in range(x.rank)] for w in axis[-2:])
     x = pad(x, before, after, fill)
     require(
-        x.shape[position] >= axis.reach, "a window of {} is larger than {}", axis.reach, x.shape
+        x.shape[position] >= axis.dilated_window,
+        "a window of {} is larger than {}",
+        axis.dilated_window,
+        x.shape,
     )
-    count = (x.shape[position] - axis.reach) // axis.stride + 1
+    count = (x.shape[position] - axis.dilated_window) // axis.stride + 1
     return [narrow(x, position, i * axis.dilation, count, axis.stride) for i in range(axis.window)]
 
 
 def _planes(x: Node) -> Node:
-    """Volumes as a larger batch of images."""
+    """Folds the depth of volumes into the batch, which makes them images."""
     batch, channels, depth, *rest = x.shape
     return reshape(move_axis(x, 2, 1), (batch * depth, channels, *rest))
 
@@ -101,7 +106,7 @@ def _conv_of_volumes(x: Node, weight: Node, axes: Sequence[Axis], groups: int) -
 
 
 def _conv_by_products(x: Node, weight: Node, axes: Sequence[Axis], groups: int) -> Node:
-    """For the types that `conv` lacks."""
+    """Sums a matrix product for each kernel tap, for the types that the graph's `conv` lacks."""
     taps = [x]
     for position, axis in enumerate(axes, 2):
         taps = [tap for outer in taps for tap in _taps(outer, position, axis)]
@@ -143,7 +148,10 @@ def _scattered(x: Node, position: int, axis: Axis, tap: int, extra: Dim) -> Node
     length = x.shape[position] * axis.stride
     x = reshape(spaced, (*x.shape[:position], length, *x.shape[position + 1 :]))
     start = tap * axis.dilation
-    before, after = start - axis.before, axis.reach - axis.stride - start + extra - axis.after
+    before, after = (
+        start - axis.before,
+        axis.dilated_window - axis.stride - start + extra - axis.after,
+    )
     require(before + length + after > 0, "its pads leave nothing of the image")
     return padded(x, {position: (before, after)}, "constant")
 
@@ -172,7 +180,7 @@ def conv_transpose(
     groups: int,
     extra: Sequence[Dim],
 ) -> Node:
-    # From [inputs, outputs of a group, ...] to [outputs, inputs of a group, ...].
+    # Weights go from [inputs, outputs of a group, ...] to [outputs, inputs of a group, ...].
     inputs, outputs, *window = weight.shape
     grouped = reshape(weight, (groups, inputs // groups, outputs, *window))
     swapped = transpose(grouped, (0, 2, 1, *range(3, grouped.rank)))
@@ -187,7 +195,7 @@ def conv_transpose(
 
 
 def _pool_along(
-    op: str, x: Node, position: int, axis: Axis, *, counts_padding: bool, more: Dim
+    op: str, x: Node, position: int, axis: Axis, *, count_include_pad: bool, more: Dim
 ) -> Node:
     """Pools one axis with elementwise operators. `more` is the padding that ceil_mode adds."""
     check_steps(axis.window)
@@ -195,31 +203,33 @@ def _pool_along(
     if op == "max_pool":
         lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
         return reduce(partial(apply, "max"), _taps(x, position, whole, lowest))
-    length = x.shape[position] + (axis.before + axis.after if counts_padding else 0)
+    length = x.shape[position] + (axis.before + axis.after if count_include_pad else 0)
     ones = expand(constant(1, x.dtype), (length, *[1] * (x.rank - position - 1)))
-    counts = _taps(ones, 0, axis._replace(before=0, after=more) if counts_padding else whole)
+    counts = _taps(ones, 0, axis._replace(before=0, after=more) if count_include_pad else whole)
     return reduce(Node.__add__, _taps(x, position, whole)) / reduce(Node.__add__, counts)
 
 
-def pool(op: str, x: Node, axes: Sequence[Axis], *, rounds_up: bool, counts_padding: bool) -> Node:
-    again = partial(pool, op, rounds_up=rounds_up, counts_padding=counts_padding)
-    if len(axes) > 2:  # Over each plane, and then across the planes.
+def pool(
+    op: str, x: Node, axes: Sequence[Axis], *, ceil_mode: bool, count_include_pad: bool
+) -> Node:
+    again = partial(pool, op, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
+    if len(axes) > 2:  # Pooling is separable: it runs over each plane, then across the planes.
         x = _volumes(again(_planes(x), axes[1:]), x)
         across = again(reshape(x, (*x.shape[:3], product(x.shape[3:]))), [axes[0], Axis()])
         return reshape(across, (*across.shape[:3], *x.shape[3:]))
-    if x.dtype in (I8, U8):  # The form that the quantization pass keeps in integers.
+    if x.dtype in (I8, U8):  # The quantization pass turns this form into integer pooling.
         unit = Quantization(1.0, 0)
         floats = again(apply("dequantize", x, first=unit), axes)
         return apply("quantize", floats, result=unit, dtype=x.dtype)
-    images, overhangs = _images(x), [overhang(axis) if rounds_up else 0 for axis in axes]
+    images, extras = _images(x), [ceil_mode_padding(axis) if ceil_mode else 0 for axis in axes]
     if x.dtype == F64 or (op == "max_pool" and not _has_kernels(x)):
-        for position, (axis, more) in enumerate(zip(axes, overhangs, strict=True), 2):
-            x = _pool_along(op, x, position, axis, counts_padding=counts_padding, more=more)
+        for position, (axis, more) in enumerate(zip(axes, extras, strict=True), 2):
+            x = _pool_along(op, x, position, axis, count_include_pad=count_include_pad, more=more)
         return x
-    if counts_padding:
+    if count_include_pad:
         top, left, bottom, right = _geometry(axes)["pads"]
         images = pad(images, (0, top, left, 0), (0, bottom, right, 0))
         axes = [axis._replace(before=0, after=0) for axis in axes]
-    axes = [a._replace(after=a.after + more) for a, more in zip(axes, overhangs, strict=True)]
+    axes = [a._replace(after=a.after + more) for a, more in zip(axes, extras, strict=True)]
     window = tuple(axis.window for axis in _both(axes))
     return _channels_first(apply(op, images, window=window, **_geometry(axes)), x.rank)

@@ -24,7 +24,7 @@ Functions = Mapping[tuple[str, str, str], schema.Function]
 
 _STANDARD = ("", "ai.onnx")
 _F16 = np.dtype(np.float16)
-# Their result's type is not that of their float operands.
+# The result type of these operators is not that of their float operands.
 _KEEPING_TYPES = ("Cast", "CastLike", "OneHot", "EyeLike", "DequantizeLinear", "If", "Loop", "Scan")
 # By operator and output: the input whose type that output has, if it is not the first float.
 _TYPED_LIKE = {("RMSNormalization", 0): 1, ("Attention", 2): 2}
@@ -59,16 +59,16 @@ def unsupported(problems: Counter[str]) -> UnsupportedError:
     )
 
 
-class _Lost:
+class _Unsupported:
     """Stands for the result of an unsupported node, so that the walk can go on and find more."""
 
 
-class _LostInsideError(Exception):
-    """An output of a branch or of a loop's body is lost, or the walk has been too long."""
+class _UnsupportedBodyError(Exception):
+    """A branch or a loop's body has an unsupported output, or the model has too many nodes."""
 
 
 class _Scope(NamedTuple):
-    values: ChainMap[str, Node | _Lost | None]
+    values: ChainMap[str, Node | _Unsupported | None]
     attributes: Mapping[str, schema.Attribute]
     opset: int
     prefix: str
@@ -92,7 +92,9 @@ class Conversion:
         self._visited = 0
 
     def convert(self, graph: schema.Graph, opset: int) -> Graph:
-        inputs: dict[str, Node | _Lost | None] = {node.name: node for node in self._graph.inputs}
+        inputs: dict[str, Node | _Unsupported | None] = {
+            node.name: node for node in self._graph.inputs
+        }
         outputs = self._run(graph, _Scope(ChainMap(inputs), {}, opset, "", 0))
         if self._problems:
             raise unsupported(self._problems)
@@ -107,7 +109,7 @@ class Conversion:
 
     def _run(
         self, body: schema.Graph | schema.Function, scope: _Scope
-    ) -> list[Node | _Lost | None]:
+    ) -> list[Node | _Unsupported | None]:
         check_depth(scope.depth)
         values = scope.values
         for tensor in body.initializers if isinstance(body, schema.Graph) else ():
@@ -115,22 +117,22 @@ class Conversion:
                 values[tensor.name] = self.constant(tensor)
             except UnsupportedError as error:
                 self._problems[str(error)] += 1
-                values[tensor.name] = _Lost()
-        for node in _in_order(body.nodes):
+                values[tensor.name] = _Unsupported()
+        for node in _topological_order(body.nodes):
             results = self._results(node, scope)
             values.maps[0].update(zip(node.outputs, results, strict=False))
         names = [name if isinstance(name, str) else name.name for name in body.outputs]
         return [_look_up(values, name, "an output") for name in names]
 
-    def _results(self, node: schema.Node, scope: _Scope) -> Sequence[Node | _Lost | None]:
-        lost = [_Lost()] * len(node.outputs)
+    def _results(self, node: schema.Node, scope: _Scope) -> Sequence[Node | _Unsupported | None]:
+        skipped = [_Unsupported()] * len(node.outputs)
         if self._has_run_too_long():
-            return lost
+            return skipped
         name = scope.prefix + (node.name or next(filter(None, node.outputs), node.op_type))
         found = [_look_up(scope.values, x, f"an input of node {name!r}") for x in node.inputs]
-        inputs = [x for x in found if not isinstance(x, _Lost)]
+        inputs = [x for x in found if not isinstance(x, _Unsupported)]
         if len(inputs) < len(found):
-            return lost
+            return skipped
         attributes = {
             a.name: scope.attributes[a.refers_to] if a.refers_to else a
             for a in node.attributes
@@ -138,7 +140,7 @@ class Conversion:
         }
         inner = scope._replace(prefix=f"{name}/", depth=scope.depth + 1)
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
-            arguments: dict[str, Node | _Lost | None] = dict.fromkeys(function.inputs)
+            arguments: dict[str, Node | _Unsupported | None] = dict.fromkeys(function.inputs)
             arguments.update(zip(function.inputs, inputs, strict=False))
             return self._run(
                 function,
@@ -156,18 +158,18 @@ class Conversion:
         call = Call(inputs, attributes, node.outputs, scope.opset, self, run)
         try:
             return self._convert(operator_name(node), call, name, half_outputs)
-        except _LostInsideError:
-            return lost
+        except _UnsupportedBodyError:
+            return skipped
         except UnsupportedError as error:
             self._problems[f"{node.op_type} with {error}"] += 1
-            return lost
+            return skipped
         except (ModelError, ArithmeticError, IndexError, TypeError, ValueError) as error:
             # Converters leave counts and ranks unchecked where Python's own checks catch them.
             if scope.opset < _OLDEST_OPSET:
                 self._problems[
                     f"{node.op_type} of opset {scope.opset} (use {_OLDEST_OPSET} or later)"
                 ] += 1
-                return lost
+                return skipped
             kind = ShapeError if isinstance(error, ShapeError) else ModelError
             raise kind(f"node {name!r} ({node.op_type}): {error}") from error
 
@@ -182,7 +184,7 @@ class Conversion:
             raise ModelError("an output of its body is left out")
         results = [node for node in outputs if isinstance(node, Node)]
         if len(results) < len(outputs) or self._has_run_too_long():
-            raise _LostInsideError
+            raise _UnsupportedBodyError
         return results
 
     def _has_run_too_long(self) -> bool:
@@ -226,33 +228,33 @@ def _half_outputs(node: schema.Node, inputs: Sequence[Node | None]) -> list[int]
 
 
 def _look_up(
-    values: Mapping[str, Node | _Lost | None], name: str, role: str
-) -> Node | _Lost | None:
+    values: Mapping[str, Node | _Unsupported | None], name: str, role: str
+) -> Node | _Unsupported | None:
     try:
         return values[name] if name else None
     except KeyError:
         raise ModelError(f"nothing produces {name!r}, {role}") from None
 
 
-def _needs(node: schema.Node) -> Iterator[str]:
+def _dependencies(node: schema.Node) -> Iterator[str]:
     yield from node.inputs
     for graph in (attribute.graph for attribute in node.attributes if attribute.graph):
         made_inside = {name for inner in graph.nodes for name in inner.outputs}
         made_inside.update([value.name for value in graph.inputs])
         made_inside.update([tensor.name for tensor in graph.initializers])
-        needed = [name for inner in graph.nodes for name in _needs(inner)]
+        needed = [name for inner in graph.nodes for name in _dependencies(inner)]
         yield from (n for n in (*needed, *(o.name for o in graph.outputs)) if n not in made_inside)
 
 
-def _in_order(nodes: Sequence[schema.Node]) -> list[schema.Node]:
-    """Each node after those that it needs. Nodes that are in order stay so."""
+def _topological_order(nodes: Sequence[schema.Node]) -> list[schema.Node]:
+    """Sorts nodes by depth-first search. Nodes that are already in order keep that order."""
     producers = {name: node for node in nodes for name in node.outputs if name}
     done: dict[schema.Node, None] = {}
     entered: set[schema.Node] = set()
     stack = list(reversed(nodes))
     while stack:
         node = stack[-1]
-        pending = [p for p in map(producers.get, _needs(node)) if p and p not in done]
+        pending = [p for p in map(producers.get, _dependencies(node)) if p and p not in done]
         if not pending:
             done[stack.pop()] = None
         elif node in entered:

@@ -42,7 +42,7 @@ class OnnxModel:
                 f"{NEWEST_OPSET}; upgrade Hotshoe, or export with an older opset"
             )
 
-        self._measure(self._graph, 0, {})
+        self._count_nodes(self._graph, 0, {})
         bodies = list(self._bodies())
         nodes = [node for body in bodies for node in body.nodes]
         graphs = [body for body in bodies if isinstance(body, schema.Graph)]
@@ -63,20 +63,22 @@ class OnnxModel:
             {external_location(t) for t in tensors if t.is_external}
         )
 
-    def _measure(self, body: _Body, depth: int, known: dict[tuple[_Body, int], int]) -> int:
-        """Its nodes, with each call written out. A short file can stand for very many."""
+    def _count_nodes(self, body: _Body, depth: int, known: dict[tuple[_Body, int], int]) -> int:
+        """Counts the nodes after inlining functions, which a short file can make very many."""
         check_depth(depth)
         if (body, depth) not in known:
             inner: list[_Body | None] = [a.graph for node in body.nodes for a in node.attributes]
             inner += [self._functions.get((n.domain, n.op_type, n.overload)) for n in body.nodes]
-            count = len(body.nodes) + sum(self._measure(b, depth + 1, known) for b in inner if b)
+            count = len(body.nodes) + sum(
+                self._count_nodes(b, depth + 1, known) for b in inner if b
+            )
             if count > MOST_NODES:
                 raise UnsupportedError(f"the model has more than {MOST_NODES:,} nodes")
             known[body, depth] = count
         return known[body, depth]
 
     def _bodies(self) -> Iterator[_Body]:
-        """The graph, its subgraphs, and the functions that they call."""
+        """Yields the graph, its subgraphs, and the functions that they call."""
         uncalled = dict(self._functions)
         stack: list[_Body] = [self._graph]
         while stack:

@@ -74,7 +74,7 @@ def _listed_values(tensor: schema.Tensor, dtype: DType) -> Array:
 
 
 def array_of(tensor: schema.Tensor, files: Mapping[str, memoryview]) -> Array:
-    """A view of the file wherever the encoding allows."""
+    """Gives the tensor's data, as a view of the file wherever the encoding allows."""
     dtype, shape = dtype_of(tensor.data_type), varints(tensor.dims).tolist()
     if len(shape) > MAX_RANK:
         raise UnsupportedError(f"a tensor of rank {len(shape)} (the limit is {MAX_RANK})")

@@ -34,7 +34,7 @@ class Message:
 
     fields: ClassVar[Mapping[int, Field]]
     position = 0
-    """Where it starts in the file."""
+    """The message's offset in the file."""
 
     @classmethod
     def decode(cls, data: memoryview) -> Self:

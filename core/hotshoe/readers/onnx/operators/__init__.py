@@ -1,12 +1,12 @@
-"""How each ONNX operator is written in Hotshoe's operators."""
+"""The converters, which compose each ONNX operator of the graph's primitives."""
 
 from hotshoe.readers.onnx.operators import (  # noqa: F401
     attention,
-    bits,
+    bitwise,
     control,
+    dynamic_quantization,
     elementwise,
-    grids,
-    integers,
+    grid_sample,
     losses,
     matrices,
     movement,

@@ -19,8 +19,8 @@ from hotshoe.readers.onnx.operators.call import Call, converts
 _SWAP_HEADS = (0, 2, 1, 3)
 
 
-def _heads_first(x: Node, heads: int) -> Node:
-    """[batch, head, position, depth], which a tensor of rank 4 is already."""
+def _split_heads(x: Node, heads: int) -> Node:
+    """Gives `x` as [batch, head, position, depth]. A tensor of rank 4 has that layout already."""
     if x.rank == 4:
         return x
     batch, length, width = x.shape
@@ -28,19 +28,19 @@ def _heads_first(x: Node, heads: int) -> Node:
     return transpose(reshape(x, (batch, length, heads, width // heads)), _SWAP_HEADS)
 
 
-def _heads_joined(x: Node) -> Node:
+def _merge_heads(x: Node) -> Node:
     batch, heads, length, depth = x.shape
     return reshape(transpose(x, _SWAP_HEADS), (batch, length, heads * depth))
 
 
-def _repeated_heads(x: Node, heads: Dim) -> Node:
+def _repeat_kv(x: Node, heads: Dim) -> Node:
     batch, own, length, depth = x.shape
     shared = build.expand(unsqueeze(x, [2]), (batch, own, heads // own, length, depth))
     return reshape(shared, (batch, heads, length, depth))
 
 
 def _visibility(call: Call, queries: Dim, keys: Dim) -> list[Node]:
-    """The conditions under which a query sees a key, other than the mask."""
+    """Gives the boolean masks for the padding, causality and the sliding window."""
     past, lengths = call.optional(4), call.optional(6)
     key, first, tests = positions(keys, 1, 2), sizes([past.shape[2] if past else 0], ()), []
     if lengths:
@@ -57,7 +57,7 @@ def _visibility(call: Call, queries: Dim, keys: Dim) -> list[Node]:
 
 
 def _masks(call: Call, q: Node, keys: Dim) -> tuple[Node | None, Node | None]:
-    """Gives the booleans that select scores and the bias that is added to them, where any."""
+    """Gives the booleans that select scores and the bias that is added. Each may be None."""
     mask, tests, bias = call.optional(3), _visibility(call, q.shape[2], keys), None
     if mask:
         # From opset 24 on, the keys beyond a short mask are hidden. Before, it broadcasts.
@@ -99,13 +99,12 @@ def _without_padding(values: Node, lengths: Node | None) -> Node:
 @converts("Attention")
 def _attention(call: Call) -> list[Node]:
     call.ignore("softmax_precision")  # It is float32 or wider.
-    q = _heads_first(call[0], call.integer("q_num_heads", 0))
-    k, v = (_heads_first(call[i], call.integer("kv_num_heads", 0)) for i in (1, 2))
+    q = _split_heads(call[0], call.integer("q_num_heads", 0))
+    k, v = (_split_heads(call[i], call.integer("kv_num_heads", 0)) for i in (1, 2))
     if call.optional(4):
         k, v = concat([call[4], k], 2), concat([call[5], v], 2)
     keys, values = (
-        _repeated_heads(cast(x, q.dtype), q.shape[1])
-        for x in (k, _without_padding(v, call.optional(6)))
+        _repeat_kv(cast(x, q.dtype), q.shape[1]) for x in (k, _without_padding(v, call.optional(6)))
     )
     scale, softcap = call.real("scale", int(q.shape[3]) ** -0.5), call.real("softcap", 0)
     keep, bias = _masks(call, q, k.shape[2])
@@ -120,12 +119,12 @@ def _attention(call: Call) -> list[Node]:
     else:
         result = apply("attention", q, keys, values, scale=scale)
     shown = stages[call.integer("qk_matmul_output_mode", 0)]
-    return [_heads_joined(result) if call[0].rank == 3 else result, k, v, shown]
+    return [_merge_heads(result) if call[0].rank == 3 else result, k, v, shown]
 
 
 @converts("RotaryEmbedding")
 def _rotary_embedding(call: Call) -> Node:
-    x, places = _heads_first(call[0], call.integer("num_heads", 0)), call.optional(3)
+    x, places = _split_heads(call[0], call.integer("num_heads", 0)), call.optional(3)
     width: Dim = call.integer("rotary_embedding_dim", 0) or x.shape[3]
     cos, sin = (
         unsqueeze(build.gather(call[i], places, 0) if places else call[i], [1]) for i in (1, 2)
@@ -140,11 +139,11 @@ def _rotary_embedding(call: Call) -> Node:
         parts = [reshape(pairs, (*x.shape[:3], width))]
     if not same(width, x.shape[3]):
         parts.append(narrow(x, 3, width, x.shape[3] - width))
-    return _heads_joined(concat(parts, 3)) if call[0].rank == 3 else concat(parts, 3)
+    return _merge_heads(concat(parts, 3)) if call[0].rank == 3 else concat(parts, 3)
 
 
 @converts("TensorScatter")
-def _update_cache(call: Call) -> Node:
+def _tensor_scatter(call: Call) -> Node:
     cache, update = call[0], call[1]
     axis = build.axis_of(call.integer("axis", -2), cache.rank)
     starts = cast(call.optional(2) or constant([0]), I64)
@@ -161,7 +160,7 @@ def _causal_convolution(call: Call) -> list[Node]:
     x, weight, past = call[0], call[1], call.optional(3)
     _, channels, length = x.shape
     axis = Axis(window=int(weight.shape[2]), dilation=call.integer("dilation", 1))
-    kept = axis.reach - 1
+    kept = axis.dilated_window - 1
     joined = concat([past, x], 2) if past else build.pad(x, (0, 0, kept), (0, 0, 0))
     result = conv(joined, weight, call.optional(2), [axis], int(channels)) if length else x
     if call.choice("activation", "none", "silu", "swish") != "none":

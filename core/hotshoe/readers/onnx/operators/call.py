@@ -20,7 +20,7 @@ Converter = Callable[["Call"], Node | Sequence[Node]]
 _Converter = TypeVar("_Converter", bound=Converter)
 
 CONVERTERS: dict[str, Converter] = {}
-"""By the operator's name, which outside the standard starts with its domain and a dot."""
+"""The key is the operator's name. Outside the standard it starts with the domain and a dot."""
 
 _FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS, _STRINGS = range(1, 9)
 
@@ -34,7 +34,7 @@ def converts(op_type: str) -> Callable[[_Converter], _Converter]:
 
 
 class Reading(Protocol):
-    """What all the nodes of a model share."""
+    """The state that all converters share while one model is read."""
 
     bindings: Bindings
     notes: dict[Node, object]
@@ -57,13 +57,13 @@ class Call:
         self.opset, self.output_count = opset, len(outputs)
         self.spend = reading.bindings.spend
         self.notes = reading.notes
-        """What a converter has left about its result, for those of later nodes."""
+        """A converter annotates its result here, for the converters of later nodes."""
         self._inputs, self._attributes, self._outputs = inputs, attributes, outputs
         self._unread = set(attributes)
         self._reading, self._run = reading, run
 
     def with_inputs(self, *inputs: Node) -> Call:
-        """For a converter that hands its attributes on to another."""
+        """Copies the call with other inputs, for a converter that delegates to another."""
         other = copy(self)
         other._inputs = inputs
         return other
@@ -87,14 +87,14 @@ class Call:
         return self._reading.bindings.known(node)
 
     def dims(self, index: int) -> list[Dim]:
-        """The values of an integer input that decides a shape. Empty if it is left out."""
+        """Gives the values of an integer input that decides a shape, or [] if it is absent."""
         node = self.optional(index)
         if node and node.dtype.kind not in "iu":
             raise ModelError(f"input {index} is {node.dtype}, not an integer")
         return self.known(node).ravel().tolist() if node else []
 
     def numbers(self, index: int) -> list[float]:
-        """The values of any input that decides a shape. Empty if it is left out."""
+        """Gives the values of any input that decides a shape, or [] if it is absent."""
         node = self.optional(index)
         values = self.known(node).ravel().tolist() if node else []
         return [value if isinstance(value, float) else int(value) for value in values]
@@ -104,7 +104,7 @@ class Call:
         return value
 
     def axes(self, index: int) -> Sequence[Dim]:
-        """Axes, which moved from an attribute to an input at some opset."""
+        """Gives the axes, which are an attribute in older opsets and an input in newer ones."""
         return self.integers("axes") or self.dims(index)
 
     def has(self, name: str) -> bool:
@@ -139,14 +139,14 @@ class Call:
         return attribute.texts if attribute else ()
 
     def choice(self, name: str, *allowed: str) -> str:
-        """The first of `allowed` is the default."""
+        """Reads a string attribute that is one of `allowed`. The first is the default."""
         value = self.text(name) or allowed[0]
         if value not in allowed:
             raise UnsupportedError(f"{name}={value!r}")
         return value
 
     def integers(self, name: str, default: Sequence[int] = ()) -> list[int]:
-        """An empty list counts as absent."""
+        """Reads a list of integers. An empty list counts as absent."""
         attribute = self._attribute(name, _INTS)
         return (varints(attribute.integers).tolist() if attribute else []) or list(default)
 
@@ -159,7 +159,7 @@ class Call:
         return self._reading.constant(attribute.tensor) if attribute and attribute.tensor else None
 
     def run(self, name: str, *arguments: Node) -> list[Node]:
-        """The outputs of the graph in an attribute."""
+        """Inlines the subgraph in an attribute, and gives its outputs."""
         attribute = self._attribute(name, _GRAPH)
         if not attribute or not attribute.graph:
             raise ModelError(f"it lacks the attribute {name!r}")

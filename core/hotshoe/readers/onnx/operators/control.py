@@ -21,7 +21,7 @@ def _branch(call: Call) -> Sequence[Node]:
 
 def _columns(rows: Sequence[Sequence[Node]], count: int) -> list[Sequence[Node]]:
     if count and not rows:
-        raise UnsupportedError("no steps, which leaves the shape of an output unknown")
+        raise UnsupportedError("no iterations, which leaves the shape of an output unknown")
     return list(zip(*rows, strict=True))
 
 
@@ -29,19 +29,19 @@ def _columns(rows: Sequence[Sequence[Node]], count: int) -> list[Sequence[Node]]
 def _loop(call: Call) -> list[Node]:
     call.ignore("body")
     most = call.number(0) if call.optional(0) else math.inf
-    goes_on, carried = call.optional(1), call.inputs(2)
+    keep_going, carried = call.optional(1), call.inputs(2)
     rows: list[Sequence[Node]] = []
-    while len(rows) < most and (not goes_on or call.known(goes_on).item()):
+    while len(rows) < most and (not keep_going or call.known(keep_going).item()):
         check_steps(len(rows) + 1)
         condition, *results = call.run("body", constant(len(rows), I64), constant(True), *carried)
-        goes_on, carried = goes_on and condition, results[: len(carried)]
+        keep_going, carried = keep_going and condition, results[: len(carried)]
         rows.append(results[len(carried) :])
     columns = _columns(rows, call.output_count - len(carried))
     return [*carried, *(stack(column, 0) for column in columns)]
 
 
-def _courses(call: Call, kind: str, count: int) -> list[tuple[int, int]]:
-    """The axis of each scanned input or output, and the step along it."""
+def _axes_and_strides(call: Call, kind: str, count: int) -> list[tuple[int, int]]:
+    """Gives the axis of each scanned input or output, and the stride along it: 1 or -1."""
     axes, backward = (
         call.integers(f"scan_{kind}_{name}", [0] * count) for name in ("axes", "directions")
     )
@@ -55,12 +55,12 @@ def _scan(call: Call) -> list[Node]:
     given, count = call.inputs(), call.integer("num_scan_inputs")
     require(0 < count <= len(given), "it scans {} of {} inputs", count, len(given))
     carried, rows = given[:-count], []
-    scanned = zip(given[-count:], _courses(call, "input", count), strict=True)
-    sequences = [unstack(x, build.axis_of(axis, x.rank))[::step] for x, (axis, step) in scanned]
+    scanned = zip(given[-count:], _axes_and_strides(call, "input", count), strict=True)
+    sequences = [unstack(x, build.axis_of(axis, x.rank))[::stride] for x, (axis, stride) in scanned]
     for elements in zip(*sequences, strict=True):
         results = call.run("body", *carried, *elements)
         carried = results[: len(carried)]
         rows.append(results[len(carried) :])
     columns = _columns(rows, call.output_count - len(carried))
-    collected = zip(columns, _courses(call, "output", len(columns)), strict=True)
-    return [*carried, *(stack(column[::step], axis) for column, (axis, step) in collected)]
+    collected = zip(columns, _axes_and_strides(call, "output", len(columns)), strict=True)
+    return [*carried, *(stack(column[::stride], axis) for column, (axis, stride) in collected)]

@@ -16,8 +16,8 @@ from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import BOOL, F32, F64, I64
 from hotshoe.readers.composites.functions import (
     HYPERBOLIC,
-    arc_cosine,
-    arc_sine,
+    acos,
+    asin,
     clamp,
 )
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
@@ -88,8 +88,8 @@ CONVERTERS.update(
         "GreaterOrEqual": lambda c: apply("less_equal", c[1], c[0]),
         "Reciprocal": lambda c: apply("div", 1, c[0]),
         "Tan": lambda c: apply("sin", c[0]) / apply("cos", c[0]),
-        "Asin": lambda c: arc_sine(c[0]),
-        "Acos": lambda c: arc_cosine(c[0]),
+        "Asin": lambda c: asin(c[0]),
+        "Acos": lambda c: acos(c[0]),
         "Relu": lambda c: clamp(c[0], 0),
         "LeakyRelu": lambda c: apply("leaky_relu", c[0], alpha=c.real("alpha", 0.01)),
         "PRelu": _prelu,
@@ -115,7 +115,7 @@ CONVERTERS.update(
 @converts("Cast")
 @converts("CastLike")
 def _cast(call: Call) -> Node:
-    call.ignore("saturate", "round_mode")  # They concern 8-bit floats alone.
+    call.ignore("saturate", "round_mode")  # These attributes concern only 8-bit floats.
     like = call.optional(1)
     return cast(call[0], like.dtype if like else dtype_of(call.integer("to")))
 

@@ -9,7 +9,7 @@ from hotshoe.readers.composites.functions import log_softmax
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 
 
-def _negative_likelihood(call: Call, logarithms: Node) -> Node:
+def _nll_loss(call: Call, logarithms: Node) -> Node:
     labels, weights = cast(call[1], I64), call.optional(2)
     counts = constant(True)
     if call.has("ignore_index"):
@@ -28,10 +28,10 @@ def _negative_likelihood(call: Call, logarithms: Node) -> Node:
     return total / weight if reduction == "mean" else total
 
 
-CONVERTERS["NegativeLogLikelihoodLoss"] = lambda call: _negative_likelihood(call, call[0])
+CONVERTERS["NegativeLogLikelihoodLoss"] = lambda call: _nll_loss(call, call[0])
 
 
 @converts("SoftmaxCrossEntropyLoss")
 def _cross_entropy(call: Call) -> list[Node]:
     logarithms = log_softmax(call[0], 1)
-    return [_negative_likelihood(call, logarithms), logarithms]
+    return [_nll_loss(call, logarithms), logarithms]

@@ -19,7 +19,7 @@ def _scaled(x: Node, factor: float) -> Node:
     return x if factor == 1 else x * factor
 
 
-def general_product(call: Call, a: Node, b: Node, added: Node | None) -> Node:
+def gemm(call: Call, a: Node, b: Node, added: Node | None) -> Node:
     require(a.rank and b.rank == 2, "cannot multiply {} by {}", a.shape, b.shape)
     rows = build.move_axis(a, -1, -2) if call.integer("transA", 0) and a.rank > 1 else a
     result = apply(
@@ -34,13 +34,13 @@ def general_product(call: Call, a: Node, b: Node, added: Node | None) -> Node:
     return cast(result + _scaled(cast(added, dtype), beta) if added and beta else result, a.dtype)
 
 
-CONVERTERS["Gemm"] = lambda call: general_product(call, call[0], call[1], call.optional(2))
+CONVERTERS["Gemm"] = lambda call: gemm(call, call[0], call[1], call.optional(2))
 
 _Term = tuple[Node, str]
 
 
 def _diagonal(x: Node, letters: str) -> _Term:
-    """A term in which no letter repeats."""
+    """Takes diagonals until no subscript of the term repeats."""
     for letter, count in Counter(letters).items():
         for _ in range(count - 1):
             pair = letters.index(letter), letters.rindex(letter)
@@ -51,8 +51,8 @@ def _diagonal(x: Node, letters: str) -> _Term:
     return x, letters
 
 
-def _arranged(term: _Term, letters: str) -> Node:
-    """The term's axes in this order, with all its other axes summed away."""
+def _sum_and_permute(term: _Term, letters: str) -> Node:
+    """Sums over the axes that are not in `letters`, and puts the rest in that order."""
     x, own = term
     summed = [axis for axis, letter in enumerate(own) if letter not in letters]
     left = [letter for letter in own if letter in letters]
@@ -66,7 +66,10 @@ def _contract(a: _Term, b: _Term, needed: str) -> _Term:
     batch = "".join(letter for letter in shared if letter in needed)
     depth = "".join(letter for letter in shared if letter not in needed)
     rows, columns = ("".join(c for c in t[1] if c in needed and c not in shared) for t in (a, b))
-    left, right = _arranged(a, batch + rows + depth), _arranged(b, batch + depth + columns)
+    left, right = (
+        _sum_and_permute(a, batch + rows + depth),
+        _sum_and_permute(b, batch + depth + columns),
+    )
     row_sizes = left.shape[len(batch) : len(batch + rows)]
     column_sizes = right.shape[len(batch + depth) :]
     # An axis of size 1 broadcasts, also where it is summed over.
@@ -99,4 +102,4 @@ def _einsum(call: Call) -> Node:
     while terms:
         other = terms.pop(0)
         result = _contract(result, other, wanted + "".join(letters for _, letters in terms))
-    return _arranged(result, wanted)
+    return _sum_and_permute(result, wanted)

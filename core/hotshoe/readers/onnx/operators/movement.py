@@ -11,14 +11,14 @@ from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F32, I64, require
 from hotshoe.graph.sizes import Dim, product
 from hotshoe.readers.composites.movement import (
-    cut,
     padded,
     positions,
-    reshape_with_free_axis,
+    reshape_inferring_size,
     scatter_elements,
+    slice_range,
     split,
     tile,
-    triangle,
+    trilu,
 )
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 from hotshoe.readers.onnx.tensors import dtype_of
@@ -58,7 +58,7 @@ def _reshape(call: Call) -> Node:
     x, shape = call[0], call.dims(1)
     if not call.integer("allowzero", 0):
         shape = [x.shape[axis] if size == 0 else size for axis, size in enumerate(shape)]
-    return reshape_with_free_axis(x, shape)
+    return reshape_inferring_size(x, shape)
 
 
 @converts("Flatten")
@@ -80,7 +80,9 @@ def _slice(call: Call) -> Node:
     starts, ends = call.integers("starts") or call.dims(1), call.integers("ends") or call.dims(2)
     axes = axes_of(call.axes(3) or range(len(starts)), x.rank)
     ranges = zip(axes, starts, ends, call.dims(4) or [1] * len(axes), strict=True)
-    return build.slice_axes(x, {a: cut(x.shape[a], s, e, int(step)) for a, s, e, step in ranges})
+    return build.slice_axes(
+        x, {a: slice_range(x.shape[a], s, e, int(stride)) for a, s, e, stride in ranges}
+    )
 
 
 @converts("Split")
@@ -101,19 +103,19 @@ def _split(call: Call) -> list[Node]:
 @converts("Range")
 def _range(call: Call) -> Node:
     call.ignore("stash_type")
-    start, step, dtype = reshape(call[0], ()), reshape(call[2], ()), call[0].dtype
+    start, stride, dtype = reshape(call[0], ()), reshape(call[2], ()), call[0].dtype
     if dtype.kind == "f":
         count: Dim = math.ceil((call.number(1) - call.number(0)) / call.number(2))
     else:
         count = -((call.dims(0)[0] - call.dims(1)[0]) // call.dims(2)[0])
-    return cast(apply("iota", count=max(count, 0)), dtype) * step + start
+    return cast(apply("iota", count=max(count, 0)), dtype) * stride + start
 
 
 @converts("Trilu")
-def _triangle(call: Call) -> Node:
+def _trilu(call: Call) -> Node:
     require(call[0].rank > 1, "shape {} is not that of matrices", call[0].shape)
     shift = reshape(call[1], ()) if call.optional(1) else constant(0, I64)
-    return triangle(call[0], shift, upper=bool(call.integer("upper", 1)))
+    return trilu(call[0], shift, upper=bool(call.integer("upper", 1)))
 
 
 @converts("OneHot")
@@ -151,7 +153,7 @@ def _pad(call: Call) -> Node:
 
 
 @converts("CenterCropPad")
-def _centre(call: Call) -> Node:
+def _center_crop_pad(call: Call) -> Node:
     x, widths = call[0], {}
     axes = axes_of(call.integers("axes", range(x.rank)), x.rank)
     for axis, size in zip(axes, call.dims(1), strict=True):

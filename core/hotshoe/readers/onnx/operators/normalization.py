@@ -61,7 +61,7 @@ def _group_norm(call: Call) -> Node:
     width = x.shape[1] // groups
     result = standardized(x, (x.shape[0], groups), width * product(x.shape[2:]), _epsilon(call))
     gain, bias = call[1], call[2]
-    if call.opset < 21 and gain.shape == (groups,):  # The old form has a value for each group.
+    if call.opset < 21 and gain.shape == (groups,):  # Older opsets have a value for each group.
         gain, bias = (
             reshape(expand(reshape(v, (groups, 1)), (width,)), (x.shape[1],)) for v in (gain, bias)
         )
@@ -86,7 +86,7 @@ def _lp_norm(call: Call) -> Node:
 
 
 @converts("LRN")
-def _local_response(call: Call) -> Node:
+def _lrn(call: Call) -> Node:
     x, size = call[0], call.integer("size")
     if not 0 < size <= 255:
         raise UnsupportedError(f"size {size}")

@@ -17,14 +17,14 @@ from hotshoe.graph.sizes import product
 from hotshoe.readers.composites.functions import clamp
 from hotshoe.readers.composites.quantization import dequantized_weights
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
-from hotshoe.readers.onnx.operators.matrices import general_product
+from hotshoe.readers.onnx.operators.matrices import gemm
 from hotshoe.readers.onnx.operators.windows import convolution
 from hotshoe.readers.onnx.tensors import dtype_of
 from hotshoe.signature import DType
 
 
 def along(values: Node | None, x: Node, axis: int) -> Node:
-    """Scales or zero points with the rank of `x`. A vector lies along the axis."""
+    """Reshapes scales or zero points to the rank of `x`. A vector lies along `axis`."""
     values = fold_deeply(values or constant(0, x.dtype))
     shape = [1] * x.rank
     if product(values.shape) != 1 and values.rank == 1:
@@ -34,14 +34,14 @@ def along(values: Node | None, x: Node, axis: int) -> Node:
     return fold(build.reshape(values, shape))
 
 
-def _for_each_element(values: Node, x: Node, axis: int, block: int) -> Node:
+def _per_element(values: Node, x: Node, axis: int, block: int) -> Node:
     floats = fold(cast(values, F32))
     if not block or product(values.shape) == 1:
         return floats
     return fold(build.gather(floats, fold_deeply(apply("iota", count=x.shape[axis]) / block), axis))
 
 
-def _whole_tensor(scales: Node, zeros: Node, dtype: DType) -> Quantization | None:
+def _per_tensor(scales: Node, zeros: Node, dtype: DType) -> Quantization | None:
     scale, zero = scalar(scales), scalar(zeros)
     if scale is None or zero is None or dtype not in (I8, U8) or not is_scale(scale):
         return None
@@ -52,9 +52,9 @@ def quantize(x: Node, scales: Node, zeros: Node, axis: int = 1, block: int = 0) 
     x, dtype = fold_deeply(cast(x, F32)), zeros.dtype
     require(dtype.kind in "iu", "its zero point is {}", dtype)
     scales, zeros = along(scales, x, axis), along(zeros, x, axis)
-    if not x.constant and (whole := _whole_tensor(scales, zeros, dtype)):
-        return apply("quantize", x, result=whole, dtype=dtype)
-    scales, zeros = (_for_each_element(values, x, axis, block) for values in (scales, zeros))
+    if not x.constant and (per_tensor := _per_tensor(scales, zeros, dtype)):
+        return apply("quantize", x, result=per_tensor, dtype=dtype)
+    scales, zeros = (_per_element(values, x, axis, block) for values in (scales, zeros))
     limits = np.iinfo(dtype)
     rounded = clamp(apply("round", x / scales) + zeros, limits.min, limits.max)
     if not x.constant:  # NaN becomes the lowest integer, as in the graph's own `quantize`.
@@ -63,7 +63,7 @@ def quantize(x: Node, scales: Node, zeros: Node, axis: int = 1, block: int = 0) 
 
 
 def signed(x: Node) -> Node:
-    """int8 in place of uint8. Done to a tensor and its zero points, it changes no value."""
+    """Shifts uint8 to int8. Shifting a tensor and its zero points alike changes no value."""
     return fold_deeply(cast(cast(x, I32) - 128, I8)) if x.dtype == U8 else x
 
 
@@ -71,14 +71,14 @@ def dequantize(x: Node, scales: Node, zeros: Node | None, axis: int = 1, block: 
     x = fold_deeply(x)
     scales, zeros = along(scales, x, axis), along(zeros, x, axis)
     require(x.dtype.kind in "iu" and x.dtype == zeros.dtype, "{} has zero point {}", x, zeros)
-    if not x.constant and (whole := _whole_tensor(scales, zeros, x.dtype)):
-        return apply("dequantize", x, first=whole)
+    if not x.constant and (per_tensor := _per_tensor(scales, zeros, x.dtype)):
+        return apply("dequantize", x, first=per_tensor)
     if product(zeros.shape) != 1:
         scales = fold(build.expand(scales, zeros.shape))
     integers, centres = signed(x).constant, signed(zeros).constant
     if integers and scales.constant and centres and not (block and x.shape[axis] % block):
         return dequantized_weights(integers, scales.constant, centres, 8)
-    scales, zeros = (_for_each_element(values, x, axis, block) for values in (scales, zeros))
+    scales, zeros = (_per_element(values, x, axis, block) for values in (scales, zeros))
     return (cast(x, F32) - zeros) * scales
 
 
@@ -90,7 +90,7 @@ def _layout(call: Call) -> tuple[int, int]:
 
 @converts("QuantizeLinear")
 def _quantize_linear(call: Call) -> Node:
-    call.ignore("saturate", "precision")  # One concerns 8-bit floats; division is in float32.
+    call.ignore("saturate", "precision")  # Only 8-bit floats use saturate. Division is in float32.
     dtype = dtype_of(call.integer("output_dtype", 0) or 2)
     return quantize(call[0], call[1], call.optional(2) or constant(0, dtype), *_layout(call))
 
@@ -111,7 +111,7 @@ def _result(call: Call, x: Node, first: int) -> Node:
 
 
 def _bias(call: Call, index: int) -> Node | None:
-    """It counts in steps of the input's scale times that of the weights."""
+    """Dequantizes the int32 bias, whose scale is the input's times the weights'."""
     bias = call.optional(index)
     return bias and cast(bias, F32) * cast(call[1] * call[4], F32)
 
@@ -132,12 +132,10 @@ def _quantized_product(call: Call) -> Node:
 
 
 @converts("com.microsoft.QGemm")
-def _quantized_general_product(call: Call) -> Node:
+def _quantized_gemm(call: Call) -> Node:
     weights = _operand(call, 3, 0 if call.integer("transB", 0) else 1)
     bias = _bias(call, 6)
-    result = general_product(
-        call, _operand(call, 0), weights, bias and bias * call.real("alpha", 1)
-    )
+    result = gemm(call, _operand(call, 0), weights, bias and bias * call.real("alpha", 1))
     return _result(call, result, 7) if call.optional(7) else result
 
 

@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM, unrolled. What the inputs add to each step is computed at once."""
+"""RNN, GRU and LSTM, unrolled. One product projects the inputs of all iterations."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class _Direction(NamedTuple):
     activations: Sequence[_Function]
 
     def recur(self, state: Node, first: int, count: int) -> Node:
-        """What the state adds to some neighbouring gates."""
+        """Projects the hidden state onto `count` adjacent gates."""
         width = state.shape[1]
         weights, bias = (narrow(x, 0, first * width, count * width) for x in self[:2])
         return apply("matmul", state, weights, transpose_b=True) + bias
@@ -42,24 +42,24 @@ def _gates(x: Node, count: int) -> list[Node]:
     return [narrow(x, -1, i * width, width) for i in range(count)]
 
 
-def _simple(call: Call, own: _Direction, x: Node, hidden: Node) -> list[Node]:
+def _rnn_cell(call: Call, own: _Direction, x: Node, hidden: Node) -> list[Node]:
     return [own.activations[0](x + own.recur(hidden, 0, 1))]
 
 
-def _gated(call: Call, own: _Direction, x: Node, hidden: Node) -> list[Node]:
-    (gate, squash), (update, reset, fresh) = own.activations, _gates(x, 3)
+def _gru_cell(call: Call, own: _Direction, x: Node, hidden: Node) -> list[Node]:
+    (gate, cell_activation), (update, reset, candidate) = own.activations, _gates(x, 3)
     recurrent = _gates(own.recur(hidden, 0, 2), 2)
     update, reset = gate(update + recurrent[0]), gate(reset + recurrent[1])
     if call.integer("linear_before_reset", 0):
-        fresh = squash(fresh + reset * own.recur(hidden, 2, 1))
+        candidate = cell_activation(candidate + reset * own.recur(hidden, 2, 1))
     else:
-        fresh = squash(fresh + own.recur(reset * hidden, 2, 1))
-    return [fresh + update * (hidden - fresh)]
+        candidate = cell_activation(candidate + own.recur(reset * hidden, 2, 1))
+    return [candidate + update * (hidden - candidate)]
 
 
-def _long_memory(call: Call, own: _Direction, x: Node, hidden: Node, cell: Node) -> list[Node]:
-    gate, squash, finish = own.activations
-    *gates, fresh = _gates(x + own.recur(hidden, 0, 4), 4)
+def _lstm_cell(call: Call, own: _Direction, x: Node, hidden: Node, cell: Node) -> list[Node]:
+    gate, cell_activation, output_activation = own.activations
+    *gates, candidate = _gates(x + own.recur(hidden, 0, 4), 4)
 
     def opened(index: int, seen: Node) -> Node:
         peeped = _gates(own.peepholes, 3)[index] * seen if own.peepholes else None
@@ -67,8 +67,8 @@ def _long_memory(call: Call, own: _Direction, x: Node, hidden: Node, cell: Node)
 
     taken = opened(0, cell)
     kept = apply("sub", 1, taken) if call.integer("input_forget", 0) else opened(2, cell)
-    cell = kept * cell + taken * squash(fresh)
-    return [opened(1, cell) * finish(cell), cell]
+    cell = kept * cell + taken * cell_activation(candidate)
+    return [opened(1, cell) * output_activation(cell), cell]
 
 
 def _activations(call: Call, defaults: Sequence[str], directions: int) -> list[_Function]:
@@ -79,7 +79,7 @@ def _activations(call: Call, defaults: Sequence[str], directions: int) -> list[_
 
 
 def _unrolled(
-    step: Callable[..., list[Node]], defaults: Sequence[str], state_count: int, call: Call
+    cell: Callable[..., list[Node]], defaults: Sequence[str], state_count: int, call: Call
 ) -> list[Node]:
     direction = call.choice("direction", "forward", "reverse", "bidirectional")
     orders = {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}[direction]
@@ -103,7 +103,7 @@ def _unrolled(
         projected = apply("matmul", x, unstack(call[1], 0)[index], transpose_b=True) + own_bias
         states, outputs = [unstack(state, 0)[index] for state in initial], []
         for time, row in list(enumerate(unstack(projected, 0)))[::order]:
-            after = step(call, own, row, *states)
+            after = cell(call, own, row, *states)
             output = after[0]
             if lengths:
                 is_inside = apply("less", time, build.unsqueeze(cast(lengths, I64), [1]))
@@ -122,6 +122,6 @@ def _unrolled(
     return [whole, *(swapped(stack(states, 0)) for states in zip(*finals, strict=True))]
 
 
-CONVERTERS["RNN"] = partial(_unrolled, _simple, ["tanh"], 1)
-CONVERTERS["GRU"] = partial(_unrolled, _gated, ["sigmoid", "tanh"], 1)
-CONVERTERS["LSTM"] = partial(_unrolled, _long_memory, ["sigmoid", "tanh", "tanh"], 2)
+CONVERTERS["RNN"] = partial(_unrolled, _rnn_cell, ["tanh"], 1)
+CONVERTERS["GRU"] = partial(_unrolled, _gru_cell, ["sigmoid", "tanh"], 1)
+CONVERTERS["LSTM"] = partial(_unrolled, _lstm_cell, ["sigmoid", "tanh", "tanh"], 2)

@@ -13,7 +13,7 @@ from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F32, F64, I64
 from hotshoe.graph.sizes import Dim, product
 from hotshoe.readers.composites.functions import log_softmax, scaled_norm, softmax
-from hotshoe.readers.composites.picking import top_positions
+from hotshoe.readers.composites.top_k import top_k_indices
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 
 _Reduction = Callable[[Node, Sequence[Dim]], Node]
@@ -78,7 +78,7 @@ def _global_pool(op: str, call: Call) -> Node:
     return reduce(op, call[0], range(2, call[0].rank))
 
 
-def _arg_best(op: str, call: Call) -> Node:
+def _arg_reduce(op: str, call: Call) -> Node:
     x, axis = call[0], axis_of(call.integer("axis", 0), call[0].rank)
     if call.integer("select_last_index", 0):
         result = build.sizes([x.shape[axis] - 1], ()) - apply(op, flip(x, axis), axis=axis)
@@ -109,8 +109,8 @@ CONVERTERS.update(
     {
         "GlobalAveragePool": partial(_global_pool, "reduce_mean"),
         "GlobalMaxPool": partial(_global_pool, "reduce_max"),
-        "ArgMax": partial(_arg_best, "argmax"),
-        "ArgMin": partial(_arg_best, "argmin"),
+        "ArgMax": partial(_arg_reduce, "argmax"),
+        "ArgMin": partial(_arg_reduce, "argmin"),
         "Softmax": partial(_like_softmax, softmax),
         "LogSoftmax": partial(_like_softmax, log_softmax),
         "Hardmax": partial(_like_softmax, _hardmax),
@@ -128,26 +128,26 @@ def _top(call: Call) -> list[Node]:
     call.ignore("sorted")
     x, axis = call[0], axis_of(call.integer("axis", -1), call[0].rank)
     count = call.integer("k") if call.has("k") else int(call.number(1))
-    indices = top_positions(x, count, axis, largest=bool(call.integer("largest", 1)))
+    indices = top_k_indices(x, count, axis, largest=bool(call.integer("largest", 1)))
     return [apply("gather_elements", x, indices, axis=axis), indices]
 
 
-def _delayed(x: Node, axis: int, distance: int, fill: float) -> Node:
+def _shifted(x: Node, axis: int, distance: int, fill: float) -> Node:
     before = [distance * (i == axis) for i in range(x.rank)]
     return build.narrow(build.pad(x, before, [0] * x.rank, fill), axis, 0, x.shape[axis])
 
 
-def _running(combine: Callable[[Node, Node], Node], neutral: float, x: Node, axis: int) -> Node:
-    """Each round doubles the number of elements that a result has taken in."""
+def _prefix_scan(combine: Callable[[Node, Node], Node], neutral: float, x: Node, axis: int) -> Node:
+    """Runs a Hillis-Steele scan: each round doubles the elements that a result covers."""
     distance = 1
     while distance < x.shape[axis]:
-        x, distance = combine(x, _delayed(x, axis, distance, neutral)), 2 * distance
+        x, distance = combine(x, _shifted(x, axis, distance, neutral)), 2 * distance
     return x
 
 
 def _cumulative_product(x: Node, axis: int) -> Node:
     # The product of a window may overflow float32 where that of no prefix does.
-    return cast(_running(Node.__mul__, 1, cast(x, F64) if x.dtype == F32 else x, axis), x.dtype)
+    return cast(_prefix_scan(Node.__mul__, 1, cast(x, F64) if x.dtype == F32 else x, axis), x.dtype)
 
 
 def _log_add_exp(a: Node, b: Node) -> Node:
@@ -160,7 +160,7 @@ def _cumulative(run: Callable[[Node, int], Node], neutral: float, call: Call) ->
     x, axis = call[0], axis_of(call.dims(1)[0], call[0].rank)
     backward = call.integer("reverse", 0)
     x = flip(x, axis) if backward else x
-    result = run(_delayed(x, axis, 1, neutral) if call.integer("exclusive", 0) else x, axis)
+    result = run(_shifted(x, axis, 1, neutral) if call.integer("exclusive", 0) else x, axis)
     return flip(result, axis) if backward else result
 
 
@@ -168,7 +168,7 @@ CONVERTERS.update(
     {
         "CumSum": partial(_cumulative, lambda x, axis: apply("cumsum", x, axis=axis), 0),
         "CumProd": partial(_cumulative, _cumulative_product, 1),
-        "LogCumSumExp": lambda c: _running(
+        "LogCumSumExp": lambda c: _prefix_scan(
             _log_add_exp, -np.inf, c[0], axis_of(c.integer("axis", 0), c[0].rank)
         ),
     }

@@ -1,4 +1,4 @@
-"""Resize."""
+"""Resize, and Upsample, which it replaced."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hotshoe.readers.onnx.operators.call import Call, converts
 def _resized(
     call: Call, x: Node, axis: int, scale: Fraction | float, size: int, how: Sampling
 ) -> Node:
-    # Its tables of places and weights are made now.
+    # The tables of indices and weights are computed now, so they count against the reader's limit.
     call.spend(4 * max(size, int(x.shape[axis]) * how.antialias))
     return resized(x, axis, scale, size, how)
 

@@ -1,4 +1,4 @@
-"""Fourier transforms, as products with a table of waves, and their windows. All in float64."""
+"""Fourier transforms as products with the DFT matrix, and window functions, all in float64."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hotshoe.readers.onnx.tensors import dtype_of
 
 
 def _transform(x: Node, length: int, count: int) -> Node:
-    """The first `count` frequencies of [..., time, 1 or 2]: real numbers, or complex ones."""
+    """Gives the first `count` frequencies of a real or complex signal, [..., time, 1 or 2]."""
     require(length > 0 and x.shape[-1] in (1, 2), "cannot transform {} by {}", x.shape, length)
     x = narrow(cast(x, F64), -2, 0, min(x.shape[-2], length))
     turns = apply("mod", positions(x.shape[-2], 0, 2) * positions(count, 1, 2), length)
@@ -31,7 +31,7 @@ def _transform(x: Node, length: int, count: int) -> Node:
 
 
 @converts("DFT")
-def _fourier(call: Call) -> Node:
+def _dft(call: Call) -> Node:
     x, is_halved = call[0], call.integer("onesided", 0)
     if call.integer("inverse", 0):
         raise UnsupportedError("inverse")
@@ -44,15 +44,15 @@ def _fourier(call: Call) -> Node:
 
 
 @converts("STFT")
-def _short_time_fourier(call: Call) -> Node:
-    x, (step,), window = call[0], call.dims(1), call.optional(2)
+def _stft(call: Call) -> Node:
+    x, (hop,), window = call[0], call.dims(1), call.optional(2)
     # PyTorch's TorchScript exporter leaves out the last axis of a real signal.
     x = build.unsqueeze(x, [2]) if x.rank == 2 else x
     require(x.rank == 3, "its signal has shape {}, not [batch, length, 1 or 2]", x.shape)
     (length,) = map(int, call.dims(3) or (window.shape if window else x.shape[1:2]))
-    require(step > 0 and length <= x.shape[1], "frames of {} do not fit {}", length, x.shape)
-    count: Dim = (x.shape[1] - length) // step + 1
-    places = positions(count, 0, 2) * build.sizes([step], ()) + positions(length, 1, 2)
+    require(hop > 0 and length <= x.shape[1], "frames of {} do not fit {}", length, x.shape)
+    count: Dim = (x.shape[1] - length) // hop + 1
+    places = positions(count, 0, 2) * build.sizes([hop], ()) + positions(length, 1, 2)
     frames = cast(build.gather(x, places, 1), F64)
     frames = frames * reshape(cast(window, F64), (length, 1)) if window else frames
     kept = length // 2 + 1 if call.integer("onesided", 1) else length
@@ -60,7 +60,7 @@ def _short_time_fourier(call: Call) -> Node:
 
 
 def _window(terms: tuple[float, ...], call: Call) -> Node:
-    """A sum of cosines with alternating signs."""
+    """Builds a cosine-sum window, whose terms alternate in sign."""
     size = int(call.number(0))
     period = size if call.integer("periodic", 1) else size - 1
     angles = cast(apply("iota", count=size), F64) * (2 * math.pi) / period

@@ -8,12 +8,12 @@ from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply
 from hotshoe.graph.ops.definition import require
 from hotshoe.graph.sizes import Dim, product
-from hotshoe.readers.composites.windows import Axis, conv, conv_transpose, overhang, pool
+from hotshoe.readers.composites.windows import Axis, ceil_mode_padding, conv, conv_transpose, pool
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 
 
 def _padded_by(axis: Axis, total: Dim, mode: str) -> Axis:
-    """The odd one of a total goes at the end for SAME_UPPER, and otherwise at the start."""
+    """Splits the padding. An odd element goes at the end for SAME_UPPER, else at the start."""
     before = total // 2 if mode == "SAME_UPPER" else total - total // 2
     return axis._replace(before=before, after=total - before)
 
@@ -41,7 +41,9 @@ def _sliding_axes(call: Call, window: Sequence[Dim]) -> list[Axis]:
     axes, mode = _declared_axes(call, window), _padding_mode(call)
     if not mode.startswith("SAME"):
         return axes
-    return [_padded_by(a, max(a.reach - 1 - (a.size - 1) % a.stride, 0), mode) for a in axes]
+    return [
+        _padded_by(a, max(a.dilated_window - 1 - (a.size - 1) % a.stride, 0), mode) for a in axes
+    ]
 
 
 def _window_of_weights(call: Call, weight: Node) -> Sequence[Dim]:
@@ -66,29 +68,33 @@ def _conv_transpose(call: Call) -> Node:
     if not wanted and mode.startswith("SAME"):
         wanted = [axis.size * axis.stride for axis in axes]
     for i, size in enumerate(wanted):
-        surplus = (axes[i].size - 1) * axes[i].stride + axes[i].reach + extra[i] - size
+        surplus = (axes[i].size - 1) * axes[i].stride + axes[i].dilated_window + extra[i] - size
         axes[i], extra[i] = _padded_by(axes[i], max(surplus, 0), mode), extra[i] - min(surplus, 0)
     return conv_transpose(call[0], call[1], call.optional(2), axes, call.integer("group", 1), extra)
 
 
-def _pool(op: str, call: Call, *, counts_padding: bool) -> Node:
+def _pool(op: str, call: Call, *, count_include_pad: bool) -> Node:
     axes = _sliding_axes(call, call.integers("kernel_shape"))
-    rounds_up = bool(call.integer("ceil_mode", 0)) and _padding_mode(call) == "NOTSET"
-    if rounds_up and counts_padding and any(a.dilation > 1 and overhang(a) for a in axes):
+    ceil_mode = bool(call.integer("ceil_mode", 0)) and _padding_mode(call) == "NOTSET"
+    if (
+        ceil_mode
+        and count_include_pad
+        and any(a.dilation > 1 and ceil_mode_padding(a) for a in axes)
+    ):
         # ONNX's own case and ONNX Runtime disagree on what the last window is divided by.
         raise UnsupportedError("dilations, ceil_mode and count_include_pad together")
-    return pool(op, call[0], axes, rounds_up=rounds_up, counts_padding=counts_padding)
+    return pool(op, call[0], axes, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
 
 
 @converts("MaxPool")
 def _max_pool(call: Call) -> Node:
     call.ignore("storage_order")  # It concerns the second output alone, which is refused.
-    return _pool("max_pool", call, counts_padding=False)
+    return _pool("max_pool", call, count_include_pad=False)
 
 
 @converts("AveragePool")
 def _average_pool(call: Call) -> Node:
-    return _pool("avg_pool", call, counts_padding=bool(call.integer("count_include_pad", 0)))
+    return _pool("avg_pool", call, count_include_pad=bool(call.integer("count_include_pad", 0)))
 
 
 @converts("LpPool")
@@ -96,7 +102,7 @@ def _norm_pool(call: Call) -> Node:
     x, power = call[0], call.integer("p", 2)
     axes = _sliding_axes(call, call.integers("kernel_shape"))
     if call.integer("ceil_mode", 0) and _padding_mode(call) == "NOTSET":
-        axes = [axis._replace(after=axis.after + overhang(axis)) for axis in axes]
+        axes = [axis._replace(after=axis.after + ceil_mode_padding(axis)) for axis in axes]
     powers = apply("pow", apply("abs", x), power)
-    means = pool("avg_pool", powers, axes, rounds_up=False, counts_padding=True)
+    means = pool("avg_pool", powers, axes, ceil_mode=False, count_include_pad=True)
     return apply("pow", means * int(product([axis.window for axis in axes])), 1 / power)

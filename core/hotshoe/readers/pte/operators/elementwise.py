@@ -52,15 +52,15 @@ _UNARY: dict[str, _Unary] = {
         )
     },
     **{op: _for_floats(partial(apply, op)) for op in ("floor", "ceil", "round")},
-    "trunc": _for_floats(functions.truncated),
+    "trunc": _for_floats(functions.trunc),
     "relu": lambda x: functions.clamp(x, 0),
     "reciprocal": lambda x: apply("div", 1, x),
     "rsqrt": lambda x: apply("div", 1, apply("sqrt", x)),
     "log2": partial(_logarithm, 2),
     "log10": partial(_logarithm, 10),
     "tan": lambda x: apply("sin", x) / apply("cos", x),
-    "asin": functions.arc_sine,
-    "acos": functions.arc_cosine,
+    "asin": functions.asin,
+    "acos": functions.acos,
     **functions.HYPERBOLIC,
     "bitwise_not": lambda x: (
         apply("not", x)

@@ -8,7 +8,7 @@ from hotshoe.graph.build import axis_of, expand, gather, narrow, reshape, transp
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import BOOL, I64, broadcast, require
 from hotshoe.graph.sizes import product, same
-from hotshoe.readers.composites.movement import cut, diagonal, positions, scatter_elements
+from hotshoe.readers.composites.movement import diagonal, positions, scatter_elements, slice_range
 from hotshoe.readers.pte.operators.call import (
     Context,
     Dim,
@@ -37,7 +37,7 @@ def _span(
     if isinstance(start, Item) and (length := distance(start, end)) is not None:
         return start, max(-(-length // step), 0)
     first, last = context.settled(start or 0), size if end is None else context.settled(end)
-    return cut(size, first, last, step)[:2]
+    return slice_range(size, first, last, step)[:2]
 
 
 def _taken(x: Node, axis: int, start: _Position, count: Dim, step: int = 1) -> Node:

@@ -95,10 +95,10 @@ def _max_pool(
     strides: list[int],
     pads: list[int],
     dilations: list[int],
-    rounds_up: bool,
+    ceil_mode: bool,
 ) -> list[Node | None]:
     axes = _axes(build.with_rank(x, 4), window, strides or window, dilations, pads)
-    settings = {"rounds_up": rounds_up, "counts_padding": False}
+    settings = {"ceil_mode": ceil_mode, "count_include_pad": False}
     return [_on_batch(x, lambda images: windows.pool("max_pool", images, axes, **settings)), None]
 
 
@@ -108,15 +108,18 @@ def _average_pool(
     window: list[int],
     strides: list[int],
     pads: list[int],
-    rounds_up: bool,
-    counts_padding: bool,
+    ceil_mode: bool,
+    count_include_pad: bool,
     divisor: int | None,
 ) -> Node:
     axes = _axes(build.with_rank(x, 4), window, strides or window, [1], pads)
-    if divisor and rounds_up:
+    if divisor and ceil_mode:
         # Every window must count in full, also one that overhangs the padding.
-        axes, rounds_up = [a._replace(after=a.after + windows.overhang(a)) for a in axes], False
-    settings = {"rounds_up": rounds_up, "counts_padding": counts_padding or bool(divisor)}
+        axes, ceil_mode = (
+            [a._replace(after=a.after + windows.ceil_mode_padding(a)) for a in axes],
+            False,
+        )
+    settings = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad or bool(divisor)}
     result = _on_batch(x, lambda images: windows.pool("avg_pool", images, axes, **settings))
     return result * (axes[0].window * axes[1].window / divisor) if divisor else result
 

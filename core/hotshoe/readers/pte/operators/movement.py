@@ -116,7 +116,7 @@ def _range_from_zero(end: Dim | float, *, dtype: DType, context: Context) -> Nod
 @converts("view_copy.out")
 @converts("et_view.default", "executorch_prim")
 def _view(x: Node, shape: list[Dim]) -> Node:
-    return movement.reshape_with_free_axis(x, shape)
+    return movement.reshape_inferring_size(x, shape)
 
 
 @converts("unsqueeze_copy.out")
@@ -210,7 +210,7 @@ def _roll(x: Node, shifts: list[Dim], axes: list[int]) -> Node:
 
 @converts("tril.out")
 def _lower_triangle(x: Node, diagonal: Dim | Item) -> Node:
-    return movement.triangle(x, as_tensor(diagonal, I64), upper=False)
+    return movement.trilu(x, as_tensor(diagonal, I64), upper=False)
 
 
 def _widths(x: Node, widths: list[Dim]) -> dict[int, tuple[Dim, Dim]]:

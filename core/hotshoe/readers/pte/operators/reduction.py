@@ -10,7 +10,7 @@ from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import BOOL, I64
 from hotshoe.graph.sizes import product
 from hotshoe.readers.composites import functions
-from hotshoe.readers.composites.picking import top_positions
+from hotshoe.readers.composites.top_k import top_k_indices
 from hotshoe.readers.pte.operators.call import along_axis, as_tensor, converts
 from hotshoe.signature import DType
 
@@ -85,7 +85,7 @@ def _top(x: Node, count: int, axis: int, largest: bool, is_sorted: bool) -> list
     if not x.rank:
         return [x, as_tensor(0, I64)]
     axis = axis_of(axis, x.rank)
-    indices = top_positions(x, count, axis, largest=largest)
+    indices = top_k_indices(x, count, axis, largest=largest)
     return [apply("gather_elements", x, indices, axis=axis), indices]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from hotshoe.graph import Node, apply, build, fold
 from hotshoe.graph.ops.definition import require
 from hotshoe.graph.sizes import Dim
-from hotshoe.readers.composites.movement import reshape_with_free_axis
+from hotshoe.readers.composites.movement import reshape_inferring_size
 from hotshoe.readers.composites.resize import Sampling, resized
 
 _TRANSPOSED_SECOND, _TRANSPOSED_FIRST, _ALIGNED_CORNERS = 1, 2, 8
@@ -76,7 +76,7 @@ def _resize(n: Any, x: Node) -> Node:
 
 def _reshape(n: Any, x: Node) -> Node:
     shape: list[Dim] = [size or -1 for size in n.numbers_of_axes]
-    return reshape_with_free_axis(x, shape)
+    return reshape_inferring_size(x, shape)
 
 
 def _slice(n: Any, x: Node) -> Node:

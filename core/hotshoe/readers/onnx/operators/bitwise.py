@@ -12,8 +12,8 @@ from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import I32, I64, common_type, require
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 
-# What each bit is worth. The last is the sign.
-_WORTHS = (np.uint64(1) << np.arange(64, dtype=np.uint64)).view(I64)
+# The last one wraps to the sign bit.
+_POWERS_OF_TWO = (np.uint64(1) << np.arange(64, dtype=np.uint64)).view(I64)
 
 
 def _wide(x: Node) -> Node:
@@ -39,8 +39,8 @@ def _shift(call: Call) -> Node:
     if dtype == np.uint64 and not is_left:
         raise UnsupportedError("a right shift of uint64")
     fits = apply("and", apply("less_equal", 0, count), apply("less", count, 64 if is_left else 63))
-    worth = build.gather(constant(_WORTHS), apply("where", fits, count, 0), 0)
+    power = build.gather(constant(_POWERS_OF_TWO), apply("where", fits, count, 0), 0)
     if is_left:
-        return cast(apply("where", fits, x * worth, 0), dtype)
+        return cast(apply("where", fits, x * power, 0), dtype)
     sign = -cast(apply("less", x, 0), I64)
-    return cast(apply("where", fits, (x - apply("mod", x, worth)) / worth, sign), dtype)
+    return cast(apply("where", fits, (x - apply("mod", x, power)) / power, sign), dtype)

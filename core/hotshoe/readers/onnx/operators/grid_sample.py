@@ -1,4 +1,4 @@
-"""Sampling an image at computed places. A grid's coordinates run from -1 to 1, last axis first."""
+"""GridSample and AffineGrid. A grid's coordinates run from -1 to 1, last axis first."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _MOST_TAPS = 64
 
 
 def _neighbours(place: Node, mode: str) -> list[tuple[Node, Node]]:
-    """The whole positions around `place`, and their weights."""
+    """Gives the integer positions around `place`, and their interpolation weights."""
     if mode == "nearest":
         return [(apply("round", place), constant(1, place.dtype))]
     floor = apply("floor", place)
@@ -38,7 +38,7 @@ def _reflected(place: Node, size: int, margin: float) -> Node:
 
 
 def _taps(call: Call, coordinate: Node, size: int) -> list[tuple[Node, Node, Node]]:
-    """Along one axis: the indices to read, their weights, and whether each tap counts."""
+    """Gives the taps along one axis: the index to read, its weight, and whether it counts."""
     mode = call.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic")
     padding = call.choice("padding_mode", "zeros", "border", "reflection")
     margin = 0 if call.integer("align_corners", 0) else 0.5

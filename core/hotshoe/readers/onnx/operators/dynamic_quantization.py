@@ -1,8 +1,8 @@
 """Dynamic quantization, and the integer layers that go with it.
 
-Each is exact by itself. A quantizer writes a layer as DynamicQuantizeLinear, an integer operator, a
-cast and a multiplication by the two scales; that whole becomes a float layer on rounded inputs,
-for the quantization pass to see.
+Each operator is exact by itself. A quantizer writes a layer as DynamicQuantizeLinear, an integer
+operator, a cast and a multiplication by the two scales. That pattern becomes a float layer on
+rounded inputs, which the quantization pass recognizes.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from hotshoe.readers.onnx.operators.windows import convolution
 
 
 class _Rounding(NamedTuple):
-    """The note on the integers that DynamicQuantizeLinear gives."""
+    """Annotates the integers that DynamicQuantizeLinear gives."""
 
     source: Node
     scale: Node
@@ -34,11 +34,11 @@ class _Rounding(NamedTuple):
 
 
 class _Layer(NamedTuple):
-    """The note on the result of an integer layer that has taken those."""
+    """Annotates the result of an integer layer whose input is dynamically quantized."""
 
     scale: Node
     in_floats: Callable[[Node], Node | None]
-    """Given the scales of the weights."""
+    """Builds the float layer from the weights' scales, or gives None if it cannot."""
 
 
 @converts("DynamicQuantizeLinear")

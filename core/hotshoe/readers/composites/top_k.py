@@ -1,4 +1,4 @@
-"""The positions of the best few elements."""
+"""TopK, composed of argmax and argmin."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from hotshoe.readers.composites.movement import positions
 _MOST_PICKED = 1024
 
 
-def top_positions(x: Node, count: int, axis: int, *, largest: bool) -> Node:
+def top_k_indices(x: Node, count: int, axis: int, *, largest: bool) -> Node:
     """Finds the indices by a selection sort that stops after `count` rounds.
 
     The first of equal elements comes first, and NaN counts as the largest value, as in PyTorch.
