@@ -25,7 +25,7 @@ from hotshoe.passes.simplify import with_padding
 _DEEPEST_SUM = 1 << 15
 _LARGEST_BIAS = 1 << 30
 # Rounding a float bias to an integer may move a result by this share of one level.
-_BIAS_ERROR = 1 / 16
+_BIAS_ERROR = 1 / 2
 
 
 def _integers(x: Node) -> tuple[Node, Quantization] | None:
