@@ -344,6 +344,22 @@ def test_a_missing_wheel_is_named(monkeypatch):
         hotshoe.load(mlp(), "qnn")
 
 
+@on_the_simulator
+def test_an_npu_without_float16_is_named_and_passed_over(monkeypatch, compilations):
+    from hotshoe_qnn import device, options
+
+    monkeypatch.setitem(options.SOC_MODELS, "SC8380XP", 37)  # The number of SC8280X.
+    monkeypatch.setattr(device, "socs_without_float16", set())
+    x = floats(2, 3)
+    module = hotshoe.load(one_operator("Tanh"), ["qnn", "portable"])
+    np.testing.assert_allclose(module(x)[0], np.tanh(x), atol=1e-6)
+    assert "has no float16" in dict(module.explain(x).skipped)["qnn"]
+    with pytest.raises(hotshoe.BackendUnavailableError, match="has no float16") as caught:
+        hotshoe.load(one_operator("Tanh"), "qnn")
+    assert (caught.value.backend, len(compilations)) == ("qnn", 1)
+    assert "another backend" in caught.value.hint
+
+
 def test_a_machine_without_hexagon_is_told_so(monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: "aarch64")
     monkeypatch.setattr("hotshoe_qnn.device._FASTRPC_DEVICES", ("/dev/null/none",))

@@ -2,46 +2,33 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
-from hotshoe.plugins import (
-    BackendSpec,
-    Device,
-    Executable,
-    Options,
-    Partition,
-    Program,
-    Step,
-    hookimpl,
-)
-from hotshoe_qnn import device
-from hotshoe_qnn.options import OPTIONS
-from hotshoe_qnn.support import reason_to_decline
+from hotshoe.plugins import BackendSpec, Options, Partition, Program, hookimpl
 
 if TYPE_CHECKING:
     from hotshoe.graph import Node
 
+HOTSHOE_HOOKS = (1, 1)
 
-class _Runtime:
-    options = OPTIONS
-    blob_versions = range(1, 3)
 
-    def probe(self, options: Options) -> Device:
-        return device.probe(options)
-
-    def init(self, step: Step) -> Executable:
-        from hotshoe_qnn.executable import HtpExecutable
-
-        return HtpExecutable(step)
+@hookimpl
+def hotshoe_missing_hardware() -> str | None:
+    return "HTP simulator" if os.uname().machine == "x86_64" else None
 
 
 @hookimpl
 def hotshoe_backend() -> BackendSpec:
-    return BackendSpec(_Runtime())
+    from hotshoe_qnn.runtime import Runtime
+
+    return BackendSpec(Runtime())
 
 
 @hookimpl
 def hotshoe_decline(node: Node) -> str | None:
+    from hotshoe_qnn.support import reason_to_decline
+
     return reason_to_decline(node)
 
 

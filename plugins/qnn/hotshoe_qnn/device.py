@@ -22,6 +22,8 @@ _SIMULATED_SOC = "SC8380XP"
 _RANK = 300
 
 _loaded_in: int | None = None
+socs_without_float16: set[str | None] = set()
+"""The values of `target_soc` for which QNN has refused even the simplest float16 graph."""
 
 
 def library_path(name: str) -> str:
@@ -29,7 +31,7 @@ def library_path(name: str) -> str:
 
     path = os.path.join(os.path.dirname(onnxruntime_qnn.get_qnn_htp_path()), name)
     if not os.path.isfile(path):
-        raise BackendUnavailableError(f"Qualcomm's library {path} is missing; {REINSTALL}")
+        raise BackendUnavailableError(f"Qualcomm's library {path} is missing", hint=REINSTALL)
     return path
 
 
@@ -57,7 +59,8 @@ def refuse_forked_child() -> None:
     if _loaded_in not in (None, os.getpid()):
         raise BackendUnavailableError(
             "QNN's threads and its link to the device do not survive a fork, and this process "
-            "was forked after QNN was loaded; start it with 'spawn', or fork before the first load"
+            "was forked after QNN was loaded",
+            hint="start it with 'spawn', or fork before the first load",
         )
 
 
@@ -67,11 +70,22 @@ def claim_for_this_process() -> None:
     _loaded_in = os.getpid()
 
 
+def require_float16(options: Options) -> None:
+    if (soc := target_soc(options)) in socs_without_float16:
+        raise BackendUnavailableError(
+            f"the NPU of {soc or _own_soc()} has no float16, in which this backend computes",
+            hint="use another backend on this machine",
+        )
+
+
 def probe(options: Options) -> Device:
     refuse_forked_child()
+    require_float16(options)
     for module, wheel in _WHEELS.items():
         if not find_spec(module):
-            raise BackendUnavailableError(f"{wheel} is not installed; run: pip install {wheel}")
+            raise BackendUnavailableError(
+                f"{wheel} is not installed", hint=f"run: pip install {wheel}"
+            )
     for name in _LIBRARIES:
         library_path(name)
     if not _is_simulated() and not any(map(glob.glob, _FASTRPC_DEVICES)):

@@ -12,6 +12,8 @@ from hotshoe import BackendUnavailableError, UnsupportedError
 from hotshoe.plugins import Options
 from hotshoe_qnn import device
 from hotshoe_qnn.banner import banner_logged
+from hotshoe_qnn.description import Description, Operation, Result, Source
+from hotshoe_qnn.onnx_writer import write_model
 from hotshoe_qnn.options import SOC_MODELS
 
 # ONNX Runtime reads this as it is imported.
@@ -54,7 +56,9 @@ def _htp() -> Any:
                 onnxruntime_qnn.get_ep_name(), device.library_path(device.PROVIDER_LIBRARY)
             )
     except Exception as error:
-        raise BackendUnavailableError(f"QNN does not load: {error}; {device.REINSTALL}") from error
+        raise BackendUnavailableError(
+            f"QNN does not load: {error}", hint=device.REINSTALL
+        ) from error
     os.register_at_fork(after_in_child=_skip_destructors_at_exit)
     if not (listed := _listed_devices()):
         raise BackendUnavailableError("QNN finds no device on this machine")
@@ -80,21 +84,40 @@ def _settings(options: Options) -> Any:
     return settings
 
 
+def _compile(model: bytes, settings: Any) -> bytes:
+    compiler = onnxruntime.ModelCompiler(settings, model, embed_compiled_data_into_model=True)
+    return bytes(compiler.compile_to_bytes())
+
+
+def _compiles_float16(options: Options) -> bool:
+    """Tries a graph of one sum. QNN has no query for this, and even some recent SoCs lack it."""
+    x, add = Source("x", 0, "plain", (8,), (8,), ""), Operation("Add", ["x", "x"], "y", {})
+    model = write_model(Description([add], [x], [], [], [Result("y", (8,))], []), ())
+    try:
+        _compile(model, _settings({**options, "vtcm_mb": 0}))
+    except MemoryError:
+        raise
+    except Exception:
+        return False
+    return True
+
+
 def compile_context(model: bytes, options: Options) -> bytes:
-    """An ONNX model of one node that holds QNN's context binary."""
+    """Compiles an ONNX model to another, whose one node holds QNN's context binary."""
     with _lock:
+        device.require_float16(options)
         settings = _settings(options)
         try:
-            compiler = onnxruntime.ModelCompiler(
-                settings, model, embed_compiled_data_into_model=True
-            )
-            return bytes(compiler.compile_to_bytes())
+            return _compile(model, settings)
         except MemoryError:
             raise
         except Exception as error:
+            if not _compiles_float16(options):
+                device.socs_without_float16.add(device.target_soc(options))
+                device.require_float16(options)
             raise UnsupportedError(
-                "HTP cannot compile this partition; try another 'soc' or 'vtcm_mb', smaller "
-                f"inputs or another backend. QNN says: {error}"
+                f"HTP cannot compile this partition. QNN says: {error}",
+                hint="try another 'soc' or 'vtcm_mb', smaller inputs or another backend",
             ) from error
 
 
