@@ -21,7 +21,8 @@ def refuse_if_forked() -> None:
     if _started_in not in (None, os.getpid()):
         raise BackendUnavailableError(
             "Core AI's threads do not survive a fork, and this process was forked from one that "
-            "had used it. Fork before the first load, or use the 'spawn' start method"
+            "had used it",
+            hint="fork before the first load, or use the 'spawn' start method",
         )
 
 

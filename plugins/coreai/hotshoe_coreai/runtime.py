@@ -1,4 +1,4 @@
-"""What stands in for a native half: the options, the probe, and the way to an executable."""
+"""The backend's `PythonRuntime`: its options, its probe and the way to an executable."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ _INSTALL = "run: pip install coreai-core (it has wheels for macOS on arm64 and L
 
 
 def _sdk_build() -> str:
-    """Changes with the installed wheel. Importing its metadata would cost more than a warm load."""
+    """Names the installed wheel by its version. `importlib.metadata` is slow to import."""
     spec = find_spec("coreai")
     if spec is None or spec.origin is None:
-        raise BackendUnavailableError(f"Apple's coreai-core is not installed; {_INSTALL}")
-    status = os.stat(spec.origin)
-    return f"{spec.origin} {status.st_size} {status.st_mtime_ns}"
+        raise BackendUnavailableError("Apple's coreai-core is not installed", hint=_INSTALL)
+    names = os.listdir(os.path.dirname(os.path.dirname(spec.origin)))
+    return " ".join(sorted(name for name in names if name.startswith("coreai_core-")))
 
 
 def _system_framework() -> str:
@@ -62,6 +62,6 @@ class Runtime:
                 from hotshoe_coreai.executable import Function
             except ImportError as error:
                 raise BackendUnavailableError(
-                    f"Apple's coreai-core does not load: {error}; {_INSTALL}"
+                    f"Apple's coreai-core does not load: {error}", hint=_INSTALL
                 ) from error
             return Function(step)

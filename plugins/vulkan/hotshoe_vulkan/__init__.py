@@ -1,14 +1,28 @@
-"""The Vulkan backend's hooks. What only compiling needs is imported then, not at a warm start."""
+"""The Vulkan backend's hooks. "auto" imports this at each load, so the rest waits for use."""
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 from hotshoe.plugins import BackendSpec, Options, Partition, Program, find_library, hookimpl
-from hotshoe_vulkan.support import reason_to_decline
 
 if TYPE_CHECKING:
     from hotshoe.graph import Node
+
+HOTSHOE_HOOKS = (1, 1)
+
+# A GPU shows on Linux as an entry of /dev whose name starts with one of these.
+_GPU_DEVICES = ("dri", "nvidia", "nvhost", "nvgpu", "dxg", "kgsl", "mali", "galcore", "pvr")
+_DRIVER_VARIABLES = ("VK_DRIVER_FILES", "VK_ADD_DRIVER_FILES", "VK_ICD_FILENAMES")
+
+
+@hookimpl
+def hotshoe_missing_hardware() -> str | None:
+    if not os.access("/dev", os.R_OK) or any(map(os.environ.get, _DRIVER_VARIABLES)):
+        return None
+    has_gpu = any(name.startswith(_GPU_DEVICES) for name in os.listdir("/dev"))
+    return None if has_gpu else "at best, as this machine has no GPU"
 
 
 @hookimpl
@@ -18,6 +32,8 @@ def hotshoe_backend() -> BackendSpec:
 
 @hookimpl
 def hotshoe_decline(node: Node, options: Options) -> str | None:
+    from hotshoe_vulkan.support import reason_to_decline
+
     return reason_to_decline(node, int(options["largest_tensor"]))
 
 

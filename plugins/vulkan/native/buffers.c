@@ -46,11 +46,11 @@ static HsStatus fill(Device *device, uint64_t size, bool is_staging, Buffer *buf
     }
   }
   if (needs.size > largest) {
-    return hs_fail(error, HS_OUT_OF_MEMORY,
-                   "%" PRIu64
-                   " bytes are needed in one block of memory, and the Vulkan device allows %" PRIu64
-                   "; use a smaller batch",
-                   size, largest);
+    hs_fail(error, HS_OUT_OF_MEMORY,
+            "%" PRIu64
+            " bytes are needed in one block of memory, and the Vulkan device allows %" PRIu64,
+            size, largest);
+    return hs_hint(error, HS_OUT_OF_MEMORY, "use a smaller batch");
   }
   VK_TRY(device, "bind a buffer",
          vk->BindBufferMemory(device->handle, buffer->handle, buffer->memory, 0));

@@ -13,8 +13,8 @@ HsStatus checked(Device *device, VkResult result, const char *action, HsError *e
   case VK_SUCCESS: return HS_OK;
   case VK_ERROR_DEVICE_LOST:
     if (device) device->is_lost = true;
-    return hs_fail(error, HS_UNAVAILABLE,
-                   "the Vulkan device is lost (cannot %s); load the model again", action);
+    hs_fail(error, HS_UNAVAILABLE, "the Vulkan device is lost (cannot %s)", action);
+    return hs_hint(error, HS_UNAVAILABLE, "load the model again");
   case VK_ERROR_OUT_OF_HOST_MEMORY:
   case VK_ERROR_OUT_OF_DEVICE_MEMORY:
   case VK_ERROR_TOO_MANY_OBJECTS:
@@ -74,9 +74,8 @@ HsStatus choose_adapter(const HsOptions *options, Adapter *chosen, HsError *erro
   if (names[0])
     return hs_fail(error, HS_UNAVAILABLE, "no Vulkan device matches '%s'; there are %s", wanted,
                    names);
-  return hs_fail(error, HS_UNAVAILABLE,
-                 "there is no Vulkan 1.1 device; install the GPU's driver, or on Debian: apt-get "
-                 "install mesa-vulkan-drivers");
+  return hs_hint(error, hs_fail(error, HS_UNAVAILABLE, "there is no Vulkan 1.1 device"),
+                 "install the GPU's driver, or on Debian: apt-get install mesa-vulkan-drivers");
 }
 
 static HsStatus create_device(Device *device, HsError *error) {

@@ -104,7 +104,8 @@ static bool lines(const Shader *shader, const Pushed *pushed) {
   enum { SOFTMAX = 4, LAYER_NORM };
   int32_t kind = shader->choices[1], team = shader->choices[2];
   int32_t count = pushed->lines.count, length = pushed->lines.length;
-  double all = (double)count * length, affine = kind == LAYER_NORM && pushed->lines.variant ? length : 0;
+  double all = (double)count * length,
+         affine = kind == LAYER_NORM && pushed->lines.variant ? length : 0;
   return is_below(kind, LAYER_NORM + 1) && (team == 1 || team == 64) && length > 0 &&
          covers(shader, (int64_t)count * team, 1, 1) && pushed->lines.inner > 0 &&
          count % pushed->lines.inner == 0 && all <= shader->floats[FIRST] &&

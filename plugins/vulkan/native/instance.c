@@ -49,9 +49,8 @@ static HsStatus create_instance(bool validation, Instance *instance, HsError *er
   PFN_vkGetInstanceProcAddr find = NULL;
   if (loader) *(void **)&find = dlsym(loader, "vkGetInstanceProcAddr");
   if (!find) {
-    return hs_fail(error, HS_UNAVAILABLE,
-                   "the Vulkan loader does not load (%s); on Debian: apt-get install libvulkan1",
-                   dlerror());
+    hs_fail(error, HS_UNAVAILABLE, "the Vulkan loader does not load (%s)", dlerror());
+    return hs_hint(error, HS_UNAVAILABLE, "on Debian: apt-get install libvulkan1");
   }
   VkValidationFeatureEnableEXT synchronization =
       VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
@@ -74,15 +73,13 @@ static HsStatus create_instance(bool validation, Instance *instance, HsError *er
   VkInstance handle;
   VkResult result = ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(&info, NULL, &handle);
   if (result == VK_ERROR_LAYER_NOT_PRESENT) {
-    return hs_fail(
-        error, HS_UNAVAILABLE,
-        "there are no validation layers; on Debian: apt-get install vulkan-validationlayers");
+    return hs_hint(error, hs_fail(error, HS_UNAVAILABLE, "there are no validation layers"),
+                   "on Debian: apt-get install vulkan-validationlayers");
   }
   if (result != VK_SUCCESS) {
-    return hs_fail(error, HS_UNAVAILABLE,
-                   "there is no Vulkan 1.1 driver (result %d); install the GPU's, or on Debian: "
-                   "apt-get install mesa-vulkan-drivers",
-                   result);
+    hs_fail(error, HS_UNAVAILABLE, "there is no Vulkan 1.1 driver (result %d)", result);
+    return hs_hint(error, HS_UNAVAILABLE,
+                   "install the GPU's, or on Debian: apt-get install mesa-vulkan-drivers");
   }
 #define FIND(name)                                                                                 \
   instance->name = (PFN_vk##name)find(handle, "vk" #name);                                         \
@@ -96,10 +93,9 @@ static HsStatus create_instance(bool validation, Instance *instance, HsError *er
 HsStatus open_instance(bool validation, const Instance **instance, HsError *error) {
   pid_t first = 0;
   if (!atomic_compare_exchange_strong(&owner, &first, getpid()) && first != getpid()) {
-    return hs_fail(
-        error, HS_UNAVAILABLE,
-        "Vulkan was started before this process was forked, and drivers do not survive that; "
-        "load after the fork, or start processes with 'spawn'");
+    hs_fail(error, HS_UNAVAILABLE,
+            "Vulkan was started before this process was forked, and drivers do not survive that");
+    return hs_hint(error, HS_UNAVAILABLE, "load after the fork, or start processes with 'spawn'");
   }
   pthread_mutex_lock(&mutex);
   HsStatus status = instances[validation].handle
