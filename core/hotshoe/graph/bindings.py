@@ -27,9 +27,14 @@ class Bindings:
     """
 
     def __init__(
-        self, specs: Sequence[TensorSpec], shapes: Shapes, arrays: Sequence[Array] | None
+        self,
+        specs: Sequence[TensorSpec],
+        shapes: Shapes,
+        arrays: Sequence[Array] | None,
+        *,
+        traces_guards: bool = False,
     ) -> None:
-        self._table = SizeTable()
+        self.sizes = SizeTable(traces_guards=traces_guards)
         self._ranks = [len(shape) for shape in shapes]
         self._arrays = arrays
         self._symbol_axes: list[tuple[int, int]] = []
@@ -45,7 +50,8 @@ class Bindings:
                 declared = spec.shape[axis] if spec.shape else None
                 name = declared if isinstance(declared, str) else (index, axis)
                 if not isinstance(declared, int) and name not in named:
-                    named[name] = self._table.symbol(size)
+                    label = declared or f"{spec.name}.shape[{axis}]"
+                    named[name] = self.sizes.symbol(size, label)
                     self._symbol_axes.append((index, axis))
                 dims.append(named.get(name, size))
             self.inputs.append(Node("input", (), {}, spec.dtype, tuple(dims), spec.name))
@@ -87,7 +93,8 @@ class Bindings:
             self.shape_inputs[index] = array.tobytes()
             return array.copy()
         self.shape_inputs[index] = None
-        symbols = [self._table.symbol(value) for value in array.ravel().tolist()]
+        values = enumerate(array.ravel().tolist())
+        symbols = [self.sizes.symbol(value, f"{node.name}[{i}]") for i, value in values]
         return np.array(symbols, object).reshape(array.shape)
 
     def finish(self) -> None:
@@ -97,7 +104,7 @@ class Bindings:
 
     def first_values(self) -> list[int]:
         """The value of every size in the first call."""
-        return self._table.hints()
+        return self.sizes.hints()
 
     def values(self, shapes: Shapes, arrays: Sequence[Array] | None) -> list[int] | None:
         """The value of every size in a call, or None if the graph is not good for that call."""
@@ -111,4 +118,4 @@ class Bindings:
                 symbols += arrays[index].ravel().tolist()
             elif fixed != arrays[index].tobytes():
                 return None
-        return self._table.evaluate(symbols)
+        return self.sizes.evaluate(symbols)

@@ -8,9 +8,11 @@ guard: the graph is good for any later call in which every guard still holds.
 from __future__ import annotations
 
 import operator
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import prod
+from types import FrameType
 from typing import Any, TypeAlias
 
 Dim: TypeAlias = "int | Size"
@@ -20,6 +22,13 @@ Shape: TypeAlias = tuple[Dim, ...]
 _Terms = dict[tuple[int, ...], int]
 _Relation = Callable[[int, int], bool]
 
+# How each relation is written when it is false, and when it is true.
+_SIGNS: dict[_Relation, tuple[str, str]] = {
+    operator.eq: ("!=", "=="),
+    operator.lt: (">=", "<"),
+    operator.le: (">", "<="),
+}
+
 # Squaring a polynomial again and again would take all memory.
 _LONGEST_PRODUCT = 1 << 14
 
@@ -27,16 +36,21 @@ _LONGEST_PRODUCT = 1 << 14
 class SizeTable:
     """The sizes and guards of one graph. Equal polynomials are one object."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, traces_guards: bool = False) -> None:
+        """With `traces_guards`, each guard remembers the code that recorded it."""
         self._sizes: list[Size] = []
         self._formulas: list[Callable[[list[int], Sequence[int]], int]] = []
         self._known: dict[object, Size] = {}
         self._guards: dict[tuple[int, _Relation], bool] = {}
+        self._origins: dict[tuple[int, _Relation], str] | None = {} if traces_guards else None
+        self._atoms: dict[int, str | tuple[Dim, Dim]] = {}
+        """By index: the name of a symbol, or the dividend and the divisor of a quotient."""
         self._symbol_count = 0
 
-    def symbol(self, value: int) -> Size:
+    def symbol(self, value: int, name: str = "") -> Size:
         position = self._symbol_count
         self._symbol_count += 1
+        self._atoms[len(self._sizes)] = name or f"s{position}"
         return self._add(None, value, lambda _, symbols: symbols[position])
 
     def hints(self) -> list[int]:
@@ -83,6 +97,7 @@ class SizeTable:
             return self.polynomial(exact)
         key = (frozenset(_terms(top).items()), frozenset(_terms(bottom).items()))
         if key not in self._known:
+            self._atoms[len(self._sizes)] = top, bottom
             # The guard above fails for a divisor of 0, so what stands in for it does not matter.
             self._known[key] = self._add(
                 None,
@@ -95,7 +110,52 @@ class SizeTable:
         outcome = relation(hint(difference), 0)
         if isinstance(difference, Size):
             self._guards[difference.index, relation] = outcome
+            if self._origins is not None:
+                self._origins.setdefault((difference.index, relation), _origin())
         return outcome
+
+    def formula(self, terms: _Terms) -> str:
+        """Writes a polynomial in the names of its symbols, such as "2*batch*length - 1"."""
+        parts = []
+        for atoms, factor in sorted(terms.items(), key=lambda term: (-len(term[0]), term[0])):
+            number = [str(abs(factor))] if abs(factor) != 1 or not atoms else []
+            parts += ["-" if factor < 0 else "+", "*".join([*number, *map(self._atom, atoms)])]
+        return " ".join(parts).removeprefix("+ ") or "0"
+
+    def _atom(self, index: int) -> str:
+        atom = self._atoms[index]
+        if isinstance(atom, str):
+            return atom
+        top, bottom = (self.formula(_terms(dim)) for dim in atom)
+        top, bottom = (f"({x})" if " " in x or "*" in x else x for x in (top, bottom))
+        return f"({top} // {bottom})"
+
+    def guards(self) -> list[tuple[str, str]]:
+        """Gives each guard as a condition, with the code that recorded it if that was traced."""
+        described = []
+        for key, outcome in self._guards.items():
+            terms = self._sizes[key[0]].terms.items()
+            left, right = (
+                self.formula({atoms: sign * n for atoms, n in terms if sign * n > 0})
+                for sign in (1, -1)
+            )
+            condition = f"{left} {_SIGNS[key[1]][outcome]} {right}"
+            described.append((condition, (self._origins or {}).get(key, "")))
+        return described
+
+
+def _origin() -> str:
+    """Names the callers of a comparison, up to the first one outside this package."""
+    frame: FrameType | None = sys._getframe()
+    callers = []
+    while frame:
+        module, code = frame.f_globals.get("__name__", ""), frame.f_code
+        if module != __name__ and not code.co_name.startswith("<"):
+            callers.append(f"{module.removeprefix('hotshoe.')}:{frame.f_lineno} {code.co_name}")
+            if not module.startswith(("hotshoe.graph.", "numpy.")):
+                break
+        frame = frame.f_back
+    return " < ".join(dict.fromkeys([*callers[:1], *callers[-1:]]))
 
 
 class Size:
@@ -172,6 +232,7 @@ class Size:
         return self.hint
 
     def __repr__(self) -> str:
+        # Error messages show the sizes of the call at hand. `SizeTable.formula` gives the names.
         return repr(self.hint)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hotshoe.graph import Graph, Node
 from hotshoe.graph.bindings import Bindings, Shapes
@@ -16,6 +17,9 @@ from hotshoe.planning.partitioning import blamed_on
 from hotshoe.planning.plan import Plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.signature import Array, TensorSpec
+
+if TYPE_CHECKING:
+    from hotshoe.planning.dump import Dump
 
 _MOST_TEMPLATES = 16
 
@@ -38,6 +42,14 @@ def _passes_of(backend: Backend) -> list[Pass]:
     ]
 
 
+def _requested_dump() -> Dump | None:
+    if not (target := os.environ.get("HOTSHOE_DUMP")):
+        return None
+    from hotshoe.planning.dump import Dump
+
+    return Dump(target)
+
+
 class Compiler:
     """Reads and optimizes once, or again where a guard fails; the rest is done for each shape.
 
@@ -52,18 +64,24 @@ class Compiler:
     ) -> None:
         self._inputs, self._build, self._backends = inputs, build, backends
         added = [each for b in backends for each in _passes_of(b)]
-        self._passes = PassManager(pipeline(added))
+        self._passes = PassManager(pipeline(added)).passes
         self._final_passes = final_passes(added)
         self._preferred = backends[:-1]
         self._optimized: list[_Optimized] = []
         self._lock = threading.Lock()
+        self._dump = _requested_dump()
 
     def compile(
         self, shapes: Shapes, arrays: Sequence[Array] | None
     ) -> tuple[Plan, Collection[int]]:
         """Gives the plan, and the indices of the shape inputs, whose values it depends on."""
         graph, shape_inputs = self.bind(shapes, arrays)
-        return make_plan(graph, self._backends), shape_inputs
+        if self._dump:
+            self._dump.graph("bound", graph, even_if_unchanged=True)
+        plan = make_plan(graph, self._backends)
+        if self._dump:
+            self._dump.plan(plan.summary())
+        return plan, shape_inputs
 
     def bind(self, shapes: Shapes, arrays: Sequence[Array] | None) -> tuple[Graph, Collection[int]]:
         """Gives the graph as the backends see it, and the indices of the shape inputs."""
@@ -78,9 +96,9 @@ class Compiler:
         return graph, model.bindings.shape_inputs.keys()
 
     def _optimize(self, shapes: Shapes, arrays: Sequence[Array] | None) -> _Optimized:
-        bindings = Bindings(self._inputs, shapes, arrays)
+        bindings = Bindings(self._inputs, shapes, arrays, traces_guards=bool(self._dump))
         graph = self._build(bindings)
-        self._passes.run(graph)
+        self._run(self._passes, graph, "read", bindings)
         bindings.finish()
         decomposable = [*filter(is_decomposable, graph.nodes)] if self._preferred else []
         model = _Optimized(bindings, Template(graph), decomposable, {})
@@ -107,7 +125,7 @@ class Compiler:
         if declined not in model.decomposed:
             if len(model.decomposed) >= _MOST_TEMPLATES:
                 model.decomposed.clear()
-            model.decomposed[declined] = self._decomposed(model.fused.graph, declined)
+            model.decomposed[declined] = self._decomposed(model, declined)
             # The new nodes may have brought sizes and guards of their own.
             if (values := evaluate(model.bindings)) is None:
                 return None
@@ -116,9 +134,19 @@ class Compiler:
     def _is_taken(self, node: Node) -> bool:
         return any(backend.decline(node) is None for backend in self._preferred)
 
-    def _decomposed(self, fused: Graph, nodes: Collection[Node]) -> Template:
-        graph, copies = fused.copy()
+    def _decomposed(self, model: _Optimized, nodes: Collection[Node]) -> Template:
+        graph, copies = model.fused.graph.copy()
         decompose(graph, {copies[node] for node in nodes})
-        for each in self._final_passes:
-            each.run(graph)
+        self._run(self._final_passes, graph, "decomposed", model.bindings)
         return Template(graph)
+
+    def _run(self, passes: Sequence[Pass], graph: Graph, stage: str, bindings: Bindings) -> None:
+        """Runs the passes. In a dump, `stage` is the title of the graph that they start from."""
+        if self._dump:
+            self._dump.graph(stage, graph, even_if_unchanged=True)
+        for each in passes:
+            each.run(graph)
+            if self._dump:
+                self._dump.graph(each.name, graph)
+        if self._dump:
+            self._dump.guards(bindings.sizes)
