@@ -96,6 +96,7 @@ def test_an_output_that_overlaps_its_steps_input_is_refused(tmp_path):
 
 # Words in each plugin's blob for a negation of 64 numbers, and what the last of them becomes.
 BLOBS = {
+    "jit": ([1, 0, 0, 1, 1], 2),  # The input is read with a stride of 2.
     "xnnpack": ([0, 1, 1, 0], 1),  # The node's operand becomes its own result.
     "vulkan": ([16, 64 << 32], 64 << 32 | 4),  # The shader starts to read 4 elements later.
 }

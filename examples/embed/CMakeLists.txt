@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.20)
 project(run_bundle LANGUAGES C)
 
 option(LINK_STATICALLY "Link the runtime into the program" OFF)
-set(LINKED_PLUGINS "" CACHE STRING "Plugins to link into the program, such as xnnpack;vulkan")
+set(LINKED_PLUGINS "" CACHE STRING "Plugins to link into the program, such as jit;vulkan")
 
 find_package(hotshoe 0.1 REQUIRED)
 

@@ -7,8 +7,7 @@ import pytest
 
 import hotshoe
 from hotshoe.cache import Cache
-from hotshoe.graph import Node, apply
-from hotshoe.graph.ops.quantized import I8, Quantization
+from hotshoe.graph import apply
 from hotshoe.plugins.selection import select
 from hotshoe.testing.graphs import Runner, assert_agrees
 from hotshoe.toolchain import supported_isas
@@ -144,16 +143,6 @@ def test_nan_passes_through_a_reduction(op):
     ways = {"softmax": [{"axis": 3}], "max_pool": [{"window": (2, 2)}]}
     outputs = [apply(op, x, **attrs) for attrs in ways.get(op, [{"axes": (3,)}, {"axes": (1, 2)}])]
     assert all(np.isnan(result).any() for result in check(net, outputs, backends())[1])
-
-
-def test_light_nodes_after_a_quantized_layer_are_left_to_its_backend():
-    from hotshoe_jit.support import reason_to_decline
-
-    x = apply("dequantize", Node("input", (), {}, I8, (2, 8)), first=Quantization(0.5, 0))
-    light = apply("layer_norm", silu(x) + 1.0, epsilon=1e-5)
-    heavy = Net().linear(light, 8)
-    assert "follows a quantized layer" in reason_to_decline(light)
-    assert [reason_to_decline(node) for node in (heavy, heavy * 2.0)] == [None, None]
 
 
 def test_whole_models_at_many_sizes():

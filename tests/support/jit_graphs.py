@@ -226,6 +226,23 @@ CASES = {
     "long rows": (long_rows, 3),
 }
 
+# The fuzzer runs each of these many times. Together they have every kind of fused blob.
+SMALL_CASES = {
+    "bottleneck": bottleneck((1, 5, 9, 3), 10),
+    "bottleneck, strided": bottleneck((2, 6, 15, 2), 18, 5, 2),
+    "depthwise": depthwise((1, 4, 12, 3), 4),
+    "winograd": winograd((1, 21, 22, 16), 16),
+    "stem": stem((1, 3, 9, 8), 3, 2),
+    "groups": lambda net: [net.convolve(net.input(1, 5, 4, 6), 9, 3, groups=3)],
+    "self-attention": self_attention(2, 5, heads=2, depth=3),
+    "packed attention": packed_attention,
+    "gated": gated,
+    "rotary": rotary,
+    "batched product": lambda net: [
+        net.tanh(net.matmul(net.input(2, 17, 5), net.input(5, 9))) * net.input(9)
+    ],
+}
+
 
 def random_outputs(net):
     """Of a tangle of layers, elementwise operators and moves, most of which have several users."""

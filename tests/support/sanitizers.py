@@ -1,7 +1,7 @@
 """Runs the tests on native code built with AddressSanitizer and UBSan: `make sanitize`.
 
 The flags go in through CC, so they reach whatever is compiled: the core, each plugin with a
-`native` folder, the kernels that a backend builds at run time, and the tests' own C.
+`native` folder, the code that a backend compiles at run time, and the tests' own C.
 """
 
 import importlib.metadata
@@ -16,7 +16,7 @@ import venv
 from functools import cache
 from pathlib import Path
 
-from hotshoe.testing.libraries import read_library
+from hotshoe.diagnostics.libraries import read_library
 
 _ROOT = Path(__file__).parents[2]
 _FOLDER = _ROOT / "build/sanitized"
@@ -42,7 +42,12 @@ _LEFT_OUT = {
 }
 _WORDS_LEFT_OUT = {
     "run a vendor's code, not ours": ["qnn", "coreai", "test_together", "torch_and_onnxruntime"],
-    "cannot run with the sanitizer preloaded": ["qemu", "wine", "test_jit_neon"],
+    "cannot run with the sanitizer preloaded": [
+        "qemu",
+        "wine",
+        "test_jit_neon",
+        "test_jit_embedding",
+    ],
     "can hang, as GCC 12's sanitizer keeps its locks in a forked child": ["forking_while"],
 }
 

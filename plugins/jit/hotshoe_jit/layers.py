@@ -66,7 +66,7 @@ def _write_layer(blob: Blob, layer: Epilogue) -> None:
     node = layer.nodes[0]
     weight, columns = node.inputs[1], node.shape[-1]
     is_transposed = node.attrs.get("transpose_b", True)
-    blob.add(prod(weight.shape) // columns, columns, weight.shape[-1], is_transposed)
+    blob.add(prod(weight.shape) // columns, columns, is_transposed)
     blob.add(blob.weight(weight))
     _write_epilogue(blob, layer)
 
@@ -77,11 +77,11 @@ def write_dense(blob: Blob, layers: Sequence[Epilogue], planes: Node | None = No
     x, weight = node.inputs[:2]
     has_window = bool(planes) or not is_pointwise(node)
     blob.add(Kind.DENSE)
-    blob.operands(planes or x)
     blob.add(prod(node.shape[:-1]), x.shape[-1], node.attrs.get("groups", 1), len(layers))
     blob.add(bool(planes), has_window)
     if has_window:
         blob.window(node, weight.shape[1:3], x.shape[3])
+    blob.operands(planes or x)
     for layer in layers:
         _write_layer(blob, layer)
 
@@ -90,8 +90,8 @@ def write_winograd(blob: Blob, layer: Epilogue, tile_size: int) -> None:
     node = layer.nodes[0]
     x, weight = node.inputs[:2]
     blob.add(Kind.WINOGRAD)
-    blob.operands(x)
     blob.window(node, (3, 3), x.shape[3])
+    blob.operands(x)
     blob.add(tile_size - 1, node.shape[3], blob.weight(weight))
     _write_epilogue(blob, layer)
 
@@ -101,14 +101,13 @@ def write_separable(
 ) -> None:
     node = depthwise.nodes[0]
     blob.add(Kind.SEPARABLE)
-    blob.operands((expand or depthwise).nodes[0].inputs[0])
     blob.window(node, node.inputs[1].shape[1:3], node.shape[3])
     blob.add(bool(expand))
     if expand:
         _write_layer(blob, expand)
+    blob.operands((expand or depthwise).nodes[0].inputs[0])
     blob.add(blob.weight(node.inputs[1]))
     _write_epilogue(blob, depthwise)
-    blob.add(bool(project))
     if project:
         _write_layer(blob, project)
 
@@ -118,7 +117,7 @@ def write_matmul(blob: Blob, layer: Epilogue) -> None:
     batch = node.shape[:-2]
     blob.add(Kind.MATMUL)
     blob.axes(batch)
+    blob.add(node.attrs["transpose_b"], node.shape[-2], node.inputs[0].shape[-1], node.shape[-1])
     for x in node.inputs[:2]:
         blob.view(dense(x).broadcast((*batch, *x.shape[-2:])))
-    blob.add(node.attrs["transpose_b"], node.shape[-2], node.inputs[0].shape[-1], node.shape[-1])
     _write_epilogue(blob, layer)

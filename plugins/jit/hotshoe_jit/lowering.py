@@ -86,15 +86,16 @@ def write_attention(blob: Blob, node: Node, operands: Sequence[View], output: Vi
     mask = masks[0] if masks else View(None, 0, (), ())
     blob.add(Kind.ATTENTION)
     blob.axes(heads)
+    blob.add(queries, keys, depth, width)
     for view in (q, k, v, mask.broadcast((*heads, queries, keys)), output):
         blob.view(view)
-    blob.add(queries, keys, depth, width, float(node.attrs["scale"]))
+    blob.add(float(node.attrs["scale"]))
 
 
 def _pool(blob: Blob, node: Node) -> None:
     blob.add(Kind.POOL)
-    blob.operands(node.inputs[0], node)
     blob.window(node, node.attrs["window"], node.shape[3])
+    blob.operands(node.inputs[0], node)
     blob.add(POOLS[node.op])
 
 
@@ -103,8 +104,8 @@ def _row_op(blob: Blob, kind: Kind, node: Node, first: int, last: int) -> int:
     shape = node.inputs[0].shape
     count: int = prod(shape[first : last + 1])
     blob.add(kind)
-    blob.operands(node.inputs[0], node)
     blob.add(prod(shape[:first]), count, prod(shape[last + 1 :]))
+    blob.operands(node.inputs[0], node)
     return count
 
 

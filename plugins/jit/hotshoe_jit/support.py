@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -25,32 +26,32 @@ REDUCTIONS = {"reduce_sum": 0, "reduce_mean": 0, "reduce_max": 1, "reduce_min": 
 POOLS = {"avg_pool": 0, "max_pool": 1}
 VIEWS = ("reshape", "transpose", "slice", "expand")
 
-# Taking the light nodes between these would cut another backend's model into many pieces.
-_FROM_INTEGERS = frozenset(("dequantize", "dynamic_matmul"))
-_HEAVY = ("conv", "matmul")
-_REACH = 6
+
+# These are MAX_ELEMENTS and MAX_WINDOW_STRIDE in native/step.h.
+_MAX_ELEMENTS, _MAX_WINDOW_STRIDE = 1 << 33, 1 << 28
+
+
+def _window_limit(node: Node) -> str | None:
+    batch, height, width, channels = node.inputs[0].shape
+    top, left, bottom, right = node.attrs["pads"]
+    if batch * (top + height + bottom) * (left + width + right) * channels > _MAX_ELEMENTS:
+        return "its padded input has over 2^33 elements"
+    if max(*node.attrs["strides"], *node.attrs["dilations"]) > _MAX_WINDOW_STRIDE:
+        return "a stride or a dilation is over 2^28"
+    return None
+
 
 _LIMITS: dict[str, Callable[[Node], str | None]] = {
-    "conv": lambda node: None if node.inputs[1].constant else "its weights are not constant",
+    **dict.fromkeys(POOLS, _window_limit),
+    "conv": lambda node: (
+        _window_limit(node) if node.inputs[1].constant else "its weights are not constant"
+    ),
     "softmax": lambda node: (
         None if node.attrs["axis"] == node.rank - 1 else "it is not along the last axis"
     ),
 }
 _OTHERS = ("matmul", "attention", "layer_norm", "concat", "pad")
-OPERATORS = frozenset((*FUNCTIONS, *REDUCTIONS, *POOLS, *VIEWS, *_LIMITS, *_OTHERS))
-
-
-def _follows_integers(node: Node) -> bool:
-    """Whether it is a light node just after a quantized layer."""
-    front = [node]
-    for _ in range(_REACH):
-        front = [x for y in front if y.op not in _HEAVY for x in y.inputs if x.inputs]
-        if not front:
-            break
-        if not _FROM_INTEGERS.isdisjoint([x.op for x in front]):
-            return True
-        del front[_REACH:]
-    return False
+OPERATORS = frozenset((*FUNCTIONS, *REDUCTIONS, *VIEWS, *_LIMITS, *_OTHERS))
 
 
 def reason_to_decline(node: Node) -> str | None:
@@ -59,8 +60,9 @@ def reason_to_decline(node: Node) -> str | None:
     for x in (node, *node.inputs):
         if x.dtype != _FLOAT32:
             return f"it computes in float32, not {x.dtype}"
-        if 0 in x.shape and node.op != "concat":
+        elements = prod(x.shape)
+        if not elements and node.op != "concat":
             return "an operand is empty"
-    if _follows_integers(node):
-        return "it follows a quantized layer, and is best left to that layer's backend"
+        if elements > _MAX_ELEMENTS:
+            return "an operand has over 2^33 elements"
     return _LIMITS[node.op](node) if node.op in _LIMITS else None

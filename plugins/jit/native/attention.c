@@ -161,10 +161,14 @@ void init_attention(Setup *setup) {
   int64_t lanes = setup->kernels->lanes;
   Attention *a = step_calloc(setup, 1, sizeof *a);
   a->heads = read_axes(setup);
-  View *views[] = {&a->q, &a->k, &a->v, &a->mask, &a->output};
-  for (size_t i = 0; i < HS_COUNT(views); i++) *views[i] = read_view(setup, &a->heads);
   int64_t *sizes[] = {&a->queries, &a->keys, &a->depth, &a->width};
-  for (size_t i = 0; i < HS_COUNT(sizes); i++) *sizes[i] = read_count(setup, INT64_MAX);
+  for (size_t i = 0; i < HS_COUNT(sizes); i++) *sizes[i] = read_size(setup);
+  size_product(setup, a->keys, max64(a->depth, a->width));
+  a->q = read_view(setup, DENSE_ROWS, &a->heads, a->queries, a->depth);
+  a->k = read_view(setup, DENSE_ROWS, &a->heads, a->keys, a->depth);
+  a->v = read_view(setup, DENSE_ROWS, &a->heads, a->keys, a->width);
+  a->mask = read_view(setup, MAY_BE_ABSENT | DENSE_OR_BROADCAST, &a->heads, a->queries, a->keys);
+  a->output = read_view(setup, WRITTEN | DENSE_ROWS, &a->heads, a->queries, a->width);
   a->scale = read_float(setup);
 
   a->packs = a->queries >= MIN_QUERIES_TO_PACK;

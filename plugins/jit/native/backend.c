@@ -1,4 +1,5 @@
 /* The jit backend's table. */
+#include "hotshoe/stored_blobs.h"
 #include "step.h"
 
 const HsHost *host;
@@ -109,7 +110,9 @@ static void destroy(void *context, HsExecutable *step) {
 
 static const void *find_extension(void *context, const char *name, uint32_t version) {
   (void)context;
-  return strcmp(name, "hotshoe.jit.chains") == 0 && version == 1 ? &chain_extension : NULL;
+  static const HsStoredBlobs blobs = {sizeof blobs, .version = 1, .oldest_version = 1};
+  if (strcmp(name, "hotshoe.jit.chains") == 0 && version == 1) return &chain_extension;
+  return hs_offer_stored_blobs(&blobs, name, version);
 }
 
 static HsOptions defaults;

@@ -186,14 +186,28 @@ void add_pointwise(Setup *setup, const Layer *layer, Operand input, int64_t rows
 
 void init_dense(Setup *setup) {
   Dense *d = step_calloc(setup, 1, sizeof *d);
-  d->input = read_operand(setup);
-  d->rows = read_count(setup, INT64_MAX);
-  d->stride = read_count(setup, INT64_MAX);
-  int64_t groups = read_count(setup, d->stride), count = read_count(setup, INT32_MAX);
-  d->is_planar = read_int(setup);
-  if ((d->has_window = read_int(setup))) d->window = read_window(setup);
+  const Window *w = &d->window;
+  d->rows = read_size(setup);
+  d->stride = read_size(setup);
+  int64_t groups = read_size(setup), count = read_count(setup, setup->args->output_count);
+  d->is_planar = read_flag(setup);
+  d->has_window = read_flag(setup);
+  int64_t input_rows = d->rows, depth = d->stride;
+  if (d->has_window) {
+    d->window = read_window(setup);
+    require(setup, d->rows == output_pixels(w) && d->stride == w->channels);
+    require(setup, w->channels % groups == 0);
+    input_rows = input_pixels(w);
+    depth = w->size[0] * w->size[1] * (w->channels / groups);
+  } else {
+    require(setup, groups == 1 && !d->is_planar);
+  }
+  d->input = read_operand(setup, READ, size_product(setup, input_rows, d->stride));
   const Layer **layers = step_calloc(setup, count, sizeof *layers);
-  for (int64_t i = 0; i < count; i++) layers[i] = read_layer(setup, d->rows, groups);
+  for (int64_t i = 0; i < count; i++) {
+    layers[i] = read_layer(setup, d->rows, groups, d->stride / groups);
+    require(setup, layers[i]->depth == depth && layers[i]->output.location == OUTPUT);
+  }
   init_blocks(setup, d, layers, count);
   if (d->has_window) init_windows(setup, d, groups);
   add_layer_phase(setup, run_dense, d, d->blocks * d->panel_count, dense_first_weights);

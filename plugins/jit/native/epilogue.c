@@ -5,7 +5,7 @@ static const Axes no_axes = {.total = 1};
 
 static const Chain *read_chain(Setup *setup, int64_t word_count) {
   const Chain *chain = (const Chain *)read_words(setup, word_count);
-  require(setup, word_count > 3 && chain->length == (word_count - 3) / 4 && chain->length > 0);
+  require(setup, word_count > 3 && word_count % 4 == 3 && chain->length == word_count / 4);
   require(setup,
           (uint64_t)chain->input_count < MAX_VALUES && (uint64_t)chain->scalar_count < MAX_VALUES);
   int64_t known = chain->input_count + chain->scalar_count;
@@ -17,14 +17,17 @@ static const Chain *read_chain(Setup *setup, int64_t word_count) {
   return chain;
 }
 
-BoundChain read_bound_chain(Setup *setup, const Axes *axes, int64_t rows, int64_t columns) {
+BoundChain read_bound_chain(Setup *setup, int usage, const Axes *axes, int64_t rows,
+                            int64_t columns) {
   int64_t word_count = read_int(setup);
   if (!word_count) return (BoundChain){0};
   const Chain *chain = read_chain(setup, word_count);
   float *scalars = step_calloc(setup, chain->scalar_count, sizeof *scalars);
   View *views = step_calloc(setup, chain->input_count, sizeof *views);
   for (int64_t i = 0; i < chain->scalar_count; i++) scalars[i] = read_float(setup);
-  for (int64_t i = 0; i < chain->input_count; i++) views[i] = read_view(setup, axes);
+  for (int64_t i = 0; i < chain->input_count; i++) {
+    views[i] = read_view(setup, usage | DENSE_OR_BROADCAST, axes, rows, columns);
+  }
   /* A single operator has nothing to gain from a compiler. */
   bool may_compile = setup->compiles_chains && chain->length > 1;
   ChainEntry *entry = may_compile ? intern_chain(setup->kernels, chain, word_count * 8) : NULL;
@@ -50,11 +53,11 @@ void run_chain(const Worker *worker, const BoundChain *bound, const Axes *axes, 
 
 Epilogue read_epilogue(Setup *setup, int64_t rows, int64_t columns) {
   Epilogue epilogue = {.columns = columns};
-  epilogue.bias = read_operand(setup);
-  epilogue.residual = read_operand(setup);
+  epilogue.bias = read_operand(setup, MAY_BE_ABSENT, columns);
+  epilogue.residual = read_operand(setup, MAY_BE_ABSENT, size_product(setup, rows, columns));
   epilogue.low = read_float(setup);
   epilogue.high = read_float(setup);
-  epilogue.bound = read_bound_chain(setup, &no_axes, rows, columns);
+  epilogue.bound = read_bound_chain(setup, MAY_BE_ABSENT, &no_axes, rows, columns);
   return epilogue;
 }
 

@@ -40,19 +40,21 @@ static void pack_layer(const Kernels *kernels, const int64_t *recipe, const floa
   }
 }
 
-const Layer *read_layer(Setup *setup, int64_t rows, int64_t groups) {
+const Layer *read_layer(Setup *setup, int64_t rows, int64_t groups, int64_t group_channels) {
   const Kernels *kernels = setup->kernels;
   Layer *layer = step_calloc(setup, 1, sizeof *layer);
-  int64_t depth = layer->depth = read_count(setup, INT64_MAX);
-  layer->columns = read_count(setup, INT64_MAX / depth);
-  int64_t count = layer->columns / groups, group_depth = read_int(setup);
+  int64_t depth = layer->depth = read_size(setup);
+  layer->columns = read_size(setup);
+  require(setup, layer->columns % groups == 0);
+  int64_t count = layer->columns / groups,
+          weight_floats = size_product(setup, depth, layer->columns);
   Packing packing = {.pack = pack_layer,
-                     .recipe = {PANELS_RECIPE, groups, depth, count, read_int(setup)},
-                     .weight_floats = depth * layer->columns,
+                     .recipe = {PANELS_RECIPE, groups, depth, count, read_flag(setup)},
+                     .weight_floats = weight_floats,
                      .packed_floats = groups * depth * round_up(count, kernels->lanes)};
   const float *weights = read_packed(setup, &packing);
   layer->epilogue = read_epilogue(setup, rows, layer->columns);
-  layer->output = read_operand(setup);
+  layer->output = read_operand(setup, WRITTEN | MAY_BE_ABSENT, rows * layer->columns);
   int64_t each = count_panels(kernels, count);
   layer->panel_count = groups * each;
   layer->panels = step_calloc(setup, layer->panel_count, sizeof(Panel));
@@ -60,7 +62,7 @@ const Layer *read_layer(Setup *setup, int64_t rows, int64_t groups) {
     Range columns = panel_columns(kernels, count, i % each);
     int64_t width = round_up(columns.count, kernels->lanes);
     columns.first += i / each * count;
-    layer->panels[i] = (Panel){layer, columns, weights, width, i / each * group_depth};
+    layer->panels[i] = (Panel){layer, columns, weights, width, i / each * group_channels};
     weights += depth * width;
   }
   return layer;

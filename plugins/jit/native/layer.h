@@ -16,7 +16,9 @@ typedef struct BoundChain {
   const View *views; /* One for each input. An absent one stands for the target. */
 } BoundChain;
 
-BoundChain read_bound_chain(Setup *setup, const Axes *axes, int64_t rows, int64_t columns);
+/* `usage` is MAY_BE_ABSENT if the chain can read its target. */
+BoundChain read_bound_chain(Setup *setup, int usage, const Axes *axes, int64_t rows,
+                            int64_t columns);
 
 /* A part of a layer's result, which is a matrix with a row for each pixel or token. */
 typedef struct Block {
@@ -65,7 +67,8 @@ Range panel_columns(const Kernels *kernels, int64_t columns, int64_t index);
 void pack_panel(const Kernels *kernels, float *panel, const float *matrix, int64_t stride,
                 bool is_transposed, int64_t depth, Range columns);
 
-const Layer *read_layer(Setup *setup, int64_t rows, int64_t groups);
+/* The caller checks the depth against its input, and whether the output may be absent. */
+const Layer *read_layer(Setup *setup, int64_t rows, int64_t groups, int64_t group_channels);
 
 /* The left side of a product, as in `Gemm`. */
 typedef struct Rows {

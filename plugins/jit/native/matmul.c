@@ -41,14 +41,15 @@ void init_matmul(Setup *setup) {
   Matmul *m = step_calloc(setup, 1, sizeof *m);
   Layer *layer = &m->layer;
   m->batch = read_axes(setup);
-  m->a = read_view(setup, &m->batch);
-  m->b = read_view(setup, &m->batch);
-  m->is_transposed = read_int(setup);
-  m->rows = read_count(setup, INT64_MAX);
-  layer->depth = read_count(setup, INT64_MAX);
-  layer->columns = read_count(setup, INT64_MAX);
-  layer->epilogue = read_epilogue(setup, m->batch.total * m->rows, layer->columns);
-  layer->output = read_operand(setup);
+  m->is_transposed = read_flag(setup);
+  m->rows = read_size(setup);
+  int64_t depth = layer->depth = read_size(setup), columns = layer->columns = read_size(setup);
+  m->a = read_view(setup, DENSE_ROWS, &m->batch, m->rows, depth);
+  m->b = m->is_transposed ? read_view(setup, DENSE_ROWS, &m->batch, columns, depth)
+                          : read_view(setup, DENSE_ROWS, &m->batch, depth, columns);
+  int64_t all_rows = size_product(setup, m->batch.total, m->rows);
+  layer->epilogue = read_epilogue(setup, all_rows, columns);
+  layer->output = read_operand(setup, WRITTEN, all_rows * columns);
   layer->panel_count = count_panels(kernels, layer->columns);
   int64_t panels = m->batch.total * layer->panel_count;
   int64_t width = kernels->lanes * kernels->panel_vectors;

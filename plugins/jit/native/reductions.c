@@ -1,6 +1,12 @@
 /* Pooling, reductions, softmax and layer norm. */
 #include "step.h"
 
+static Reduction read_reduction(Setup *setup) {
+  int64_t reduction = read_int(setup);
+  require(setup, reduction >= REDUCE_SUM && reduction <= REDUCE_MIN);
+  return (Reduction)reduction;
+}
+
 typedef struct Pooling {
   Operand input, output;
   Window window;
@@ -37,10 +43,10 @@ static void run_pool(const void *params, const Worker *worker, int64_t index) {
 void init_pool(Setup *setup) {
   Pooling *p = step_calloc(setup, 1, sizeof *p);
   const Window *w = &p->window;
-  p->input = read_operand(setup);
-  p->output = read_operand(setup);
   p->window = read_window(setup);
-  p->reduction = (Reduction)read_int(setup);
+  p->input = read_operand(setup, READ, input_pixels(w) * w->channels);
+  p->output = read_operand(setup, WRITTEN, output_pixels(w) * w->channels);
+  p->reduction = read_reduction(setup);
   int64_t taps = min64(w->size[0], w->height) * min64(w->size[1], w->width);
   p->tasks = task_count(setup, w->batch * w->output_height, w->output_width * w->channels * taps);
   add_phase(setup, run_pool, p, p->tasks);
@@ -57,13 +63,16 @@ typedef struct RowOp {
 
 enum { BLOCK_FLOATS = 256, PART_COUNT = 256, PART_FLOATS = 4096 };
 
-static RowOp read_row_op(Setup *setup) {
+/* Only a reduction has an inner axis, and an output that is smaller than its input. */
+static RowOp read_row_op(Setup *setup, bool is_reduction) {
   RowOp l = {.parts = 1};
-  l.input = read_operand(setup);
-  l.output = read_operand(setup);
-  l.rows = read_count(setup, INT64_MAX);
-  l.count = read_count(setup, INT64_MAX);
-  l.inner = read_count(setup, INT64_MAX);
+  l.rows = read_size(setup);
+  l.count = read_size(setup);
+  l.inner = read_count(setup, is_reduction ? MAX_ELEMENTS : 1);
+  int64_t results = size_product(setup, l.rows, l.inner);
+  int64_t elements = size_product(setup, results, l.count);
+  l.input = read_operand(setup, READ, elements);
+  l.output = read_operand(setup, WRITTEN, is_reduction ? results : elements);
   return l;
 }
 
@@ -106,8 +115,8 @@ static void run_reduce(const void *params, const Worker *worker, int64_t index) 
 
 /* A long axis is reduced as a tree, which threads can share and which rounds less. */
 void init_reduce(Setup *setup) {
-  RowOp l = read_row_op(setup);
-  l.reduction = (Reduction)read_int(setup);
+  RowOp l = read_row_op(setup, true);
+  l.reduction = read_reduction(setup);
   l.scalar = read_float(setup);
   for (int64_t max = l.inner == 1 ? PART_FLOATS : PART_COUNT; l.count > max;) {
     RowOp first = l;
@@ -129,7 +138,7 @@ static void run_softmax(const void *params, const Worker *worker, int64_t index)
   }
 }
 
-void init_softmax(Setup *setup) { add_row_phase(setup, run_softmax, read_row_op(setup)); }
+void init_softmax(Setup *setup) { add_row_phase(setup, run_softmax, read_row_op(setup, false)); }
 
 static void run_layer_norm(const void *params, const Worker *worker, int64_t index) {
   const RowOp *l = params;
@@ -144,9 +153,10 @@ static void run_layer_norm(const void *params, const Worker *worker, int64_t ind
 }
 
 void init_layer_norm(Setup *setup) {
-  RowOp l = read_row_op(setup);
-  l.gain = read_operand(setup);
-  l.bias = read_operand(setup);
+  RowOp l = read_row_op(setup, false);
+  l.gain = read_operand(setup, MAY_BE_ABSENT, l.count);
+  l.bias = read_operand(setup, MAY_BE_ABSENT, l.count);
+  require(setup, (l.gain.location == ABSENT) == (l.bias.location == ABSENT));
   l.scalar = read_float(setup);
   add_row_phase(setup, run_layer_norm, l);
 }

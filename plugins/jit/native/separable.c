@@ -169,10 +169,13 @@ void init_separable(Setup *setup) {
   const Kernels *kernels = setup->kernels;
   Separable *s = step_calloc(setup, 1, sizeof *s);
   const Window *w = &s->window;
-  s->input = read_operand(setup);
   s->window = read_window(setup);
-  int64_t pixels = w->batch * w->output_height * w->output_width;
-  if (read_int(setup)) s->expand = read_layer(setup, w->batch * w->height * w->width, 1);
+  if (read_flag(setup)) {
+    s->expand = read_layer(setup, input_pixels(w), 1, 0);
+    require(setup, s->expand->columns == w->channels && s->expand->output.location == ABSENT);
+  }
+  int64_t input_channels = s->expand ? s->expand->depth : w->channels, pixels = output_pixels(w);
+  s->input = read_operand(setup, READ, size_product(setup, input_pixels(w), input_channels));
   int64_t taps = w->size[0] * w->size[1];
   s->padded_channels = round_up(w->channels, kernels->lanes);
   s->weights = read_packed(setup, &(Packing){.pack = pack_depthwise,
@@ -180,8 +183,11 @@ void init_separable(Setup *setup) {
                                              .weight_floats = w->channels * taps,
                                              .packed_floats = s->padded_channels * taps});
   s->epilogue = read_epilogue(setup, pixels, w->channels);
-  s->output = read_operand(setup);
-  if (read_int(setup)) s->project = read_layer(setup, pixels, 1);
+  s->output = read_operand(setup, WRITTEN | MAY_BE_ABSENT, pixels * w->channels);
+  if (s->output.location == ABSENT) {
+    s->project = read_layer(setup, pixels, 1, 0);
+    require(setup, s->project->depth == w->channels && s->project->output.location == OUTPUT);
+  }
 
   bool by_rows = goes_by_rows(setup, s);
   const Layer *later = by_rows ? NULL : s->project;

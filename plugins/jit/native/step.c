@@ -65,7 +65,7 @@ static void require_memory(Setup *setup, bool has_it) {
 }
 
 void *step_calloc(Setup *setup, int64_t count, size_t size) {
-  require_memory(setup, count >= 0 && count < MAX_FLOATS);
+  require_memory(setup, count >= 0 && count < MAX_FLOATS && (uint64_t)count < SIZE_MAX / 2 / size);
   Allocation *allocation = calloc(1, sizeof *allocation + (size_t)count * size);
   require_memory(setup, allocation);
   allocation->next = setup->step->allocations;
@@ -132,20 +132,25 @@ const float *read_packed(Setup *setup, const Packing *packing) {
   const HsInitArgs *args = setup->args;
   HsWeights *store = args->weight_store;
   HsError *error = setup->error;
-  uint32_t index = (uint32_t)read_int(setup);
-  require(setup, index < args->weight_count &&
-                     hs_element_count(&args->weights[index]) == packing->weight_floats);
-  HsPackKey key = {sizeof key, 1, sizeof packing->recipe, &index, packing->recipe};
+  int64_t word = read_int(setup);
+  require(setup, word >= 0 && word < args->weight_count);
+  uint32_t index = (uint32_t)word;
+  require(setup, tensor_elements(setup, &args->weights[index], READ) == packing->weight_floats);
+  int64_t recipe[2 + HS_COUNT(packing->recipe)] = {setup->kernels->lanes,
+                                                   setup->kernels->panel_vectors};
+  memcpy(recipe + 2, packing->recipe, sizeof packing->recipe);
+  HsPackKey key = {sizeof key, 1, sizeof recipe, &index, recipe};
   const void *stored = NULL;
-  uint64_t size = (uint64_t)packing->packed_floats * sizeof(float), stored_size;
+  uint64_t size = (uint64_t)packing->packed_floats * sizeof(float), stored_size = 0;
   HsStatus status = host->find_packed(store, &key, &stored, &stored_size, error);
   if (status == HS_NOT_FOUND) {
+    stored_size = size;
     float *weight = host->allocate((uint64_t)packing->weight_floats * sizeof(float));
     float *packed = host->allocate(size + (uint64_t)packing->spare_floats * sizeof(float));
     status = weight && packed ? host->read_weight(store, index, weight, error)
                               : hs_fail(error, HS_OUT_OF_MEMORY, "no memory to pack a weight");
     if (status == HS_OK) {
-      memset(packed, 0, size);
+      memset(packed, 0, (size_t)size);
       packing->pack(setup->kernels, packing->recipe, weight, packed);
       status = host->store_packed(store, &key, packed, size, &stored, error);
     }
@@ -153,6 +158,7 @@ const float *read_packed(Setup *setup, const Packing *packing) {
     host->deallocate(packed);
   }
   check(setup, status);
+  require(setup, stored_size == size);
   return stored;
 }
 
@@ -162,10 +168,14 @@ static void (*const initializers[])(Setup *) = {EACH_KIND(NAME_INITIALIZER)};
 static void init_step(Setup *setup) {
   if (setjmp(setup->exit)) return;
   HsExecutable *step = setup->step;
-  require(setup, read_int(setup) == MAGIC);
+  require(setup, setup->args->blob_size % sizeof(HsWord) == 0 && read_int(setup) == MAGIC);
   do {
     initializers[read_count(setup, HS_COUNT(initializers)) - 1](setup);
   } while (setup->word < setup->end);
+  for (uint32_t i = 0; i < setup->args->output_count; i++) {
+    setup->written -= tensor_elements(setup, &setup->args->outputs[i], WRITTEN);
+  }
+  require(setup, setup->written == 0);
   char *worker_states = step_calloc(setup, setup->threads + 1, sizeof(WorkerState));
   step->worker_states =
       (WorkerState *)(worker_states + -(uintptr_t)worker_states % sizeof(WorkerState));

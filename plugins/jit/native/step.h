@@ -3,7 +3,7 @@
  * floats. An operator is set up like this:
  *
  *   Scale *s = step_calloc(setup, 1, sizeof *s);
- *   s->rows = read_count(setup);
+ *   s->rows = read_size(setup);
  *   add_phase(setup, run_scale, s, task_count(setup, s->rows, cost_of_a_row));
  */
 #ifndef HOTSHOE_JIT_STEP_H
@@ -87,6 +87,7 @@ typedef struct Setup {
   int64_t threads;
   const HsWord *word, *end;
   int64_t worker_floats; /* The scratch reserved for the next phase. */
+  int64_t written;       /* The output elements that the phases so far write. */
   HsStatus status;
   jmp_buf exit;
 } Setup;
@@ -96,10 +97,35 @@ void check(Setup *setup, HsStatus status);
 
 const HsWord *read_words(Setup *setup, int64_t count);
 int64_t read_int(Setup *setup);
-/* A number from 1 to `most`. */
+/* Reads a number from 1 to `max`. */
 int64_t read_count(Setup *setup, int64_t max);
+bool read_flag(Setup *setup);
 float read_float(Setup *setup);
-Operand read_operand(Setup *setup);
+
+/* A blob may come from a damaged bundle, so every size in it is checked against the tensors. These
+ * bounds keep the arithmetic on checked sizes within 64 bits. hotshoe_jit/support.py has them too.
+ */
+#define MAX_ELEMENTS (INT64_C(1) << 33)
+#define MAX_WINDOW_STRIDE (INT64_C(1) << 28)
+
+/* A size, and a product of sizes, must be from 1 to MAX_ELEMENTS. */
+int64_t read_size(Setup *setup);
+int64_t size_product(Setup *setup, int64_t a, int64_t b);
+
+/* These flags say how a step uses an operand. By default it reads float32. */
+enum {
+  READ = 0,
+  WRITTEN = 1,
+  MAY_BE_ABSENT = 2,
+  BOOLEAN = 4,
+  DENSE_ROWS = 8,          /* A view's column stride must be 1. */
+  DENSE_OR_BROADCAST = 16, /* A view's column stride must be 1 or 0. */
+};
+
+/* Checks a tensor's type and gives its size. */
+int64_t tensor_elements(Setup *setup, const HsTensor *tensor, int usage);
+/* Reads an operand that must be a whole tensor of `elements`. */
+Operand read_operand(Setup *setup, int usage, int64_t elements);
 
 /* Allocates zeroed memory that lasts as long as the step. */
 void *step_calloc(Setup *setup, int64_t count, size_t size);
@@ -117,8 +143,8 @@ void add_layer_phase(Setup *setup, Task *task, const void *params, int64_t count
 /* How to pack a weight. `pack` gets a zeroed buffer, followed by `spare_floats` of scratch. */
 typedef struct Packing {
   void (*pack)(const Kernels *kernels, const int64_t *recipe, const float *weight, float *packed);
-  int64_t
-      recipe[5]; /* All that decides the packed floats. The first word tells the packers apart. */
+  /* The first word tells the packers apart. `read_packed` adds the kernels' panel format. */
+  int64_t recipe[5];
   int64_t weight_floats, packed_floats, spare_floats;
 } Packing;
 
@@ -141,6 +167,10 @@ typedef struct Window {
 } Window;
 
 Window read_window(Setup *setup);
+static inline int64_t input_pixels(const Window *w) { return w->batch * w->height * w->width; }
+static inline int64_t output_pixels(const Window *w) {
+  return w->batch * w->output_height * w->output_width;
+}
 /* Gives the window's taps along an axis that lie inside the image, for the output at `position`. */
 Range taps_inside(const Window *window, int axis, int64_t position);
 
@@ -157,7 +187,11 @@ typedef struct View {
 } View;
 
 Axes read_axes(Setup *setup);
-View read_view(Setup *setup, const Axes *axes);
+/* Reads a view of [axes][rows][columns], all of which must lie inside its tensor. */
+View read_view(Setup *setup, int usage, const Axes *axes, int64_t rows, int64_t columns);
+/* Gives how far the matrix at `index` of the outer axes is from the first one. */
+int64_t outer_offset(const View *view, const Axes *axes, int64_t index);
+/* Gives the address of that matrix of floats, or NULL if the operand is absent. */
 float *locate(const Worker *worker, const View *view, const Axes *axes, int64_t index);
 
 /* These are in the order of `Kind` in hotshoe_jit/blob.py. */

@@ -32,12 +32,12 @@ static void run_loop(const void *params, const Worker *worker, int64_t index) {
   }
 }
 
-static StridedLoop *read_loop(Setup *setup) {
+static StridedLoop *read_loop(Setup *setup, int target_usage) {
   StridedLoop *g = step_calloc(setup, 1, sizeof *g);
   g->axes = read_axes(setup);
-  g->rows = read_count(setup, INT64_MAX / g->axes.total);
-  g->columns = read_count(setup, INT64_MAX / g->axes.total / g->rows);
-  g->target = read_view(setup, &g->axes);
+  g->rows = read_size(setup);
+  g->columns = read_size(setup);
+  g->target = read_view(setup, target_usage, &g->axes, g->rows, g->columns);
   int64_t wanted = task_count(setup, g->axes.total * g->rows * g->columns, 1);
   int64_t splits = divide_up(wanted, g->axes.total);
   g->row_splits = min64(splits, divide_up(g->rows, GRANULE));
@@ -53,8 +53,8 @@ static void map_block(const StridedLoop *g, const Worker *worker, int64_t outer,
 }
 
 void init_map(Setup *setup) {
-  StridedLoop *g = read_loop(setup);
-  g->bound = read_bound_chain(setup, &g->axes, g->rows, g->columns);
+  StridedLoop *g = read_loop(setup, WRITTEN | DENSE_ROWS);
+  g->bound = read_bound_chain(setup, READ, &g->axes, g->rows, g->columns);
   require(setup, g->bound.chain);
   g->visit = map_block;
 }
@@ -84,7 +84,7 @@ static void copy_block(const StridedLoop *g, const Worker *worker, int64_t outer
 }
 
 void init_copy(Setup *setup) {
-  StridedLoop *g = read_loop(setup);
-  g->source = read_view(setup, &g->axes);
+  StridedLoop *g = read_loop(setup, WRITTEN);
+  g->source = read_view(setup, READ, &g->axes, g->rows, g->columns);
   g->visit = copy_block;
 }

@@ -195,22 +195,30 @@ void init_winograd(Setup *setup) {
   Winograd *g = step_calloc(setup, 1, sizeof *g);
   const Window *w = &g->window;
   g->kernels = kernels;
-  g->input = read_operand(setup);
   g->window = read_window(setup);
+  for (int axis = 0; axis < 2; axis++) {
+    require(setup, w->size[axis] == 3 && w->strides[axis] == 1 && w->dilations[axis] == 1);
+    require(setup, w->pads[axis] <= 2);
+  }
+  /* Every tile then overlaps the image. */
+  require(setup, w->output_height <= w->height + w->pads[0]);
+  require(setup, w->output_width <= w->width + w->pads[1]);
+  g->input = read_operand(setup, READ, input_pixels(w) * w->channels);
   g->tile_size = 1 + read_count(setup, 3);
-  g->columns = read_count(setup, INT32_MAX);
+  g->columns = read_size(setup);
   g->point_count = (g->tile_size + 2) * (g->tile_size + 2);
   int64_t width = kernels->lanes * kernels->panel_vectors, taps = TAPS * w->channels;
   int64_t padded_columns = round_up(g->columns, kernels->lanes);
+  int64_t weight_floats = size_product(setup, taps, g->columns);
   Packing packing = {.pack = pack_winograd,
                      .recipe = {WINOGRAD_RECIPE, g->tile_size, w->channels, g->columns},
-                     .weight_floats = taps * g->columns,
+                     .weight_floats = weight_floats,
                      .packed_floats = g->point_count * w->channels * padded_columns,
                      .spare_floats = taps * width};
   g->weights = read_packed(setup, &packing);
-  int64_t pixels = w->batch * w->output_height * w->output_width;
+  int64_t pixels = output_pixels(w);
   g->epilogue = read_epilogue(setup, pixels, g->columns);
-  g->output = read_operand(setup);
+  g->output = read_operand(setup, WRITTEN, pixels * g->columns);
 
   g->panel_count = count_panels(kernels, g->columns);
   g->down = divide_up(w->output_height, g->tile_size);
