@@ -255,7 +255,7 @@ def test_files_compile_side_by_side_and_progress_is_logged(tmp_path, monkeypatch
     meet += "until [ $(ls *.here | wc -l) = 2 ]; do sleep 0.01; done;; esac"
     compiler = script(tmp_path / "meet", f'{meet}; exec cc "$@"')
     monkeypatch.setenv("CC", compiler)
-    monkeypatch.setattr("hotshoe.toolchain.builder._PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("hotshoe.toolchain.builder._TIMEOUT_SECONDS", 60)
     with caplog.at_level(logging.INFO, "hotshoe.toolchain"):
         Builder(SharedLibraryOptions()).build("k", [ANSWER, Source("b.c", "int b;")], tmp_path)
     assert caplog.messages[:3] == [f"compiling k ({done}/2)" for done in range(3)]

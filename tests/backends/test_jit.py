@@ -59,21 +59,6 @@ def test_tangled_graphs(group):
             raise
 
 
-def every_function(net):
-    from hotshoe_jit.support import FUNCTIONS
-
-    attrs = {"clamp": {"bounds": (-1.0, 2.0)}, "elu": {"alpha": 0.5}, "leaky_relu": {"alpha": 0.1}}
-    x, column = net.input(5, 77), net.input(5, 1)
-    outputs = []
-    for names in np.array_split(list(FUNCTIONS), 4):
-        y = x
-        for name in map(str, names):
-            others = [column] * (FUNCTIONS[name] == 2 and name not in attrs)
-            y = apply(name, net.abs(y) if name == "sqrt" else y, *others, **attrs.get(name, {})) + x
-        outputs.append(y)
-    return outputs
-
-
 def test_a_chain_s_source_holds_no_name_number_or_shape_of_the_model():
     from hotshoe_jit.chains import chain_of
     from hotshoe_jit.codegen import chain_source

@@ -1,5 +1,6 @@
 """Builds C and C++ into shared libraries, with GCC, Clang or MSVC. See docs/toolchain.md."""
 
+from hotshoe.toolchain.background import build_in_background
 from hotshoe.toolchain.builder import Builder
 from hotshoe.toolchain.code_cache import cached_library
 from hotshoe.toolchain.commands import BuildError, Command
@@ -19,6 +20,7 @@ __all__ = [
     "SharedLibraryOptions",
     "Source",
     "VulkanOptions",
+    "build_in_background",
     "cached_library",
     "choose_isa",
     "find_compiler",

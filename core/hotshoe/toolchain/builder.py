@@ -1,20 +1,20 @@
 """Turns sources and options into commands, and runs them.
 
-What is slow to import is imported where it is used: a warm start loads this module too.
+Slow imports are made where they are used, since a cache hit loads this module too.
 """
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from hotshoe.errors import OptionError
 from hotshoe.toolchain.commands import BuildError, Command, run
 from hotshoe.toolchain.compilers import Compiler, find_compiler
 from hotshoe.toolchain.dialects import Gnu, Msvc, dialect
-from hotshoe.toolchain.options import BuildOptions, Path
+from hotshoe.toolchain.options import BuildOptions, Path, absolute
 from hotshoe.toolchain.sources import (
     Source,
     Sources,
@@ -24,19 +24,20 @@ from hotshoe.toolchain.sources import (
     file_name,
     language_of,
 )
+from hotshoe.toolchain.workspace import Cancellation, Workspace
 
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
-class _Recipe(NamedTuple):
-    """Its commands run in a folder of their own, which holds the generated sources."""
+class _Commands(NamedTuple):
+    """They run in a folder of their own, which holds the generated sources."""
 
     compiles: dict[str | Source, Command]
     link: Command
     library: str
 
 
-class Product(NamedTuple):
+class Library(NamedTuple):
     file_name: str
     code: bytes
 
@@ -50,29 +51,29 @@ class Builder:
     def _dialect(self, language: str) -> Gnu | Msvc:
         return dialect(self._compiler or find_compiler(language), self._options)
 
-    def _recipe(self, name: str, sources: Sequence[str | Source]) -> _Recipe:
+    def _commands(self, name: str, sources: Sequence[str | Source]) -> _Commands:
         languages = {source: found for source in sources if (found := language_of(source))}
         compiles, objects = {}, []
         for number, (source, language) in enumerate(languages.items()):
-            speaker = self._dialect(language)
-            # Numbered, since two folders may hold files of one name.
-            objects.append(f"{number}{speaker.object_suffix}")
-            compiles[source] = speaker.compile(file_name(source), language, objects[-1])
+            driver = self._dialect(language)
+            # Objects are numbered, since two folders may hold files of one name.
+            objects.append(f"{number}{driver.object_suffix}")
+            compiles[source] = driver.compile(file_name(source), language, objects[-1])
         linker = self._dialect("c++" if "c++" in languages.values() else "c")
         library = linker.library_name(checked_name(name))
-        return _Recipe(compiles, linker.link(objects, library), library)
+        return _Commands(compiles, linker.link(objects, library), library)
 
     def commands(self, name: str, sources: Sources) -> list[Command]:
-        """What `build` would run: one command for each file, and then the link."""
-        recipe = self._recipe(name, checked_sources(sources))
-        return [*recipe.compiles.values(), recipe.link]
+        """Lists what `build` would run: one command for each file, and then the link."""
+        commands = self._commands(name, checked_sources(sources))
+        return [*commands.compiles.values(), commands.link]
 
     def build(self, name: str, sources: Sources, folder: Path) -> str:
         """Puts the library in `folder`, and gives its absolute path. It uses no cache."""
-        product = make(self, name, checked_sources(sources))
-        path = os.path.join(os.path.abspath(folder), product.file_name)
+        library = make(self, name, checked_sources(sources))
+        path = os.path.join(absolute(folder), library.file_name)
         try:
-            publish(path, product.code)
+            publish(path, library.code)
         except OSError as error:
             raise BuildError(f"cannot write {path!r}: {error.strerror}") from None
         return path
@@ -85,7 +86,7 @@ def checked_options(options: object) -> BuildOptions:
 
 
 def publish(path: str, code: bytes) -> None:
-    """By a rename, so that a process which has an earlier file loaded keeps it."""
+    """Writes by a rename, so that a process which has an earlier file loaded keeps it."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     partial = f"{path}.{os.urandom(8).hex()}.tmp"
     descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o755)
@@ -98,54 +99,63 @@ def publish(path: str, code: bytes) -> None:
         raise
 
 
-def make(
-    builder: Builder, name: str, sources: Sequence[str | Source], *, is_quiet: bool = False
-) -> Product:
-    import logging
-    import tempfile
+def _run_all(run_one: Callable[[Command], None], commands: Sequence[Command]) -> Iterator[None]:
+    """Yields as each command ends. A background build keeps to one core and starts no threads."""
+    if len(commands) == 1 or Cancellation.current.get():
+        yield from map(run_one, commands)
+        return
     from concurrent.futures import ThreadPoolExecutor, as_completed
 
-    log = logging.getLogger("hotshoe.toolchain")
-    level = logging.DEBUG if is_quiet else logging.INFO
-    recipe, started = builder._recipe(name, sources), time.monotonic()
-    # The largest first, so that it does not end up running alone.
-    order = sorted(recipe.compiles, key=lambda source: -len(contents(source)))
+    pool = ThreadPoolExecutor(_cpu_count())
+    try:
+        for job in as_completed([pool.submit(run_one, command) for command in commands]):
+            yield job.result()
+    finally:
+        # Closing the workspace ends the commands that are still running.
+        pool.shutdown(wait=False, cancel_futures=True)
 
-    def step(command: Command, folder: str) -> None:
-        log.debug("%s", command)
-        status, said = run(command, folder, _PATIENCE_SECONDS)
+
+def make(
+    builder: Builder, name: str, sources: Sequence[str | Source], *, is_quiet: bool = False
+) -> Library:
+    import logging
+
+    level = logging.DEBUG if is_quiet else logging.INFO
+    commands, started = builder._commands(name, sources), time.monotonic()
+    # The largest file goes first, so that it does not end up running alone.
+    order = sorted(commands.compiles, key=lambda source: -len(contents(source)))
+
+    def log(level: int, message: str, *, is_unfinished: bool = False) -> None:
+        # A fork holds the lock of `logging` while it waits for a background build to unwind.
+        if not Cancellation.current.get():
+            extra = {"is_unfinished": is_unfinished}
+            logging.getLogger("hotshoe.toolchain").log(level, "%s", message, extra=extra)
+
+    def run_one(command: Command) -> None:
+        log(logging.DEBUG, str(command))
+        status, said = run(command, workspace, _TIMEOUT_SECONDS)
         if status:
             raise BuildError(f"building {name} failed with status {status}:\n{command}\n{said}")
         if said:
-            log.debug("%s", said)
+            log(logging.DEBUG, said)
 
-    def report(done: int) -> None:
-        log.log(
-            level, "compiling %s (%d/%d)", name, done, len(order), extra={"is_unfinished": True}
-        )
-
-    report(0)
+    log(level, f"compiling {name} (0/{len(order)})", is_unfinished=True)
     try:
-        with tempfile.TemporaryDirectory(prefix="hotshoe-build-") as folder:
+        with Workspace("hotshoe-build-") as workspace:
             for source in sources:
                 if isinstance(source, Source):
-                    with open(os.path.join(folder, source.name), "wb") as generated:
+                    with open(os.path.join(workspace.folder, source.name), "wb") as generated:
                         generated.write(contents(source))
-            pool = ThreadPoolExecutor(_cpu_count())
-            try:
-                jobs = [pool.submit(step, recipe.compiles[source], folder) for source in order]
-                for count, job in enumerate(as_completed(jobs), 1):
-                    job.result()
-                    report(count)
-            finally:
-                pool.shutdown(cancel_futures=True)
-            step(recipe.link, folder)
-            with open(os.path.join(folder, recipe.library), "rb") as library:
+            compiles = [commands.compiles[source] for source in order]
+            for done, _ in enumerate(_run_all(run_one, compiles), 1):
+                log(level, f"compiling {name} ({done}/{len(order)})", is_unfinished=True)
+            run_one(commands.link)
+            with open(os.path.join(workspace.folder, commands.library), "rb") as library:
                 code = library.read()
     except OSError as error:
         raise BuildError(f"building {name} in a temporary folder failed: {error}") from None
-    log.log(level, "compiled %s in %.1f s", name, time.monotonic() - started)
-    return Product(recipe.library, code)
+    log(level, f"compiled {name} in {time.monotonic() - started:.1f} s")
+    return Library(commands.library, code)
 
 
 def _cpu_count() -> int:

@@ -1,8 +1,9 @@
-"""Keeps what compilers made in the compile cache."""
+"""Keeps compiled libraries in the compile cache."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 
 from hotshoe import native
 from hotshoe.cache import Cache, Key
@@ -24,13 +25,14 @@ from hotshoe.toolchain.sources import (
     fingerprint,
     language_of,
 )
+from hotshoe.toolchain.workspace import Cancellation
 
-# What this process has made or read. It serves where the cache is off, cleared or another one.
+# The libraries that this process has built or read. They serve if the cache lacks them.
 _known: dict[Key, bytes] = {}
 
 
 def _machine(code: bytes) -> bytes:
-    """The part of an ELF or a Mach-O header that says what can load the file."""
+    """Gives the part of an ELF or a Mach-O header that names the architecture."""
     return code[:6] + code[18:20] if code.startswith(b"\x7fELF") else code[:8]
 
 
@@ -51,7 +53,8 @@ def _read(cache: Cache, key: Key) -> bytes | None:
 def _obtain(cache: Cache, key: Key, build: Callable[[], bytes]) -> bytes:
     code = _read(cache, key)
     if code is None:
-        with cache.lock(key):
+        # A background build could not be cancelled while it waited for another's lock.
+        with nullcontext() if Cancellation.current.get() else cache.lock(key):
             # Whoever held the lock may have built it meanwhile.
             code = _read(cache, key)
             if code is None:
@@ -61,7 +64,7 @@ def _obtain(cache: Cache, key: Key, build: Callable[[], bytes]) -> bytes:
 
 
 def cached_code(request: bytes, languages: Iterable[str], build: Callable[[], bytes]) -> bytes:
-    """What `build` gives with today's compilers. If they are gone, the last that ran here."""
+    """Caches `build` by request and compiler. Without a compiler, it gives the latest build."""
     cache = Cache.current()
     request = digest(request, build_of(dialects.__file__))
     latest = Key(NO_GROUP, "latest", digest(request, _this_machine()))
@@ -90,7 +93,7 @@ def cached_library(name: str, sources: Sources, options: BuildOptions) -> str:
     def build() -> bytes:
         code = make(Builder(options), name, listed).code
         if fingerprint(listed, options) != before:
-            raise BuildError(f"the sources of {name} changed while it was built; try again")
+            raise BuildError(f"the sources of {name} changed while it was built", hint="try again")
         return code
 
     languages = sorted({language for source in listed if (language := language_of(source))})

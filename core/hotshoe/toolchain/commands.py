@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from hotshoe.errors import BackendError
+from hotshoe.toolchain.workspace import Workspace
 
-_MOST_CHARACTERS_SHOWN = 8000
+_MAX_CHARACTERS_SHOWN = 8000
 
 
 class BuildError(BackendError):
@@ -18,31 +19,31 @@ class Command(NamedTuple):
     quotes_for_windows: bool = False
 
     def __str__(self) -> str:
-        """Quoted so that it can be pasted into a terminal."""
+        """Quotes it so that it can be pasted into a terminal."""
         import shlex
         import subprocess
 
         return (subprocess.list2cmdline if self.quotes_for_windows else shlex.join)(self.arguments)
 
 
-def run(command: Command, folder: str | None, seconds: float) -> tuple[int, str]:
-    """The exit status and all that it printed."""
+def run(command: Command, workspace: Workspace, seconds: float) -> tuple[int, str]:
+    """Gives the exit status and all that the command printed."""
     import subprocess
 
     try:
-        done = subprocess.run(
-            command.arguments,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=seconds,
-        )
+        process = workspace.start(command.arguments)
     except OSError as error:
         raise BuildError(f"cannot run {command}: {error.strerror}") from None
-    except subprocess.TimeoutExpired:
-        raise BuildError(f"this did not end within {seconds} s: {command}") from None
-    said = done.stdout.decode(errors="replace").strip()
-    if len(said) > _MOST_CHARACTERS_SHOWN:
-        said = f"{said[:_MOST_CHARACTERS_SHOWN]}\n[and {len(said) - _MOST_CHARACTERS_SHOWN} more]"
-    return done.returncode, said
+    with process:
+        try:
+            output = process.communicate(timeout=seconds)[0]
+        except subprocess.TimeoutExpired:
+            workspace.close()
+            raise BuildError(f"this did not end within {seconds} s: {command}") from None
+        except BaseException:
+            workspace.close()
+            raise
+    said = output.decode(errors="replace").strip()
+    if len(said) > _MAX_CHARACTERS_SHOWN:
+        said = f"{said[:_MAX_CHARACTERS_SHOWN]}\n[and {len(said) - _MAX_CHARACTERS_SHOWN} more]"
+    return process.returncode, said

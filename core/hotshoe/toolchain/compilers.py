@@ -8,9 +8,12 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
+import xxhash
+
 from hotshoe.digest import digest
 from hotshoe.errors import BackendUnavailableError, OptionError
 from hotshoe.toolchain.commands import BuildError, Command, run
+from hotshoe.toolchain.workspace import Workspace
 
 # For each language: the variable that names its compiler, and the names to try without it.
 _SEARCHES = {
@@ -24,7 +27,7 @@ _VARIABLES = (
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "SDKROOT"),
     *("INCLUDE", "LIB", "CL", "_CL_"),
 )
-# What `--version` says, in the order to look for it. clang-cl is a Clang that targets MSVC.
+# The output of `--version` is searched for these, in order. clang-cl is Clang for MSVC targets.
 _FAMILIES = (
     ("-windows-msvc", "clang-cl"),
     ("clang", "clang"),
@@ -32,7 +35,7 @@ _FAMILIES = (
     ("free software foundation", "gcc"),
     ("gcc", "gcc"),
 )
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 class Compiler(NamedTuple):
@@ -60,8 +63,8 @@ def _locate(language: str) -> tuple[str, ...]:
         if path := next((path for name in usual_names for path in _on_path(name)), None):
             return (path,)
         raise BackendUnavailableError(
-            f"there is no {language.upper()} compiler on PATH (tried {', '.join(usual_names)}); "
-            f"install GCC or Clang, or set {variable}"
+            f"there is no {language.upper()} compiler on PATH (tried {', '.join(usual_names)})",
+            hint=f"install GCC or Clang, or set {variable}",
         )
     if path := next(_on_path(setting), None):
         return (path,)
@@ -72,11 +75,23 @@ def _locate(language: str) -> tuple[str, ...]:
         if path := next(_on_path(program), None):
             return (path, *arguments)
     raise BackendUnavailableError(
-        f"{variable} is {setting!r}, which is not a program; set it to a compiler, or unset it"
+        f"{variable} is {setting!r}, which is not a program",
+        hint="set it to a compiler, or unset it",
     )
 
 
-def _stamp(command: tuple[str, ...]) -> bytes:
+@cache
+def _file_digest(path: str, _status: object) -> bytes:
+    """Hashes a file once in a process, or again if `_status` has changed."""
+    hasher = xxhash.xxh3_128()
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            hasher.update(chunk)
+    return hasher.digest()
+
+
+def _identity_of(command: tuple[str, ...]) -> bytes:
+    """It holds contents and no times, which an image layer or a tar file would change."""
     programs = [path for word in command if (path := next(_on_path(word), None))]
     if os.path.basename(os.path.realpath(command[0])) in _LAUNCHERS:
         programs += _on_path(os.path.basename(command[0]))
@@ -84,7 +99,9 @@ def _stamp(command: tuple[str, ...]) -> bytes:
     for path in map(os.path.realpath, programs):
         with suppress(OSError):
             status = os.stat(path)
-            files.append((path, status.st_size, status.st_mtime_ns))
+            is_readable = os.access(path, os.R_OK)
+            version = status.st_ino, status.st_size, status.st_ctime_ns
+            files.append(_file_digest(path, version) if is_readable else status.st_size)
     # The name counts, since clang and clang-cl are one file.
     words = (os.path.basename(command[0]), *command[1:])
     return digest(words, files, [os.environ.get(name) for name in _VARIABLES])
@@ -99,16 +116,17 @@ def has_compiler(language: str = "c") -> bool:
 
 
 def compiler_identity(language: str) -> bytes:
-    """Changes when the compiler does."""
-    return _stamp(_locate(language))
+    """Gives a digest that changes when the compiler does."""
+    return _identity_of(_locate(language))
 
 
 @cache
 def _identify(command: tuple[str, ...], _identity: bytes) -> Compiler:
     question = Command((*command, "--version"))
     try:
-        status, said = run(question, None, _PATIENCE_SECONDS)
-    except BuildError as error:
+        with Workspace() as workspace:
+            status, said = run(question, workspace, _TIMEOUT_SECONDS)
+    except (BuildError, OSError) as error:
         raise BackendUnavailableError(f"the compiler does not work: {error}") from None
     family = next((family for sign, family in _FAMILIES if sign in said.lower()), None)
     version = said.partition("\n")[0].strip()
@@ -116,7 +134,8 @@ def _identify(command: tuple[str, ...], _identity: bytes) -> Compiler:
     if family is None or (status and family != "msvc"):
         raise BackendUnavailableError(
             f"the compiler is not a working GCC, Clang or MSVC: {question} gave status {status} "
-            f"and said {version!r}; set CC or CXX to one"
+            f"and said {version!r}",
+            hint="set CC or CXX to one",
         )
     if family == "clang-cl" and not any(map(_asks_for_cl_mode, command)):
         family = "clang"
@@ -129,6 +148,6 @@ def _asks_for_cl_mode(word: str) -> bool:
 
 
 def find_compiler(language: str = "c") -> Compiler:
-    """The compiler that CC or CXX names, or else the first usual one on PATH."""
+    """Finds the compiler that CC or CXX names, or else the first usual one on PATH."""
     command = _locate(language)
-    return _identify(command, _stamp(command))
+    return _identify(command, _identity_of(command))

@@ -1,4 +1,4 @@
-"""Which instruction sets count here: the CPU, the OS and a trial compile must all agree."""
+"""Finds the usable instruction sets: the CPU, the OS and a trial compile must all agree."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ AUTO = "auto"
 
 class _Isa(NamedTuple):
     bit: int
-    """In what `hs_cpu_isas` gives."""
+    """Its bit in the result of `hs_cpu_isas`."""
     header: str
     statements: str
     """They use `float *x`, and need each extension that the set's flags turn on."""
@@ -59,7 +59,7 @@ def checked_isa(name: object) -> str:
 
 
 def supported_isas() -> tuple[str, ...]:
-    """What the CPU has and the OS has turned on, best first. No compiler is asked."""
+    """Lists the sets that the CPU has and the OS enables, best first. No compiler is asked."""
     bits = lib.hs_cpu_isas()
     return tuple(name for name, isa in _BEST_FIRST.items() if bits & isa.bit == isa.bit)
 
@@ -76,25 +76,26 @@ def _trial(name: str) -> bytes:
 
 
 def _first_to_pass(names: Sequence[str]) -> bytes:
-    """Its trial library, followed by why each one before it failed.
+    """Gives the first trial library that builds, followed by the errors of the earlier sets.
 
     If none passes it raises, and so nothing is cached: the cause may be a missing package.
     """
-    objections: list[str] = []
+    failures: list[str] = []
     for name in names:
         try:
-            return _trial(name) + b"\0" + json.dumps(objections).encode()
+            return _trial(name) + b"\0" + json.dumps(failures).encode()
         except BuildError as error:
-            objections.append(str(error))
-    raise BuildError(objections[-1])
+            failures.append(str(error))
+    raise BuildError(failures[-1])
 
 
 def choose_isa(wanted: str = AUTO) -> str:
-    """The best usable instruction set, or the one named. Raises with the reason if it is not."""
+    """Gives the best usable instruction set, or checks the named one and raises if it is not."""
     supported = supported_isas()
     if wanted != AUTO and checked_isa(wanted) not in supported:
         raise BackendUnavailableError(
-            f"this CPU or its OS lacks {wanted}; choose one of {', '.join([AUTO, *supported])}"
+            f"this CPU or its OS lacks {wanted}",
+            hint=f"choose one of {', '.join([AUTO, *supported])}",
         )
     names = supported if wanted == AUTO else supported[supported.index(wanted) :]
     request = digest([_BEST_FIRST[name] for name in names])
@@ -102,7 +103,7 @@ def choose_isa(wanted: str = AUTO) -> str:
         verdict = cached_code(request, ["c"], lambda: _first_to_pass(names))
     except BuildError as error:
         raise BackendUnavailableError(f"the C compiler cannot be used here: {error}") from None
-    objections = json.loads(verdict.rpartition(b"\0")[2])
-    if objections and wanted != AUTO:
-        raise BackendUnavailableError(f"the C compiler cannot build for {wanted}: {objections[0]}")
-    return names[len(objections)]
+    failures = json.loads(verdict.rpartition(b"\0")[2])
+    if failures and wanted != AUTO:
+        raise BackendUnavailableError(f"the C compiler cannot build for {wanted}: {failures[0]}")
+    return names[len(failures)]

@@ -43,5 +43,5 @@ class VulkanOptions(HotshoeOptions):
         if sdk := os.environ.get("VULKAN_SDK"):
             self.add(include_dirs=[f"{sdk}/include"], library_dirs=[f"{sdk}/lib"])
         self.add(**categories)
-        # Last, since the caller's libraries may need it.
+        # This comes last, since the caller's libraries may need it.
         self.add(libraries=["vulkan"])

@@ -20,12 +20,14 @@ from hotshoe.cache.folder import make_private
 from hotshoe.errors import BackendUnavailableError
 from hotshoe.forking import fork_waits
 from hotshoe.toolchain.builder import publish
+from hotshoe.toolchain.options import absolute
+from hotshoe.toolchain.workspace import Workspace
 
 # Each keeps a descriptor open, and a process may have only so many.
-_MOST_MEMORY_FILES = 32
+_MAX_MEMORY_FILES = 32
 
 _lock = threading.Lock()
-# By file name, which has the code's digest: a path, and the file that was there.
+# Maps a folder and a file name, which holds the code's digest, to a path and its file's status.
 _given: dict[tuple[str, str], tuple[str, os.stat_result]] = {}
 _paths_used: set[str] = set()
 
@@ -39,7 +41,7 @@ def _in_memory(name: str, code: bytes) -> str:
             file.write(code)
         seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW
         fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, seals)
-        # Not "self", which would be another process to a debugger or a child.
+        # The path has the process id, since "self" means another process to a debugger or a child.
         path = f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}"
         if not os.access(path, os.R_OK | os.X_OK):
             raise PermissionError("memory files may not hold code here")
@@ -54,7 +56,7 @@ def _in_memory(name: str, code: bytes) -> str:
 
 
 def _in_folder(folder: str, name: str, code: bytes) -> str:
-    path = os.path.join(os.path.abspath(folder), name)
+    path = os.path.join(absolute(folder), name)
     with suppress(OSError), open(path, "rb") as file:
         if file.read() == code and os.access(path, os.X_OK):
             return path
@@ -65,18 +67,11 @@ def _in_folder(folder: str, name: str, code: bytes) -> str:
 
 
 @cache
-def _temporary_folder(owner: int) -> str:
-    import shutil
-    import tempfile
-
-    folder = tempfile.mkdtemp(prefix="hotshoe-code-")
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == owner:
-            shutil.rmtree(folder, ignore_errors=True)
-
-    return folder
+def _temporary_folder(_process: int) -> str:
+    workspace = Workspace("hotshoe-code-")
+    workspace.cancellation = None  # It outlives the build that first needed it.
+    atexit.register(workspace.close)
+    return workspace.folder
 
 
 def _in_temporary_folder(name: str, code: bytes) -> str:
@@ -90,14 +85,14 @@ def _place(chosen_folder: str, name: str, code: bytes) -> str:
         if chosen_folder:
             return _in_folder(chosen_folder, name, code)
         ways = [_in_memory, _in_temporary_folder]
-        first, second = ways if len(_paths_used) < _MOST_MEMORY_FILES else reversed(ways)
+        first, second = ways if len(_paths_used) < _MAX_MEMORY_FILES else reversed(ways)
         with suppress(OSError):
             return first(name, code)
         return second(name, code)
     except OSError as error:
         raise BackendUnavailableError(
-            f"there is nowhere to load compiled code from ({error}); "
-            "set HOTSHOE_LIBRARY_DIR to a folder that can be written and may hold programs"
+            f"there is nowhere to load compiled code from ({error})",
+            hint="set HOTSHOE_LIBRARY_DIR to a folder that can be written and may hold programs",
         ) from None
 
 

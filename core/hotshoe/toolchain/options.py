@@ -21,6 +21,16 @@ class Categories(TypedDict, total=False):
     passthrough: Iterable[str]
 
 
+def absolute(path: Path) -> str:
+    try:
+        return os.path.abspath(path)
+    except FileNotFoundError:
+        raise OptionError(
+            f"{os.fspath(path)!r} is a relative path, and the working directory has been deleted",
+            hint="give an absolute path",
+        ) from None
+
+
 def _checked(category: str, given: object) -> list[str]:
     if category not in Categories.__annotations__:
         known = ", ".join(Categories.__annotations__)
@@ -32,11 +42,11 @@ def _checked(category: str, given: object) -> list[str]:
         if not isinstance(value, str) or not value or "\0" in value:
             raise OptionError(f"{category} must hold strings, none empty or with a NUL: {value!r}")
     if category.endswith("_dirs"):
-        return [os.path.abspath(value) for value in values]
+        return [absolute(value) for value in values]
     if category != "passthrough" and (bad := [v for v in values if v.startswith(("-", "/"))]):
         raise OptionError(
-            f"{category} are written without a prefix, unlike {bad[0]!r}; "
-            "put an argument in passthrough to hand it over as it is"
+            f"{category} are written without a prefix, unlike {bad[0]!r}",
+            hint="put an argument in passthrough to hand it over as it is",
         )
     return values
 
@@ -64,7 +74,7 @@ class BuildOptions:
             getattr(self, category).extend(values)
 
     def __repr__(self) -> str:
-        """It is complete, since the code cache's key holds it."""
+        """It shows every field, since the code cache's key holds it."""
         fields = ((name, getattr(self, name)) for name in ("isa", *Categories.__annotations__))
         listed = ", ".join(f"{name}={value!r}" for name, value in fields if value)
         return f"{type(self).__name__}({listed})"

@@ -1,4 +1,4 @@
-"""What a library is built from, and a digest of all of it."""
+"""A library's sources, and the fingerprint of their contents."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import xxhash
 from hotshoe.digest import digest
 from hotshoe.errors import OptionError
 from hotshoe.toolchain.commands import BuildError
-from hotshoe.toolchain.options import BuildOptions, Path
+from hotshoe.toolchain.options import BuildOptions, Path, absolute
 
 _LANGUAGES = {".c": "c", ".cc": "c++", ".cpp": "c++", ".cxx": "c++"}
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".inc", ".inl")
@@ -45,12 +45,12 @@ def file_name(source: str | Source) -> str:
 
 
 def language_of(source: str | Source) -> str | None:
-    """None for a header."""
+    """Gives None for a header."""
     return _LANGUAGES.get(os.path.splitext(file_name(source))[1])
 
 
 def checked_sources(given: Sources) -> list[str | Source]:
-    """With files as absolute paths."""
+    """Checks the sources, and makes their paths absolute."""
     if isinstance(given, str | Source) or not isinstance(given, Iterable):
         raise OptionError(f"sources must be a list of paths and Source objects, not {given!r:.80}")
     sources: list[str | Source] = []
@@ -58,7 +58,7 @@ def checked_sources(given: Sources) -> list[str | Source]:
         if isinstance(source, Source) and isinstance(source.text, str):
             sources.append(Source(checked_name(source.name), source.text))
         elif isinstance(source, str | os.PathLike) and "\0" not in os.fspath(source):
-            sources.append(os.path.abspath(source))
+            sources.append(absolute(source))
         else:
             raise OptionError(f"a source is a path or a Source(name, text), not {source!r:.80}")
     names = [*map(file_name, sources)]
@@ -84,7 +84,7 @@ def contents(source: str | Source) -> bytes:
 
 
 def _included(text: bytes, folders: Sequence[str]) -> Iterator[str]:
-    """Every file that it may include, whatever conditions stand around the line."""
+    """Yields every file that it may include, whatever conditions stand around the line."""
     for name in set(re.findall(_INCLUDE, text)):
         if name:
             yield from (os.path.join(folder, os.fsdecode(name)) for folder in folders)
@@ -94,7 +94,7 @@ def _included(text: bytes, folders: Sequence[str]) -> Iterator[str]:
 
 
 def _linked(options: BuildOptions) -> Iterator[str]:
-    """Files whose code may be copied into the library."""
+    """Yields the files whose code may be copied into the library."""
     yield from filter(os.path.isabs, options.passthrough)
     for folder in options.library_dirs:
         for name in options.libraries:
@@ -102,7 +102,7 @@ def _linked(options: BuildOptions) -> Iterator[str]:
 
 
 def fingerprint(sources: Sequence[str | Source], options: BuildOptions) -> bytes:
-    """Covers the options, the sources, and the headers that they reach outside the system's."""
+    """Hashes the options, the sources, and the headers that they reach outside the system's."""
     digests: dict[str, bytes] = {}
     waiting = [*sources, *filter(os.path.isfile, _linked(options))]
     seen: set[str] = set()
@@ -113,12 +113,12 @@ def fingerprint(sources: Sequence[str | Source], options: BuildOptions) -> bytes
         beside = [] if isinstance(source, Source) else [os.path.dirname(source)]
         found = set(_included(text, [*beside, *options.include_dirs])) - seen
         seen |= found
-        # Real paths, so that headers which include each other through ".." come to an end.
-        reached = {_without_detours(path) for path in found if os.path.isfile(path)}
+        # Paths are resolved, so that headers which include each other through ".." come to an end.
+        reached = {_resolved(path) for path in found if os.path.isfile(path)}
         waiting += reached - digests.keys()
     return digest(repr(options), [*map(file_name, sources)], sorted(digests.items()))
 
 
-def _without_detours(path: str) -> str:
+def _resolved(path: str) -> str:
     folder, name = os.path.split(path)
     return os.path.join(os.path.realpath(folder), name) if "./" in path else path

@@ -41,3 +41,10 @@ def hotshoe_lower(partition: Partition) -> Program:
     from hotshoe_jit.blob import lower
 
     return lower(partition)
+
+
+@hookimpl(optionalhook=True)
+def hotshoe_tune(find_extension: Callable[[str, int], int]) -> None:
+    from hotshoe_jit.tiering import compile_hot_chains
+
+    compile_hot_chains(find_extension("hotshoe.jit.chains", 1))

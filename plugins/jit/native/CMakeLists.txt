@@ -49,7 +49,11 @@ elseif(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|a
   add_jit_kernels(neon)
 endif()
 
-hotshoe_add_static_plugin(jit ${parts})
+hotshoe_add_sealed_library(hotshoe_jit_static hotshoe_jit_entry
+  --redefine-sym=hotshoe_plugin_entry=hotshoe_jit_entry ${parts})
+set_target_properties(hotshoe_jit_static PROPERTIES EXCLUDE_FROM_ALL ON)
+target_link_libraries(hotshoe_jit_static INTERFACE m)
+
 add_library(hotshoe_jit SHARED)
 target_link_libraries(hotshoe_jit PRIVATE ${parts})
 if(WIN32)

@@ -17,7 +17,7 @@ __attribute__((visibility("default"))) void hotshoe_jit_chain(const ChainArgs *a
         const float *row = inputs[s].data + r * inputs[s].stride;
         given[s] = inputs[s].column_stride ? load(row + i) : splat(*row);
       }
-      store_partial(m.target + r * m.stride + i, evaluate(given), m.columns - i);
+      store_partial(m.target + r * m.stride + i, canonical_nan(evaluate(given)), m.columns - i);
     }
   }
 }

@@ -1,67 +1,124 @@
-/* Runs a chain that has no code of its own, one operator at a time, with the same results. */
+/* The interpreter for elementwise chains. It gives the same bits as a compiled chain.
+ *
+ * It is vectorized as numexpr is: each instruction runs over a tile of vectors that stays in the L1
+ * cache, which spreads the cost of dispatch. A single operator runs straight over its operands. */
 #include "functions.h"
 #include "internal.h"
 
-enum { BUFFER = 256 };
+enum { TILE_VECTORS = 32, TILE_FLOATS = TILE_VECTORS * LANES };
 
-typedef void Apply(const ChainInput *arguments, int64_t rows, int64_t columns, float *target,
-                   int64_t stride);
+#define ARGUMENTS_1(fetch) fetch(a)
+#define ARGUMENTS_2(fetch) fetch(a), fetch(b)
+#define ARGUMENTS_3(fetch) fetch(a), fetch(b), fetch(c)
 
-INLINE Vector fetch(ChainInput input, int64_t row, int64_t column) {
+/* ---- One operator ---- */
+
+INLINE Vector load_input(ChainInput input, int64_t row, int64_t column) {
   const float *data = input.data + row * input.stride;
   return input.column_stride ? load(data + column) : splat(*data);
 }
 
-#define ARGUMENTS_1 fetch(a, r, i)
-#define ARGUMENTS_2 ARGUMENTS_1, fetch(b, r, i)
-#define ARGUMENTS_3 ARGUMENTS_2, fetch(c, r, i)
-#define DEFINE_APPLY(name, count)                                                                  \
-  static void apply_##name(const ChainInput *arguments, int64_t rows, int64_t columns,             \
-                           float *target, int64_t stride) {                                        \
-    const ChainInput a = arguments[0], b = arguments[1], c = arguments[2];                         \
+INLINE ChainInput argument(const ChainArgs *args, int number) {
+  int64_t index = args->chain->code[0].arguments[number], inputs = args->chain->input_count;
+  return index < inputs ? args->inputs[index] : (ChainInput){args->scalars + index - inputs, 0, 0};
+}
+
+#define FROM_INPUT(x) load_input(x, r, i)
+#define DEFINE_SINGLE(name, count)                                                                 \
+  static void single_##name(const ChainArgs *args) {                                               \
+    const ChainInput a = argument(args, 0), b = argument(args, 1), c = argument(args, 2);          \
+    const ChainArgs m = *args;                                                                     \
     (void)b, (void)c;                                                                              \
-    for (int64_t r = 0; r < rows; r++, target += stride) {                                         \
-      for (int64_t i = 0; i < columns; i += LANES) {                                               \
-        store_partial(target + i, op_##name(ARGUMENTS_##count), columns - i);                      \
+    for (int64_t r = 0; r < m.rows; r++) {                                                         \
+      for (int64_t i = 0; i < m.columns; i += LANES) {                                             \
+        Vector result = op_##name(ARGUMENTS_##count(FROM_INPUT));                                  \
+        store_partial(m.target + r * m.stride + i, result, m.columns - i);                         \
       }                                                                                            \
     }                                                                                              \
   }
-#define NAME_APPLY(name, count) apply_##name,
+#define NAME_SINGLE(name, count) single_##name,
 
-EACH_FUNCTION(DEFINE_APPLY)
-static Apply *const functions[] = {EACH_FUNCTION(NAME_APPLY)};
+EACH_FUNCTION(DEFINE_SINGLE)
+static ChainFunction *const singles[] = {EACH_FUNCTION(NAME_SINGLE)};
 
-static void interpret_block(const ChainArgs *m, int64_t row, int64_t rows, int64_t column,
-                            int64_t columns, int64_t stride) {
-  const Chain *chain = m->chain;
-  _Alignas(64) float buffers[MAX_VALUES][BUFFER];
-  ChainInput values[MAX_VALUES], *value = values;
-  for (int64_t s = 0; s < chain->input_count; s++, value++) {
-    *value = m->inputs[s];
-    value->data += row * value->stride + column * value->column_stride;
+/* ---- Several operators ---- */
+
+typedef void TileFunction(float *result, const float *a, const float *b, const float *c,
+                          int64_t floats);
+
+#define FROM_TILE(x) load(x + i)
+#define DEFINE_TILE(name, count)                                                                   \
+  static void tile_##name(float *result, const float *a, const float *b, const float *c,           \
+                          int64_t floats) {                                                        \
+    (void)b, (void)c;                                                                              \
+    UNROLL_4 for (int64_t i = 0; i < floats; i += LANES) {                                         \
+      store(result + i, op_##name(ARGUMENTS_##count(FROM_TILE)));                                  \
+    }                                                                                              \
   }
-  for (int64_t s = 0; s < chain->scalar_count; s++) *value++ = (ChainInput){m->scalars + s, 0, 0};
-  for (int64_t i = 0; i < chain->length; i++) {
-    const int64_t *indices = chain->code[i].arguments;
-    ChainInput arguments[] = {values[indices[0]], values[indices[1]], values[indices[2]]};
-    bool is_last = i == chain->length - 1;
-    float *target = is_last ? m->target + row * m->stride + column : buffers[i];
-    functions[chain->code[i].function](arguments, rows, columns, target,
-                                       is_last ? m->stride : stride);
-    *value++ = (ChainInput){target, stride, 1};
+#define NAME_TILE(name, count) tile_##name,
+
+EACH_FUNCTION(DEFINE_TILE)
+static TileFunction *const tile_functions[] = {EACH_FUNCTION(NAME_TILE)};
+
+/* A part of one long row, or several short ones. In a buffer each row is `width` floats. */
+typedef struct Tile {
+  int64_t row, rows, column, columns, width;
+} Tile;
+
+/* Gives the input's floats for the tile: in place if they are dense, or else in `buffer`. */
+INLINE const float *load_tile(float *buffer, ChainInput input, Tile t) {
+  const float *data = input.data + t.row * input.stride + t.column * input.column_stride;
+  if (input.column_stride && (t.rows == 1 || input.stride == t.width)) return data;
+  for (int64_t r = 0; r < t.rows; r++, data += input.stride) {
+    float *row = buffer + r * t.width;
+    if (input.column_stride) {
+      for (int64_t i = 0; i < t.width; i += LANES) store(row + i, in_register(load(data + i)));
+    } else {
+      Vector value = splat(*data);
+      for (int64_t i = 0; i < t.width; i += LANES) store(row + i, value);
+    }
+  }
+  return buffer;
+}
+
+INLINE void store_tile(float *target, int64_t stride, const float *result, Tile t) {
+  for (int64_t r = 0; r < t.rows; r++, target += stride, result += t.width) {
+    int64_t i = 0;
+    for (; i + LANES <= t.columns; i += LANES) store(target + i, canonical_nan(load(result + i)));
+    if (i < t.columns) store_first(target + i, canonical_nan(load(result + i)), t.columns - i);
   }
 }
 
-void KERNEL(interpret)(const ChainArgs *m) {
-  if (m->chain->length == 1) {
-    interpret_block(m, 0, m->rows, 0, m->columns, 0);
-    return;
+static void interpret_tiles(const ChainArgs *args) {
+  const ChainArgs m = *args;
+  const int64_t inputs = m.chain->input_count, given = inputs + m.chain->scalar_count;
+  const int64_t count = given + m.chain->length;
+  const int64_t width = min64((m.columns + LANES - 1) / LANES * LANES, TILE_FLOATS);
+  const int64_t height = min64(TILE_FLOATS / width, m.rows);
+  _Alignas(64) float buffers[MAX_VALUES][TILE_FLOATS];
+  const float *values[MAX_VALUES];
+  for (int64_t v = inputs; v < count; v++) values[v] = buffers[v];
+  for (int64_t v = inputs; v < given; v++) {
+    Vector scalar = splat(m.scalars[v - inputs]);
+    for (int64_t i = 0; i < height * width; i += LANES) store(buffers[v] + i, scalar);
   }
-  int64_t width = min64((m->columns + LANES - 1) / LANES * LANES, BUFFER);
-  for (int64_t row = 0, height = BUFFER / width; row < m->rows; row += height) {
-    for (int64_t column = 0; column < m->columns; column += width) {
-      interpret_block(m, row, min64(height, m->rows - row), column,
-                      min64(width, m->columns - column), width);
+  for (int64_t row = 0; row < m.rows; row += height) {
+    for (int64_t column = 0; column < m.columns; column += width) {
+      int64_t columns = min64(width, m.columns - column);
+      Tile t = {row, min64(height, m.rows - row), column, columns,
+                (columns + LANES - 1) / LANES * LANES};
+      for (int64_t v = 0; v < inputs; v++) values[v] = load_tile(buffers[v], m.inputs[v], t);
+      const Instruction *at = m.chain->code;
+      for (int64_t v = given; v < count; v++, at++) {
+        tile_functions[at->function](buffers[v], values[at->arguments[0]], values[at->arguments[1]],
+                                     values[at->arguments[2]], t.rows * t.width);
+      }
+      store_tile(m.target + row * m.stride + column, m.stride, values[count - 1], t);
     }
   }
+}
+
+void KERNEL(interpret)(const ChainArgs *args) {
+  const Chain *chain = args->chain;
+  (chain->length == 1 ? singles[chain->code[0].function] : interpret_tiles)(args);
 }

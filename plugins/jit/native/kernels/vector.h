@@ -14,8 +14,10 @@
 /* This keeps small arrays in registers. A loop bound must be constant after inlining. */
 #if defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
+#define UNROLL_4 _Pragma("clang loop unroll_count(4)")
 #else
 #define UNROLL _Pragma("GCC unroll 32")
+#define UNROLL_4 _Pragma("GCC unroll 4")
 #endif
 
 /* Each of these headers defines Vector, Mask, ISA_NAME, LANES, REGISTERS, and:
@@ -55,6 +57,10 @@ INLINE void store_partial(float *target, Vector x, int64_t remaining) {
     store_first(target, x, remaining);
   }
 }
+
+/* A compiler may swap operands or fold a negation, which changes the sign or the payload of a NaN.
+ * A chain passes its result through this, so that its bits do not depend on the compiler. */
+INLINE Vector canonical_nan(Vector x) { return blend(is_nan(x), splat(NAN), x); }
 
 /* Keeps the first `count` lanes of `x`, and sets the others to `fill`. */
 INLINE Vector pad_lanes(Vector x, int64_t count, float fill) {
