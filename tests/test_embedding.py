@@ -26,6 +26,7 @@ from support.bundles import (
     write_methods,
 )
 from support.c_api import library_of
+from support.jit_graphs import SMALL_CASES, fused_bundle
 from support.models import assert_close, cnn, floats, one_operator, oracle
 from support.sanitizers import fixed_addresses
 from support.tools import tool
@@ -94,22 +95,24 @@ def check(program, calls, folder, compare=assert_results, **variables):
 
 @pytest.fixture
 def network(tmp_path):
-    """A bundle for both plugins, and a call of it."""
+    """A bundle for the three plugins, and a call of it."""
     image = floats(1, 3, 32, 32)
-    path = bundle(tmp_path / "cnn.hsb", cnn(), ["xnnpack", require("vulkan")], [image.shape])
+    path = bundle(
+        tmp_path / "cnn.hsb", cnn(), ["xnnpack", require("vulkan"), require("jit")], [image.shape]
+    )
     return path, [("forward", [image], oracle(cnn(), {"image": image}))]
 
 
 def test_the_example_runs_on_plugin_libraries_with_no_python(network, tmp_path):
     package, *libraries = (
         run(sys.executable, "-m", "hotshoe", "sdk", *words).strip()
-        for words in ([], ["--plugin", "xnnpack"], ["--plugin", "vulkan"])
+        for words in ([], *(["--plugin", name] for name in ("xnnpack", "vulkan", "jit")))
     )
     program = build_example(tmp_path / "build", f"-Dhotshoe_DIR={package}")
     path, calls = network
     assert run(program, path).startswith("forward image: float32[1, 3, 32, 32] -> ")
     plugins = [word for library in libraries for word in ("--plugin", library)]
-    for name in ("xnnpack", "vulkan"):
+    for name in ("xnnpack", "vulkan", "jit"):
         line = [
             program,
             *plugins,
@@ -172,8 +175,23 @@ def survives_fuzzing(folder, library):
         printed = run(*fixed_addresses(), fuzzer, rounds, *paths, **variables)
         loaded, ran = map(int, re.findall(r"\d+", printed))
         assert len(paths) < ran <= loaded < len(paths) * rounds / 2
+    jit_survives_fuzzing(folder / "jit", fuzzer)
     # It has what those lack: states, recipes, several cases, and steps that feed each other.
     run(*fixed_addresses(), fuzzer, 1000, VERSION_1)
+
+
+def jit_survives_fuzzing(folder, fuzzer):
+    """Its kernels are instrumented too, so any access outside a tensor is reported."""
+    settings = ["-DCMAKE_BUILD_TYPE=None", f"-DCMAKE_C_FLAGS={SANITIZERS} -O0"]
+    plugin = build(ROOT / "plugins/jit/native", folder, *settings) / "libhotshoe_jit.so"
+    paths = every_operator(folder, [require("jit")], range(2))
+    for number, case in enumerate(SMALL_CASES):
+        paths.append(folder / f"fused-{number}.hsb")
+        fused_bundle(paths[-1], case)
+    rounds, variables = 150, {"FUZZ_BACKEND": "jit", "FUZZ_PLUGIN": str(plugin)}
+    printed = run(*fixed_addresses(), fuzzer, rounds, *paths, **variables)
+    loaded, ran = map(int, re.findall(r"\d+", printed))
+    assert len(paths) < ran <= loaded < len(paths) * rounds / 2
 
 
 class Target(NamedTuple):
@@ -190,12 +208,17 @@ TARGETS = {
 
 
 def runs_everything(program, compiler, plugin_path, folder, install_plugin, **variables):
-    """The fixture, larger cases of each operator on three threads, and a plugin's library."""
+    """The fixture, larger cases of each operator on three threads, jit, and a plugin's library."""
     check([*program, VERSION_1], recorded_calls(), folder, **variables)
     graph, fed, expected = operators_graph([(op, n) for op in OPERATORS for n in range(4)])
     backends = backends_for([])
     path = write_methods(folder / "all.hsb", backends, [graph_method("all", [graph], backends)])
     check([*program, "--threads", 3, path], [("all", fed, expected)], folder, **variables)
+
+    for case in ("bottleneck", "winograd", "self-attention"):
+        call = ("forward", *fused_bundle(folder / "jit.hsb", case))
+        line = [*program, "--backend", "jit", folder / "jit.hsb"]
+        assert "forward runs on jit" in check(line, [call], folder, **variables)
 
     name, x = install_plugin(source="stored_backend.c"), floats(2, 3)
     path = bundle(folder / "toy.hsb", one_operator("Neg"), [name], options={name: {"gain": 3}})
@@ -216,7 +239,7 @@ def cross_compile(target, folder):
     ]
     sdk = build_sdk(folder, *common)
     return sdk, lambda name, *more: build_example(
-        folder / name, *common, f"-DCMAKE_PREFIX_PATH={sdk}", *more
+        folder / name, *common, f"-DCMAKE_PREFIX_PATH={sdk}", "-DLINKED_PLUGINS=jit", *more
     )
 
 

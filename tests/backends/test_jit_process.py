@@ -27,7 +27,10 @@ FIRST_RESULT = """
 def model():
     b = Builder()
     y = b.MatMul(b.input("x", ("length", 16)), b.weight(16, 16))
-    return b.model(b.Softmax(b.Mul(y, b.Sigmoid(y))))
+    z = b.Sigmoid(y)
+    for _ in range(6):
+        z = b.Abs(b.Sub(z, y))
+    return b.model(z)
 
 
 @pytest.fixture
@@ -51,6 +54,8 @@ def test_a_first_result_needs_no_compiler_and_a_warm_one_imports_one_module(path
 # It makes a model's chain hot, and then runs the rest of the program.
 HOT = """
     import ctypes, logging, os, sys, threading, time, numpy as np, hotshoe
+    from hotshoe.cache import Cache
+    from hotshoe.plugins.selection import select
     logging.basicConfig(stream=sys.stdout, format="%(message).24s")
     logging.getLogger("hotshoe.toolchain").setLevel(logging.DEBUG)
     module = hotshoe.load(sys.argv[1], "jit", threads=1)
@@ -59,7 +64,8 @@ HOT = """
     assert "hotshoe.toolchain" not in sys.modules
 
     def heat():
-        assert all(module(x)[0].tobytes() == first for _ in range(130))
+        assert all(module(x)[0].tobytes() == first for _ in range(20))
+        select(["jit"], {}, Cache(None)).backends[0].plugin.tune()
 
     def wait_for_builds():
         for thread in threading.enumerate():

@@ -3,6 +3,8 @@
 import numpy as np
 
 from hotshoe.graph import OPERATORS, Graph, Node, apply, constant
+from support.backends import require
+from support.bundles import backends_for, graph_method, write_methods
 
 RELU, RELU6 = (0.0, np.inf), (0.0, 6.0)
 
@@ -242,6 +244,15 @@ SMALL_CASES = {
         net.tanh(net.matmul(net.input(2, 17, 5), net.input(5, 9))) * net.input(9)
     ],
 }
+
+
+def fused_bundle(path, case):
+    """Writes a small case as a bundle for jit, and gives its inputs and NumPy's results."""
+    net, backends = Net(), backends_for([require("jit")])
+    graph = net.graph(*SMALL_CASES[case](net))
+    write_methods(path, backends, [graph_method("forward", [graph], backends)])
+    values = net.values(graph)
+    return list(net.fed.values()), [values[node].astype(np.float32) for node in graph.outputs]
 
 
 def random_outputs(net):
