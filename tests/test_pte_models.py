@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import hotshoe
+from hotshoe.graph.ops.network import ATTENTIONS
 from hotshoe.readers.pte.files import ProgramFile
 from hotshoe.readers.pte.model import PteModel
 from hotshoe.readers.pte.operators import CONVERTERS, scalars
@@ -19,7 +20,7 @@ FLOAT_FILES = [
     *("operators", "operators.xnnpack", "operators.kept", "quantized-operators"),
     *("cnn", "cnn.xnnpack", "cnn.external", "cnn.xnnpack-external"),
     *("cnn.channels-last", "cnn.xnnpack-channels-last"),
-    *("encoder", "encoder.xnnpack", "sizes", "branch"),
+    *("encoder", "encoder.xnnpack", "sizes", "branch", "dynamic-max.xnnpack", "hidden-keys"),
     *("decoder", "decoder.xnnpack", "decoder.slicing", "decoder.custom", "decoder.in-place"),
 ]
 
@@ -69,13 +70,13 @@ def test_every_converter_is_in_some_fixture():
 def test_pieces_join_up_around_one_attention(name, graphs):
     hotshoe.load(path(name)).explain(*calls(name)[0].inputs)
     counts = Counter(node.op for node in graphs[0].nodes)
-    assert (counts["attention"], counts["softmax"], counts["matmul"]) == (1, 0, 4)
+    assert (counts["masked_attention"], counts["softmax"], counts["matmul"]) == (1, 0, 4)
 
 
 @pytest.mark.parametrize("name", ["decoder", "decoder.xnnpack", "decoder.custom"])
 def test_heads_that_share_keys_do_not_copy_them(name, graphs):
     hotshoe.load(path(name)).explain(*calls(name)[0].inputs)
-    assert {node.inputs[1].shape for node in graphs[0].nodes if node.op == "attention"} == {
+    assert {node.inputs[1].shape for node in graphs[0].nodes if node.op in ATTENTIONS} == {
         (1, 2, 12, 4)
     }
 

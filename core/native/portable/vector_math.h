@@ -1,5 +1,5 @@
 /* Functions of one float without calls or branches, so that loops over them vectorize. Each is
- * within a few units in the last place, or 2e-7 for erf, and passes NaN through. */
+ * within a few units in the last place, and passes NaN through. */
 #ifndef HOTSHOE_PORTABLE_VECTOR_MATH_H
 #define HOTSHOE_PORTABLE_VECTOR_MATH_H
 

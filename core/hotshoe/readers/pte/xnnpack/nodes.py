@@ -56,6 +56,15 @@ def _pool(op: str, n: Any, x: Node) -> Node:
     return apply(op, x, window=(n.height, n.width), **_geometry(n))
 
 
+def _max_pool(n: Any, x: Node) -> Node:
+    # ExecuTorch writes a maximum along a dynamic axis as a window as long as the axis's bound.
+    if x.rank == 4 and 1 in (n.height, n.width) and not any(_geometry(n)["pads"]):
+        axis, length = (2, n.width) if n.height == 1 else (1, n.height)
+        if x.shape[axis] < length and (n.stride_y, n.stride_x)[2 - axis] == 1:
+            return build.reduce("reduce_max", x, [axis])
+    return _pool("max_pool", n, x)
+
+
 def _fully_connected(n: Any, x: Node, weight: Node, *bias: Node) -> Node:
     rows = build.with_rank(x, max(x.rank, 2))
     result = apply("matmul", rows, weight, *bias, transpose_b=not n.flags & _TRANSPOSED_SECOND)
@@ -115,7 +124,7 @@ NODES: dict[str, Callable[..., Node]] = {
     "Conv2d": _conv2d,
     "DepthwiseConv2d": _depthwise,
     "ConvTranspose2d": lambda n, *x: _conv("conv_transpose", n, *x, extra=(n.extra_y, n.extra_x)),
-    "MaxPooling2d": partial(_pool, "max_pool"),
+    "MaxPooling2d": _max_pool,
     "AvgPooling2d": partial(_pool, "avg_pool"),
     "GlobalAvgPooling2d": lambda n, x: build.reduce("reduce_mean", x, (-3, -2)),
     "ResizeBilinear2D": _resize,
