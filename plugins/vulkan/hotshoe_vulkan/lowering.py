@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from math import inf, prod
 
-from hotshoe.graph import Node, build, constant, fold
+from hotshoe.graph import Node, constant
 from hotshoe.graph.ops.network import keep_and_bias
 from hotshoe.plugins import Options, Partition, Program
 from hotshoe_vulkan import kernels
 from hotshoe_vulkan.kernels import NO_ACTIVATION, Activation, Left, Product, Right, View, dense
-from hotshoe_vulkan.packing import pack
+from hotshoe_vulkan.packing import pack, pack_booleans
 from hotshoe_vulkan.program import Buffer, Dispatch, assemble
 from hotshoe_vulkan.support import (
     ATTENTIONS,
@@ -167,15 +167,6 @@ def _window(state: _Lowering, node: Node, activation: Activation) -> Buffer:
     return buffers[0]
 
 
-def _booleans(state: _Lowering, node: Node) -> _Tensor:
-    """The shader reads whole words of four booleans, so a weight is padded to such."""
-    if not node.constant:
-        return state.tensor(node)
-    count = prod(node.shape)
-    padded = fold(build.pad(fold(build.reshape(node, (count,))), [0], [-count % 4]))
-    return state.buffer(padded), node.shape
-
-
 def _attention(state: _Lowering, node: Node, _: Activation) -> Buffer:
     q, k, v = map(state.tensor, node.inputs[:3])
     keep, bias = keep_and_bias(node.inputs[3:])
@@ -187,7 +178,8 @@ def _attention(state: _Lowering, node: Node, _: Activation) -> Buffer:
     if bias:
         scores = state.elementwise(shape, [(scores, shape), state.tensor(bias)], "add")
     if keep:
-        operands, fill = [(scores, shape), _booleans(state, keep)], float(node.attrs["fill"])
+        booleans = state.buffer(pack_booleans(keep) if keep.constant else keep)
+        operands, fill = [(scores, shape), (booleans, keep.shape)], float(node.attrs["fill"])
         scores = state.elementwise(shape, operands, "select", Activation(p=fill))
     weights, zero_rows = Buffer(shape), node.attrs.get("zero_rows", 0)
     state.dispatches.append(

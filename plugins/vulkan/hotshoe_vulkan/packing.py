@@ -42,3 +42,10 @@ def pack(node: Node, groups: int, columns: range, width: int, dtype: str = "floa
         zero = constant(0, np.float32)
         packed = _derived("pad", packed, zero, before=(0, 0, 0), after=(0, 0, width - len(columns)))
     return packed if packed.dtype == dtype else _derived("cast", packed, dtype=np.dtype(dtype))
+
+
+def pack_booleans(mask: Node) -> Node:
+    """Pads a constant mask to a multiple of four booleans, as the shader reads whole words."""
+    count = prod(mask.shape)
+    flat = _derived("reshape", mask, shape=(count,))
+    return _derived("pad", flat, constant(False), before=(0,), after=(-count % 4,))
