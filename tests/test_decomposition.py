@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+import hotshoe
 from hotshoe.cache import Cache
 from hotshoe.graph import Graph, Node, apply, constant
 from hotshoe.graph.bindings import Bindings
@@ -16,6 +17,7 @@ from hotshoe.planning.partitioning import assign
 from hotshoe.plugins.selection import select
 from hotshoe.readers import parse
 from hotshoe.testing.graphs import Runner
+from support.backends import require
 from support.models import Builder, assert_close, floats, oracle
 
 
@@ -71,22 +73,27 @@ def test_attention_stays_fused_if_no_backend_wants_its_products(preferred):
     assert operators == {"masked_attention": 1}
 
 
+def rounded(b, x, scale):
+    settings = scale, np.uint8(120)
+    return b.DequantizeLinear(b.QuantizeLinear(x, *settings), *settings)
+
+
 def quantized():
     b = Builder()
-
-    def rounded(x, scale):
-        settings = scale, np.uint8(120)
-        return b.DequantizeLinear(b.QuantizeLinear(x, *settings), *settings)
 
     def weight(*shape):
         return b.DequantizeLinear(b.random.integers(-9, 9, shape, np.int8), 2.0**-5, np.int8(0))
 
-    x = rounded(b.input("x", ("n", 4, 6, 6)), 2.0**-5)
-    y = rounded(b.Conv(x, weight(4, 4, 3, 3), np.float32([0.5, 0, -1, 2]), pads=[1] * 4), 2.0**-4)
-    y = rounded(b.Conv(y, weight(4, 4, 1, 1)), 2.0**-4)
-    y = rounded(b.MaxPool(rounded(b.Relu(b.Add(x, y)), 2.0**-4), kernel_shape=[2, 2]), 2.0**-4)
-    y = rounded(b.Reshape(y, [0, 100]), 2.0**-4)
-    return b.model(rounded(b.MatMul(y, weight(100, 3)), 2.0**-2))
+    x = rounded(b, b.input("x", ("n", 4, 6, 6)), 2.0**-5)
+    y = rounded(
+        b, b.Conv(x, weight(4, 4, 3, 3), np.float32([0.5, 0, -1, 2]), pads=[1] * 4), 2.0**-4
+    )
+    y = rounded(b, b.Conv(y, weight(4, 4, 1, 1)), 2.0**-4)
+    y = rounded(
+        b, b.MaxPool(rounded(b, b.Relu(b.Add(x, y)), 2.0**-4), kernel_shape=[2, 2]), 2.0**-4
+    )
+    y = rounded(b, b.Reshape(y, [0, 100]), 2.0**-4)
+    return b.model(rounded(b, b.MatMul(y, weight(100, 3)), 2.0**-2))
 
 
 def lacks_integers(node):
@@ -117,6 +124,20 @@ def test_the_backend_is_asked_about_each_real_layer():
     np.testing.assert_allclose(results[0], oracle(model, {"x": x})[0], atol=2.0**-2)
 
 
+@pytest.mark.parametrize("width", [8, 80])
+def test_dynamic_quantization_in_floats_rounds_the_whole_tensor_alike(width):
+    b, x = Builder(), floats(2, 3, width)
+    integers, scale, zero_point = b.DynamicQuantizeLinear(b.input("x", x.shape), outputs=3)
+    weight = b.random.integers(-9, 9, (width, width), np.int8)
+    product = b.Cast(b.MatMulInteger(integers, weight, zero_point, np.int8(0)), to=1)
+    model = b.model(b.Mul(product, b.Mul(scale, 0.125)))
+    assert run(compiler(model), x)[0]["dynamic_matmul"] == 1
+    operators, results = run(compiler(model, Picky(lacks_integers)), x)
+    assert not QUANTIZED & operators.keys()
+    assert width == 8 or not operators["concat"]
+    assert_close(results, oracle(model, {"x": x}))
+
+
 def test_the_last_backend_alone_keeps_the_integers():
     assert run(compiler(quantized()), floats(2, 4, 6, 6))[0]["quantized_conv"] == 3
 
@@ -142,3 +163,16 @@ def test_a_cheap_run_stays_with_the_backend_on_both_its_sides(middle, second_tak
     backends = [Picky(lambda n: n is between), Picky(lambda n: second_takes_it or n is not between)]
     owners, declines = assign(graph, [*backends, portable()])
     assert (owners, len(declines)) == ([1, owner, 1], 2 + owner)
+
+
+def test_jit_does_not_cut_a_quantized_model_on_xnnpack_into_pieces():
+    for name in ("jit", "xnnpack"):
+        require(name)
+    b = Builder()
+    x = b.input("x", (4, 64))
+    for _ in range(3):
+        weight = b.DequantizeLinear(np.eye(64, dtype=np.int8), 1.0, np.int8(0))
+        x = b.MatMul(rounded(b, x, 2.0**-5), weight)
+        x = b.Tanh(rounded(b, x, 2.0**-5))
+    report = hotshoe.load(b.model(x), ["jit", "xnnpack"]).explain(floats(4, 64))
+    assert [backend for backend, *_ in report.partitions] == ["xnnpack", "jit"]

@@ -21,6 +21,7 @@ from hotshoe.graph.ops.network import ATTENTIONS, MASKED_ROWS, NAN_ROWS, keep_an
 from hotshoe.graph.ops.quantized import I8, SMALLEST_RANGE, U8, Quantization, unpack_nibbles
 from hotshoe.graph.sizes import same_shape
 from hotshoe.passes.patterns import MOVEMENTS, windows_meet_image
+from hotshoe.passes.quantization import without_extremes
 
 # A fused attention holds only a block of scores at a time. A decomposed one holds them all.
 _MOST_SCORES = 1 << 28
@@ -118,10 +119,11 @@ def _rounded_to_int8(x: Node, axis: int) -> Node:
 
 def _dynamic_matmul(node: Node) -> Node | None:
     x, integers, scales, bias = node.inputs
+    source, axis, integers = without_extremes(x, integers) or (x, x.rank - 1, integers)
     weight = _float_weights(integers, scales)
     if not weight:
         return None
-    rows = _rounded_to_int8(x, x.rank - 1)
+    rows = build.reshape(_rounded_to_int8(source, axis), (*x.shape[:-1], source.shape[-1]))
     return apply("matmul", rows, weight, bias, transpose_b=True, bounds=node.attrs["bounds"])
 
 

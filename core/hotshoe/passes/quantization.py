@@ -141,6 +141,22 @@ def _with_extremes(x: Node, axis: int) -> Node:
     return build.concat([x, zeros + build.concat(ends, -1)], -1)
 
 
+def without_extremes(x: Node, integers: Node) -> tuple[Node, int, Node] | None:
+    """Undoes `_with_extremes` for a layer's operands. Gives its arguments, and the weights."""
+    x = x.inputs[0] if x.op == "reshape" else x
+    origin = integers.constant and integers.constant.origin
+    if not origin or origin[0] != "pad":  # Only `_dynamic_layer` pads integer weights.
+        return None
+    node = x
+    for op in ("concat", "add", "concat"):
+        if node.op != op:
+            return None
+        node = node.inputs[-1]
+    if node.op != "reduce_max":
+        return None
+    return x.inputs[0], node.attrs["axes"][0], constant(origin[1][0])
+
+
 def _dynamic_layer(widened: dict[Node, Node], node: Node) -> Node | None:
     rows = node.inputs[0]
     rounded = rows.inputs[0] if rows.op == "reshape" else rows

@@ -42,8 +42,8 @@ def assign(graph: Graph, backends: Sequence[Backend]) -> tuple[list[int], Declin
 
 
 def _gains_from_long_runs(backend: Backend) -> bool:
-    """Whether it runs any number of nodes in one step, and at no loss of precision."""
-    return not backend.plugin.spec.max_nodes and not backend.is_float16
+    """Whether the backend runs many nodes in one step, and at no loss of precision."""
+    return backend.plugin.spec.max_nodes != 1 and not backend.is_float16
 
 
 def _interruptions(
