@@ -50,7 +50,9 @@ def test_no_case_gives_a_wrong_answer(cases, backend, monkeypatch):
         else:
             passed.update(node.op_type for node in case.model.graph.node)
     assert not wrong, "\n".join(f"{name}: {error}" for name, error in wrong.items())
-    assert not {name: refused[name] for name in refused.keys() - REFUSED}, "these are newly refused"
-    assert not REFUSED - refused.keys(), "take these out of onnx_refused_cases.txt"
+    regressed = [f"{name}: {why}" for name, why in refused.items() if name not in REFUSED]
+    assert not regressed, "\n".join(regressed)
+    stale = sorted(REFUSED - refused.keys())
+    assert not stale, f"these are no longer refused; take them out of the list: {stale}"
     standard = {name for name in CONVERTERS if "." not in name}
     assert not standard - passed, "these converters pass no case"
