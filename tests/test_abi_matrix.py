@@ -268,7 +268,7 @@ def test_a_failure_names_the_backend_and_the_node_and_harms_no_other(install_plu
     toy, neighbour = install_plugin(f'-DFAILS_IN="{stage}"'), hotshoe.load(model, "xnnpack")
     for _ in range(2):
         with pytest.raises(BackendError, match=f"broke in {stage}.*'{toy}'.*'neg1'"):
-            hotshoe.load(model, [toy, "xnnpack"])(X)
+            hotshoe.load(model, toy if stage == "init" else [toy, "xnnpack"])(X)
         assert_close(neighbour(X), [abs(X)])
     assert_works(install_plugin())
 

@@ -99,8 +99,9 @@ def test_a_missing_backend_gives_the_line_that_installs_it(monkeypatch):
     monkeypatch.setattr("hotshoe.plugins.discovery.backends", lambda: portable_only)
     with pytest.raises(BackendUnavailableError, match=r"pip install .*\[xnnpack\]"):
         hotshoe.load(NEGATE, "xnnpack")
-    with pytest.raises(BackendUnavailableError, match="pip install hotshoe-vendor"):
+    with pytest.raises(BackendUnavailableError, match="'vendor' is not installed") as raised:
         hotshoe.load(NEGATE, "vendor")
+    assert "pip" not in str(raised.value)
     with pytest.raises(BackendUnavailableError, match="did you mean 'xnnpack'"):
         hotshoe.load(NEGATE, "XNNPack")
     assert where(hotshoe.load(NEGATE)) == [("portable", "neg0")]

@@ -166,7 +166,7 @@ def test_the_command_takes_shapes_for_several_cases(tmp_path):
     module = hotshoe.load((tmp_path / "encoder.hsb").read_bytes(), "auto")
     for feed in (tokens(1, 8), tokens(2, 5), tokens(1, 20)):
         assert_close(module(feed), oracle(model, feed))
-    with pytest.raises(hotshoe.InputError, match=r"no plan for .*\(1, 9\).*; give it .*\(2, 5\)"):
+    with pytest.raises(hotshoe.InputError, match=r"no plan .*\[1, 9\].*; give it .*\[2, 5\]"):
         module(tokens(1, 9))
 
 
@@ -208,7 +208,7 @@ def test_values_that_decide_a_shape_are_part_of_a_case(path):
     module = hotshoe.load(bundle(path, model, [], [x, np.array([2, 3])], [x, np.array([3, 2])]))
     for shape in ([3, 2], [2, 3]):
         assert_close(module(-x, shape), [np.exp(-x).reshape(shape)])
-    with pytest.raises(hotshoe.InputError, match=r"no plan for .*'shape' = \[1, 6\]"):
+    with pytest.raises(hotshoe.InputError, match=r"no plan .*'shape': int64\[2\] = \[1, 6\]"):
         module(x, [1, 6])
 
 
@@ -300,11 +300,9 @@ def test_a_plugin_that_fails_on_the_device_gives_way_to_the_next(path, install_p
 
 
 def test_a_backend_that_promises_nothing_of_its_blobs_is_refused(install_plugin):
-    for name in (install_plugin(), require("jit")):
-        with pytest.raises(
-            hotshoe.UnsupportedError, match=f"'{name}' cannot .* no CPU machine code"
-        ):
-            backends_for([name])
+    name = install_plugin()
+    with pytest.raises(hotshoe.UnsupportedError, match=f"'{name}' cannot .* CPU machine code"):
+        backends_for([name])
 
 
 @pytest.mark.parametrize("name", ["qnn", "coreai"])

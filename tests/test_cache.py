@@ -14,7 +14,6 @@ import pytest
 
 import hotshoe
 from hotshoe.cache import Cache, Key, folder
-from hotshoe.cache.files import MappedFile
 from hotshoe.planning.compiler import Compiler
 from hotshoe.runtime.source import ModelSource
 from support.models import assert_close, cnn, floats, mlp, oracle
@@ -73,7 +72,7 @@ def await_settling():
 def test_a_warm_load_neither_parses_nor_hashes(path, backend, monkeypatch):
     await_settling()
     assert not is_warm(path, backend)
-    monkeypatch.delattr(MappedFile, "_hash")
+    monkeypatch.delattr("hotshoe.cache.files._hash")
     monkeypatch.delattr(ModelSource, "_parse")
     assert is_warm(path, backend)
 
@@ -314,30 +313,30 @@ def test_closing_lets_go_of_everything(path, backend, cache_dir):
         descriptors = len(os.listdir("/proc/self/fd"))
         module = hotshoe.load(path, backend)
         module(X)
-        assert len(os.listdir("/proc/self/fd")) == descriptors
+        assert len(os.listdir("/proc/self/fd")) == descriptors + 1  # The model's file is open.
         module.close()
+        assert len(os.listdir("/proc/self/fd")) == descriptors
         assert not [name for name in mapped_entries() if str(cache_dir) in name]
     finally:
         gc.enable()
 
 
 def test_plans_in_memory_are_bounded(path, backend, monkeypatch):
-    monkeypatch.setattr("hotshoe.runtime.lanes._MOST_PLANS", 5)
+    monkeypatch.setattr("hotshoe.runtime.sessions._MOST_PLANS", 5)
     module = hotshoe.load(path, backend)
     for batch in range(1, 20):
         module(floats(batch, 96))
-    planner, lanes = module._open
-    assert len(planner._plans) == len(lanes.idle[0].instances) == 5
+    assert len(module._method.planner._prepared) == 5
     monkeypatch.delattr(Compiler, "compile")
     assert_close(module(X), EXPECTED)
 
 
 def test_plans_that_hold_much_memory_are_bounded_sooner(monkeypatch):
-    monkeypatch.setattr("hotshoe.runtime.lanes._MOST_RETAINED_BYTES", 4 << 20)
+    monkeypatch.setattr("hotshoe.runtime.sessions._MOST_RETAINED_BYTES", 4 << 20)
     module = hotshoe.load(cnn(), "xnnpack")
     for width in range(90, 100):
         module(floats(1, 3, 100, width))
-    assert len(module._open[1].idle[0].instances) == 4
+    assert len(module._method.planner._prepared) == 4
 
 
 def test_the_least_recently_used_model_goes_first(cache_dir, monkeypatch):

@@ -71,7 +71,7 @@ def test_ctrl_c_ends_a_long_run():
         y = b.MatMul(y, x)
     Path("slow.onnx").write_bytes(b.model(y))
     announce = (
-        "import os, hotshoe.module as m; run = m._run\n"
+        "import os, hotshoe.runtime.method as m; run = m._run\n"
         "m._run = lambda *given: os.mkdir('stalled') or run(*given)"
     )
     interrupt("run", "slow.onnx", "-b", "portable", "--threads", "1", before=announce)

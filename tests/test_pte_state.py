@@ -36,12 +36,14 @@ def test_reset_clears_a_kv_cache(name):
 
 
 @pytest.mark.parametrize("name", DECODERS)
-def test_a_new_position_needs_no_plan_and_copies_no_cache(name):
+def test_a_new_position_needs_no_plan_and_copies_no_cache(name, graphs):
     module = hotshoe.load(path(name))
     for position in range(12):
         module([[1]], [position])
-    ((_, instance),) = module._open[1].idle[0].instances.items()
-    assert instance.plan.in_place
+    assert len(graphs) == 1
+    states = module._method.states
+    buffers = [states.pointer + number for number in states.numbers.values()]
+    assert any(each.current and not each.spare for each in buffers)
 
 
 @pytest.mark.parametrize("name", DECODERS)

@@ -246,7 +246,7 @@ def test_a_method_must_be_the_models_own():
         )
     fails(
         lib.HS_INVALID_ARGUMENT,
-        "with stated values",
+        r"'shape': int64.2. = .3, 2.\); give it .* = .2, 3.\)",
         model,
         floats(6),
         np.array([3, 2]),

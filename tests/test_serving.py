@@ -1,11 +1,13 @@
 """Threads, forks, pickles and neighbours in the process."""
 
+import _thread
 import itertools
 import multiprocessing
 import os
 import pickle
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,7 +15,9 @@ import pytest
 import hotshoe
 import hotshoe_xnnpack
 from hotshoe.planning.compiler import Compiler
+from hotshoe.runtime import method
 from hotshoe.runtime.cpus import usable_cpus
+from support import pte
 from support.models import assert_close, cnn, encoder, floats, mlp, oracle, tokens
 from support.processes import needs, python
 
@@ -39,7 +43,7 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_many_threads_share_a_module_and_compile_each_plan_once(backend, threads, monkeypatch):
-    monkeypatch.setattr("hotshoe.module.usable_cpus", lambda: 4)
+    monkeypatch.setattr("hotshoe.runtime.model.usable_cpus", lambda: 4)
     compiled, compile_plan = [], Compiler.compile
     monkeypatch.setattr(
         Compiler, "compile", lambda *given: compiled.append(1) or compile_plan(*given)
@@ -56,6 +60,37 @@ def test_many_threads_share_a_module_and_compile_each_plan_once(backend, threads
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(serve, range(12)))
     assert len(compiled) == len(cases)
+
+
+@pytest.mark.parametrize("model", ["stateless", "stateful"])
+def test_waiting_callers_are_served_in_order(monkeypatch, model):
+    monkeypatch.setattr("hotshoe.runtime.model.usable_cpus", lambda: 1)
+    if model == "stateless":
+        module, x = hotshoe.load(mlp()), floats(2, 96)
+    else:
+        module, x = hotshoe.load(pte.path("counter")).method("add"), floats(4)
+    pool, order, run = module._method.sessions, [], method._run
+    module(x)
+    monkeypatch.setattr(method, "_run", lambda *a: order.append(threading.get_ident()) or run(*a))
+    threads = [threading.Thread(target=module, args=(x,)) for _ in range(6)]
+    with pool.session():
+        for count, thread in enumerate(threads, 1):
+            thread.start()
+            while len(pool._waiters) < count:
+                time.sleep(0.001)
+    # This caller has just given the session back, and must not take it again ahead of the others.
+    module(x)
+    assert order == [*(thread.ident for thread in threads), threading.get_ident()]
+
+
+def test_an_interrupted_waiter_loses_no_session(monkeypatch):
+    monkeypatch.setattr("hotshoe.runtime.model.usable_cpus", lambda: 1)
+    module, x = hotshoe.load(mlp()), floats(2, 96)
+    with module._method.sessions.session():
+        threading.Timer(0.05, _thread.interrupt_main).start()
+        with pytest.raises(KeyboardInterrupt):
+            module(x)
+    assert_close(module(x), oracle(mlp(), {"x": x}))
 
 
 def test_closing_during_calls(backend):

@@ -17,12 +17,12 @@ else()
   set(system_sources runtime/elf.c runtime/library.c runtime/memory.c runtime/system.c)
 endif()
 add_library(hotshoe_objects OBJECT
-  ${system_sources} runtime/cpu.c runtime/host.c runtime/options.c runtime/plan.c
-  runtime/plan_format.c runtime/pool.c runtime/session.c runtime/weights.c
-  bundle/checksum.c bundle/file.c bundle/index.c bundle/plans.c bundle/recipes.c
+  ${system_sources} runtime/call.c runtime/cpu.c runtime/host.c runtime/options.c runtime/plan.c
+  runtime/plan_format.c runtime/pool.c runtime/session.c runtime/states.c runtime/weights.c
+  bundle/cases.c bundle/checksum.c bundle/derivations.c bundle/file.c bundle/index.c bundle/plans.c
   bundle/stored_backends.c
-  embedding/cases.c embedding/choice.c embedding/loading.c embedding/preparing.c
-  embedding/running.c embedding/store.c
+  embedding/arguments.c embedding/choice.c embedding/loading.c embedding/preparing.c
+  embedding/running.c
   portable/backend.c portable/dispatch.c portable/indexing.c portable/movement.c portable/rules.c
   portable/rules_elementwise.c portable/rules_layers.c portable/rules_movement.c portable/walk.c)
 set(parts hotshoe_objects)

@@ -104,7 +104,7 @@ def test_a_very_long_sum_is_whole(tiling, depth, backend):
 
 
 def test_threads_share_a_module(monkeypatch):
-    monkeypatch.setattr("hotshoe.module.usable_cpus", lambda: 3)
+    monkeypatch.setattr("hotshoe.runtime.model.usable_cpus", lambda: 3)
     module, inputs = load(mlp()), [floats(batch, 96) for batch in (1, 9, 70)] * 20
     with ThreadPoolExecutor(6) as pool:
         for x, outputs in zip(inputs, pool.map(module, inputs), strict=True):

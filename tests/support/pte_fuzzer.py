@@ -34,7 +34,9 @@ def _bytes_that_are_decoded(model):
     source = (module := hotshoe.load(model, "portable"))._loaded().source
     flatbuffer._Decoder.take = take
     with module:
-        starts = {Path(file.path): (address(file.data), len(file.data)) for file in source._files}
+        starts = {
+            Path(file.path): (address(file.data), len(file.data)) for file in source.file.files
+        }
     return {
         file: [*range(48), *(i for i in range(size) if start + i in places)]
         for file, (start, size) in starts.items()

@@ -9,17 +9,16 @@ import numpy as np
 
 from hotshoe.cache import Cache
 from hotshoe.errors import InputError, OptionError, UnsupportedError
-from hotshoe.graph.ops import ShapeError
 from hotshoe.native import lib
 from hotshoe.options import OptionValue
-from hotshoe.planning.compiler import Compiler
 from hotshoe.planning.plan import Plan
 from hotshoe.plugins.discovery import PORTABLE, installed
 from hotshoe.plugins.plugin import Backend, load_plugin
 from hotshoe.plugins.selection import OptionsByBackend, not_installed
 from hotshoe.report import Declined, describe_declined
 from hotshoe.runtime.inputs import check_shapes
-from hotshoe.runtime.source import MethodSource, ModelSource
+from hotshoe.runtime.plan_source import MethodSource
+from hotshoe.runtime.source import ModelSource
 from hotshoe.signature import Array, Signature, ValuesNeededError
 
 
@@ -33,16 +32,16 @@ class Example(NamedTuple):
 class Case(NamedTuple):
     shapes: Sequence[tuple[int, ...]]
     values: Mapping[int, Array]
-    """Of the inputs that decide a shape."""
+    """The values of the shape inputs, by index."""
     plans: Mapping[str, Plan]
-    """In the order of the backends, for those that take a part."""
+    """By backend, in the bundle's order: the fallback, and each other that takes a part."""
 
 
 class Method(NamedTuple):
     name: str
     signature: Signature
     cases: Sequence[Case]
-    """Empty for a constant method."""
+    """A constant method has none."""
 
 
 class _WatchedOptions(Mapping[str, OptionValue]):
@@ -63,7 +62,7 @@ class _WatchedOptions(Mapping[str, OptionValue]):
 
 
 def backends_for(names: Sequence[str], options: OptionsByBackend, cache: Cache) -> list[Backend]:
-    """`portable` and these, unprobed."""
+    """Gives `portable` and then the named backends, with no probe of their devices."""
     present, backends = installed(cache, names), []
     for name in dict.fromkeys([PORTABLE, *names]):
         if name not in present:
@@ -71,9 +70,11 @@ def backends_for(names: Sequence[str], options: OptionsByBackend, cache: Cache) 
         plugin = load_plugin(present[name])
         if not lib.hs_blob_version(plugin.table):
             raise UnsupportedError(
-                f"backend {name!r} cannot go into a bundle, which holds no CPU machine code, nor "
-                "anything else tied to the machine that made it, and this backend does not declare "
-                "its blobs free of that (see hotshoe/stored_blobs.h); leave it out"
+                "it does not declare its blobs free of CPU machine code, and of anything else that "
+                "is tied to one machine (see hotshoe/stored_blobs.h)",
+                backend=name,
+                problem="cannot go into a bundle",
+                hint="leave it out",
             )
         backend = plugin.configure(options.get(name, {}), probe=False)
         backends.append(backend._replace(options=_WatchedOptions(backend.options)))
@@ -83,51 +84,46 @@ def backends_for(names: Sequence[str], options: OptionsByBackend, cache: Cache) 
 
 
 def fixed_options(backend: Backend) -> dict[str, OptionValue]:
-    """Of a backend from `backends_for`, once it has lowered everything."""
+    """Gives the options that a backend from `backends_for` has read while lowering."""
     assert isinstance(backend.options, _WatchedOptions)
     specs, seen = backend.plugin.option_specs, backend.options.seen
     return {key: seen[key] for key in sorted(seen) if specs[key].is_in_cache_key}
 
 
 def _compile_case(
-    method: MethodSource, compilers: Mapping[str, Compiler], example: Example
+    source: ModelSource, method: MethodSource, backends: Sequence[Backend], example: Example
 ) -> Case:
     inputs, states = method.signature.inputs, method.signature.states
     check_shapes(inputs, example.shapes)
-    shapes = [*example.shapes, *(state.shape for state in states)]
+    shapes = (*example.shapes, *(state.shape for state in states))
     blanks = [np.broadcast_to(np.zeros((), state.dtype), state.shape) for state in states]
     arrays = None if example.arrays is None else [*example.arrays, *blanks]
-    plans, decisive = {}, set[int]()
-    for name, compiler in compilers.items():
+    plans, shape_inputs = {}, set[int]()
+    fallback, *others = backends
+    for chosen in ([fallback], *([other, fallback] for other in others)):
         try:
-            plans[name], own = compiler.compile(shapes, arrays)
+            plans[chosen[0].name], own = source.plan(method, chosen, shapes, arrays)
         except ValuesNeededError:
             raise InputError(
-                f"a shape in method {method.name!r} depends on the values of its inputs; "
-                "give them with --inputs FILE.npz"
+                f"a shape in method {method.name!r} depends on the values of its inputs",
+                hint="give them with --inputs FILE.npz",
             ) from None
-        except ShapeError as error:
-            given = ", ".join(f"{x.name!r} {s}" for x, s in zip(inputs, shapes, strict=False))
-            raise InputError(f"the inputs ({given}) do not fit the model at {error}") from None
-        decisive.update(own)
-    if max(decisive, default=-1) >= len(inputs):
+        shape_inputs.update(own)
+    if max(shape_inputs, default=-1) >= len(inputs):
         raise UnsupportedError(
             f"a shape in method {method.name!r} depends on a state, so no plan can be made ahead"
         )
-    return Case(example.shapes, {i: arrays[i] for i in sorted(decisive)} if arrays else {}, plans)
+    values = {index: arrays[index] for index in sorted(shape_inputs)} if arrays else {}
+    return Case(example.shapes, values, plans)
 
 
 def _compile_method(
-    method: MethodSource, backends: Sequence[Backend], examples: Sequence[Example]
+    source: ModelSource, name: str, backends: Sequence[Backend], examples: Sequence[Example]
 ) -> list[Case]:
-    portable, *others = backends
-    compilers = {
-        chosen[0].name: Compiler(method.inputs, method.build, chosen)
-        for chosen in ([portable], *([other, portable] for other in others))
-    }
+    method = MethodSource(source, name)
     cases: dict[object, Case] = {}
     for example in examples:
-        case = _compile_case(method, compilers, example)
+        case = _compile_case(source, method, backends, example)
         cases[(*case.shapes, *((i, x.tobytes()) for i, x in case.values.items()))] = case
     return [*cases.values()]
 
@@ -142,7 +138,7 @@ def _without_idle_plans(methods: Sequence[Method], backends: Sequence[Backend]) 
             raise UnsupportedError(f"backend {name!r} takes no part of the model: {why}")
 
     def busy(case: Case) -> Case:
-        plans = {n: p for n, p in case.plans.items() if n == PORTABLE or n in p.backends}
+        plans = {n: p for n, p in case.plans.items() if n == backends[0].name or n in p.backends}
         return case._replace(plans=plans)
 
     return [method._replace(cases=[*map(busy, method.cases)]) for method in methods]
@@ -151,13 +147,11 @@ def _without_idle_plans(methods: Sequence[Method], backends: Sequence[Backend]) 
 def compile_methods(
     source: ModelSource, backends: Sequence[Backend], examples: Mapping[str, Sequence[Example]]
 ) -> list[Method]:
-    """The methods that have examples, in that order, and then the constant ones."""
-    with source.reading():
-        methods = [
-            Method(name, method.signature, _compile_method(method, backends, own))
-            for name, own in examples.items()
-            for method in [MethodSource(source, name)]
-        ]
+    """Compiles the methods that have examples, in that order, and adds the constant ones."""
+    methods = [
+        Method(name, source.signatures[name], _compile_method(source, name, backends, own))
+        for name, own in examples.items()
+    ]
     constants = [
         Method(name, s, ()) for name, s in source.signatures.items() if s.values is not None
     ]

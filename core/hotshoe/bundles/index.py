@@ -17,8 +17,8 @@ from hotshoe.options import os_bytes
 from hotshoe.planning.encoding import packed, type_words
 from hotshoe.planning.plan import Plan
 from hotshoe.plugins import native_options
-from hotshoe.plugins.discovery import PORTABLE
 from hotshoe.plugins.plugin import Backend
+from hotshoe.runtime.states import distinct_states
 from hotshoe.signature import Array, DType, State
 
 
@@ -43,9 +43,7 @@ class Index:
         plans = [plan for m in methods for case in m.cases for plan in case.plans.values()]
         sharing = Sharing([x for plan in plans for x in plan.constants or ()])
         self._weights = {x.key: n for n, x in enumerate([*sharing.stored, *sharing.derived])}
-        # A method that only reads a state may know nothing of how it starts.
-        uses = [state for method in methods for state in method.signature.states]
-        states = {state.name: state for state in sorted(uses, key=lambda s: s.has_initial_value)}
+        states = distinct_states(method.signature for method in methods)
         self._states = {name: number for number, name in enumerate(states)}
 
         self._words(len(backends))
@@ -56,7 +54,7 @@ class Index:
             self._tensor(constant.dtype, constant.shape, constant)
         for constant in sharing.derived:
             self._tensor(constant.dtype, constant.shape)
-            self._code(*sharing.recipe(constant, backends[0]))
+            self._code(*sharing.derivation(constant, backends[0]))
         self._words(len(states))
         for state in states.values():
             first = initial_value(state) if state.has_initial_value else None
@@ -132,7 +130,9 @@ class Index:
         inputs, outputs, *_ = method.signature
         for index, (spec, shape) in enumerate(zip(inputs, case.shapes, strict=True)):
             self._tensor(spec.dtype, shape, case.values.get(index))
-        for spec, shape in zip(outputs, case.plans[PORTABLE].output_shapes, strict=False):
+        for spec, shape in zip(
+            outputs, next(iter(case.plans.values())).output_shapes, strict=False
+        ):
             self._tensor(spec.dtype, shape)
         self._words(len(case.plans))
         for name, plan in case.plans.items():

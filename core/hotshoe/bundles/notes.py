@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any
 
 from hotshoe.planning.plan import Summary
@@ -31,8 +31,8 @@ def _nodes(names: Any) -> list[str]:
     return [first, *others]
 
 
-def read_notes(text: bytes, backends: Collection[str], step_count: int) -> Summary | None:
-    """Without the outputs' shapes and what runs in place. None if the notes are damaged."""
+def read_notes(text: bytes, backends: Sequence[str], step_count: int) -> Summary | None:
+    """Gives the summary without the outputs' shapes, or None if the notes are damaged."""
     try:
         notes = json.loads(text)
         work = [
@@ -47,4 +47,4 @@ def read_notes(text: bytes, backends: Collection[str], step_count: int) -> Summa
         return None
     if len(steps) != step_count or any(each[0] not in backends for each in (*steps, *partitions)):
         return None
-    return Summary([], steps, partitions, declined, [], work, is_quantized)
+    return Summary([], backends, steps, partitions, declined, work, is_quantized)

@@ -21,11 +21,11 @@ class _Origin(NamedTuple):
     attrs: Mapping[str, Any]
 
 
-class Recipe(NamedTuple):
+class Derivation(NamedTuple):
     plan: Plan
-    """For `portable`."""
+    """A plan for the fallback backend."""
     sources: Sequence[Constant]
-    """Its inputs, which are all stored."""
+    """The plan's inputs, which are all stored."""
 
 
 def _size(constant: Constant) -> int:
@@ -37,7 +37,7 @@ def _reshaped(constant: Constant, shape: tuple[int, ...]) -> Constant:
 
 
 def _dequantizing(constant: Constant) -> _Origin | None:
-    """Floats that stand for integers and scales, as operators on those."""
+    """Expresses dequantized floats as operators on their integers and scales."""
     assert constant.quantized
     integers, scales, _ = constant.quantized
     axes = zip(integers.shape, scales.shape, strict=True)
@@ -62,7 +62,7 @@ def _origin(constant: Constant) -> _Origin | None:
 def _in_order(
     ends: Iterable[Constant], sources_of: Callable[[Constant], Sequence[Constant]]
 ) -> list[Constant]:
-    """These and all that they come from, each after its sources."""
+    """Sorts the constants and all that they come from topologically."""
     done: dict[bytes, Constant] = {}
     stack = [*ends][::-1]
     while stack:
@@ -114,15 +114,15 @@ class Sharing:
             constant = origin.sources[0]
         return True
 
-    def recipe(self, constant: Constant, portable: Backend) -> Recipe:
-        steps = _in_order([constant], self._needed)
-        sources = [x for x in steps if x.key not in self._derived]
+    def derivation(self, constant: Constant, fallback: Backend) -> Derivation:
+        history = _in_order([constant], self._needed)
+        sources = [x for x in history if x.key not in self._derived]
         nodes = {x.key: Node("input", (), {}, x.dtype, x.shape) for x in sources}
         graph = Graph([*nodes.values()])
-        for step in steps:
-            if step.key in self._derived and (origin := self._origins[step.key]):
+        for each in history:
+            if each.key in self._derived and (origin := self._origins[each.key]):
                 operands = tuple(nodes[x.key] for x in origin.sources)
-                nodes[step.key] = Node(origin.op, operands, origin.attrs, step.dtype, step.shape)
-        graph.add(nodes[constant.key], "recipe")
+                nodes[each.key] = Node(origin.op, operands, origin.attrs, each.dtype, each.shape)
+        graph.add(nodes[constant.key], "derivation")
         graph.outputs = [nodes[constant.key]]
-        return Recipe(make_plan(graph, [portable]), sources)
+        return Derivation(make_plan(graph, [fallback]), sources)

@@ -1,48 +1,31 @@
-"""A bundle as a model's source. The C reader checks it, and this shows Python what that found."""
+"""A bundle as a source of plans. The C reader checks it, and finds the case for a call."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from math import prod
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hotshoe.bundles.notes import read_notes
 from hotshoe.cache import Cache
 from hotshoe.digest import digest
-from hotshoe.errors import ModelError
-from hotshoe.native import error_type, ffi, lib, new_sized, text
+from hotshoe.errors import BackendUnavailableError, InputError, OptionError, UnsupportedError
+from hotshoe.native import cause_and_hint, error_type, ffi, lib, new_sized, text
 from hotshoe.native.memory import allocate
+from hotshoe.native.tensors import Tensors, data_of, dtype_of, shape_of
 from hotshoe.options import OptionValue
-from hotshoe.runtime.source import ModelSource
-from hotshoe.signature import Array, DType, Signature, State, TensorSpec
-
-_KINDS = {
-    lib.HS_TYPE_INT: "i",
-    lib.HS_TYPE_UINT: "u",
-    lib.HS_TYPE_FLOAT: "f",
-    lib.HS_TYPE_BOOL: "b",
-}
+from hotshoe.planning.plan import Plan
+from hotshoe.plugins.plugin import Backend
+from hotshoe.plugins.selection import OptionsByBackend, Selection, Skipped
+from hotshoe.runtime.model_file import ModelFile
+from hotshoe.runtime.plan_source import MethodSource, PlanSource, Shapes
+from hotshoe.signature import Array, Signature, State, TensorSpec, ValuesNeededError
 
 
 def _name(characters: Any) -> str:
-    """Names that differ stay different, whatever their bytes."""
+    """Decodes a name so that names which differ stay different, whatever their bytes."""
     return str(ffi.string(characters), "utf-8", "surrogateescape")
-
-
-def _dtype(tensor: Any) -> DType:
-    return np.dtype(f"{_KINDS[tensor.type_code]}{tensor.type_bits // 8}")
-
-
-def shape_of(tensor: Any) -> tuple[int, ...]:
-    return tuple(ffi.unpack(tensor.shape, tensor.rank))
-
-
-def data_of(tensor: Any) -> Array:
-    """A view of the file."""
-    dtype, shape = _dtype(tensor), shape_of(tensor)
-    data = ffi.buffer(tensor.data, prod(shape) * dtype.itemsize)
-    return np.frombuffer(data, dtype).reshape(shape)
 
 
 def _option_value(option: Any) -> OptionValue:
@@ -52,12 +35,12 @@ def _option_value(option: Any) -> OptionValue:
 
 
 def _spec(name: str, tensors: Sequence[Any]) -> TensorSpec:
-    """One input or output in all the cases. A size is dynamic if they differ in it."""
+    """Describes an input or output over all the cases. A size is dynamic if they differ in it."""
     shapes = [*map(shape_of, tensors)]
     if len({*map(len, shapes)}) > 1:
-        return TensorSpec(name, _dtype(tensors[0]), None)
+        return TensorSpec(name, dtype_of(tensors[0]), None)
     sizes = (each[0] if len({*each}) == 1 else None for each in zip(*shapes, strict=True))
-    return TensorSpec(name, _dtype(tensors[0]), tuple(sizes))
+    return TensorSpec(name, dtype_of(tensors[0]), tuple(sizes))
 
 
 def _constant(tensor: Any) -> Any:
@@ -73,7 +56,7 @@ class StoredBackend(NamedTuple):
 
 
 class StoredWeight(NamedTuple):
-    """As much of a `Constant` as a plan needs."""
+    """Stands in for a `Constant`, with the two members that a plan uses."""
 
     source: BundleSource
     number: int
@@ -87,21 +70,23 @@ class StoredWeight(NamedTuple):
         tensor = bundle.weights[self.number].tensor
         if tensor.data:
             return data_of(tensor)
-        array = np.empty(shape_of(tensor), _dtype(tensor))
+        array = np.empty(shape_of(tensor), dtype_of(tensor))
         if status := lib.hs_bundle_weight(bundle, self.number, 1, ffi.from_buffer(array), error):
             raise error_type(status)(text(error.message))
         return array
 
 
-class BundleSource(ModelSource):
+class BundleSource(PlanSource):
     """`bundle` points into the file, so it is for use inside `reading` alone."""
 
-    def _learn(self, cache: Cache) -> None:
-        if not self._files:
-            aligned = allocate(len(self._data))
-            aligned.view[:] = self._data
-            self._data = aligned.view
-        self.digest = digest(self.group, [])
+    compiles = False
+
+    def __init__(self, file: ModelFile, cache: Cache) -> None:
+        super().__init__(file, cache)
+        self._data = file.data
+        if isinstance(file.origin, bytes):
+            self._data = allocate(len(file.data)).view
+            self._data[:] = file.data
         with self.reading():
             self.bundle = bundle = self._read()
             self.backends = {
@@ -119,11 +104,8 @@ class BundleSource(ModelSource):
     def _read(self) -> Any:
         bundle, error = ffi.new("HsBundle **"), new_sized("HsError")
         if lib.hs_bundle_read(ffi.from_buffer(self._data), len(self._data), bundle, error):
-            raise self.damage(text(error.message))
+            raise self.file.unreadable(text(error.message))
         return ffi.gc(bundle[0], lib.hs_bundle_free)
-
-    def damage(self, problem: str) -> ModelError:
-        return ModelError(f"cannot read {repr(self.name) if self._files else self.name}: {problem}")
 
     def _signature(self, method: Any) -> Signature:
         shown = method.shown
@@ -141,9 +123,87 @@ class BundleSource(ModelSource):
         for use in method.states[0 : method.state_count]:
             first = self.bundle.states[use.state]
             flags = bool(use.is_written), bool(first.data)
-            states.append(State(str(use.state), _dtype(first), shape_of(first), *flags))
+            states.append(State(str(use.state), dtype_of(first), shape_of(first), *flags))
         return Signature(specs[: shown.input_count], specs[shown.input_count :], tuple(states))
 
     def initial_value(self, state: State) -> Array:
         with self.reading():
             return data_of(self.bundle.states[int(state.name)]).copy()
+
+    def restrict(self, selection: Selection, options: OptionsByBackend) -> Selection:
+        usable, skipped, ignored = [], [*selection.skipped], dict(selection.ignored_options)
+        with self.reading():
+            for backend in selection.backends:
+                given = options.get(backend.name, {})
+                try:
+                    usable.append(self._with_stored_options(backend, given))
+                except BackendUnavailableError as error:
+                    if not selection.may_skip(backend.name):
+                        raise
+                    skipped.append(Skipped(backend.name, error.reason))
+                    ignored.update({backend.name: tuple(given)} if given else {})
+        return selection._replace(
+            backends=tuple(usable), skipped=tuple(skipped), ignored_options=ignored
+        )
+
+    def _with_stored_options(self, backend: Backend, given: Mapping[str, Any]) -> Backend:
+        name, stored, error = backend.name, self.backends.get(backend.name), new_sized("HsError")
+        if stored is None:
+            cause = f"is not in the bundle, which has {', '.join(self.backends)}"
+            hint = "make the bundle again with --backend"
+            raise BackendUnavailableError(cause, backend=name, hint=hint)
+        if lib.hs_check_stored([stored.native], backend.plugin.table, error):
+            cause, hint = cause_and_hint(error)
+            raise BackendUnavailableError(cause, backend=name, hint=hint)
+        for key, value in stored.options.items():
+            if given.get(key, value) != value:
+                raise OptionError(
+                    f"option {key!r} of backend {name!r} was fixed at {value!r} when the bundle "
+                    "was made",
+                    hint="leave it out, or make the bundle again with --option",
+                )
+        options = {**backend.options, **stored.options}
+        return backend if options == backend.options else backend.plugin.configure(options)
+
+    def plan(
+        self,
+        method: MethodSource,
+        backends: Sequence[Backend],
+        shapes: Shapes,
+        arrays: Sequence[Array] | None,
+    ) -> tuple[Plan, Collection[int]]:
+        """Gives the first backend's plan. In it, the bundle's first backend runs the rest."""
+        with self.reading():
+            stored, count = self.methods[method.name], len(method.signature.inputs)
+            cases = ffi.unpack(stored.shown.cases, stored.shown.case_count)
+            shape_inputs = {i for case in cases for i in range(count) if case[i].data}
+            if shape_inputs and arrays is None:
+                raise ValuesNeededError
+            types = [(shapes[i], spec.dtype) for i, spec in enumerate(method.signature.inputs)]
+            given = Tensors(types, {i: (arrays or ())[i] for i in shape_inputs})
+            number, error = ffi.new("uint32_t *"), new_sized("HsError")
+            if lib.hs_find_case(ffi.addressof(stored.shown), given.pointer, number, error):
+                raise InputError(text(error.message))
+            outputs = cases[number[0]][count : count + len(method.signature.outputs)]
+            plan = self._stored_plan(stored.cases[number[0]], backends[0].name, method.name)
+            return self._read_plan(plan, [*map(shape_of, outputs)]), shape_inputs
+
+    def _stored_plan(self, case: Any, backend: str, method: str) -> Any:
+        names, plans = [*self.backends], case.plans[0 : case.plan_count]
+        if own := [plan for plan in plans if names[plan.backend] == backend]:
+            return own[0]
+        if not plans[0].step_count:
+            return plans[0]
+        problem = f"takes no part of method {method!r} for these inputs"
+        raise UnsupportedError(backend=backend, problem=problem, hint="choose another, or 'auto'")
+
+    def _read_plan(self, stored: Any, output_shapes: Sequence[Sequence[int]]) -> Plan:
+        names = [*self.backends]
+        backends = [*dict.fromkeys([names[stored.backend], names[0]])]
+        summary = read_notes(ffi.string(stored.notes), backends, stored.step_count)
+        if summary is None:
+            raise self.file.unreadable("it is damaged in the notes on a plan; make it again")
+        numbers = ffi.unpack(stored.weights, stored.weight_count)
+        weights: list[Any] = [StoredWeight(self, number) for number in numbers]
+        code = ffi.buffer(stored.code, stored.code_size)[:]
+        return Plan.assemble(code, weights, summary._replace(output_shapes=output_shapes))

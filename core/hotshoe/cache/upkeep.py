@@ -86,7 +86,7 @@ def _clear(cache: Cache, path: str | os.PathLike[str] | None) -> int:
         memo = memo_key(os.fspath(path))
         groups = {bytes.fromhex(text) for text in (cache.read_json(memo) or {}).get("digests", ())}
         with suppress(ModelError):  # The file may be gone already.
-            groups.add(MappedFile(os.fspath(path), cache).digest)
+            groups.add(MappedFile(os.fspath(path)).identify(cache))
         files = folder.own_files(cache.folder)
         unwanted = [file for file in files if file.group in groups or file.name == memo.name]
     return sum(file.size for file in unwanted if folder.remove(file.path))

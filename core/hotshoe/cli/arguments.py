@@ -19,7 +19,7 @@ from hotshoe.plugins.plugin import load_plugin
 from hotshoe.plugins.selection import parse_choice
 from hotshoe.runtime import hub
 from hotshoe.runtime.cpus import usable_cpus
-from hotshoe.runtime.source import hub_address
+from hotshoe.runtime.model_file import hub_address
 from hotshoe.signature import FORWARD
 
 Model = Annotated[

@@ -6,13 +6,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from hotshoe.cli import sample_inputs
 from hotshoe.cli.arrays import conform, read
 from hotshoe.cli.outputs import check_output
 from hotshoe.errors import InputError
 from hotshoe.runtime import inputs
-from hotshoe.runtime.source import MethodSource
-from hotshoe.runtime.state import States
+from hotshoe.runtime.plan_source import MethodSource
 from hotshoe.signature import Array
 
 
@@ -69,4 +70,9 @@ def gather(
 
 def with_states(source: MethodSource, arrays: Sequence[Array]) -> list[Array]:
     """Appends the initial value of each state, since a plan takes those as inputs too."""
-    return [*arrays, *map(States(source.model.initial_value).current, source.signature.states)]
+    first = source.model.initial_value
+    states = source.signature.states
+    return [
+        *arrays,
+        *(first(s) if s.has_initial_value else np.zeros(s.shape, s.dtype) for s in states),
+    ]

@@ -9,14 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from hotshoe.errors import OptionError
-from hotshoe.runtime.source import ModelSource
+from hotshoe.runtime.plan_source import PlanSource
 
 
-def check_output(output: Path | None, model: ModelSource, inputs: Iterable[str]) -> None:
+def check_output(output: Path | None, model: PlanSource, inputs: Iterable[str]) -> None:
     """Compares inodes, so it sees through symbolic and hard links. An input "-" is stdin."""
     if output is None or not os.path.isfile(output):
         return
-    paths = [file.path for file in model._files]
+    paths = [file.path for file in model.file.files]
     roles = {"the model": paths[:1], "the model's weights": paths[1:], "the input": inputs}
     for role, sources in roles.items():
         for source in sources:

@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hotshoe.bundles.source import BundleSource, data_of, shape_of
+from hotshoe.bundles.source import BundleSource
 from hotshoe.cli.shapes import parse_shape
 from hotshoe.errors import HotshoeError, InputError
+from hotshoe.native.tensors import data_of, shape_of
 from hotshoe.runtime.inputs import check_shapes, some
-from hotshoe.runtime.source import MethodSource
+from hotshoe.runtime.plan_source import MethodSource
+from hotshoe.runtime.source import ModelSource
 from hotshoe.signature import Array, TensorSpec, static_shape
 
 _DEFAULT_SIZE = 16
@@ -58,8 +60,9 @@ def _graph_builds(source: MethodSource, shapes: Sequence[_Shape]) -> bool:
     shapes = [*shapes, *(state.shape for state in source.signature.states)]
     ones = [*map(np.broadcast_to, (np.ones((), spec.dtype) for spec in source.inputs), shapes)]
     try:
-        with source.reading():
-            source.build(Bindings(source.inputs, shapes, ones))
+        assert isinstance(source.model, ModelSource)
+        with source.model.reading():
+            source.model.build(source.name, Bindings(source.inputs, shapes, ones))
     except HotshoeError:
         return False
     return True
@@ -117,7 +120,7 @@ def _case(
 ) -> tuple[list[_Shape], dict[int, Array]] | None:
     """Finds a bundle's first case that fits. Gives its shapes and its shape inputs' values."""
     specs, method = source.signature.inputs, bundle.methods[source.name].shown
-    with source.reading():
+    with bundle.reading():
         for number in range(method.case_count):
             tensors = [*method.cases[number][0 : len(specs)]]
             shapes = {spec.name: shape_of(x) for spec, x in zip(specs, tensors, strict=True)}

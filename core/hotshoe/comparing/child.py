@@ -13,52 +13,57 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from hotshoe.bundles import open_source, planner_type
 from hotshoe.cache import Cache
-from hotshoe.comparing.messages import Job, Probe, Trial, standing
+from hotshoe.comparing.messages import Job, Probe, Trial, fingerprint
 from hotshoe.comparing.runner import Runner
 from hotshoe.errors import BackendError, HotshoeError, ModelError
 from hotshoe.plugins.selection import Selection, emulated, select
-from hotshoe.runtime.source import MethodSource
+from hotshoe.runtime.model_file import ModelFile
+from hotshoe.runtime.plan_source import MethodSource
 from hotshoe.signature import ValuesNeededError
+from hotshoe.sources import open_source
 
 
 def _probe(job: Job, selection: Selection) -> Probe:
     name, first = job.backends[0], selection.backends[0]
     if first.name != name:
-        return Probe(standing(selection, name), "", 0, dict(selection.skipped)[name])
+        return Probe(fingerprint(selection, name), "", 0, dict(selection.skipped)[name])
     objection = emulated(first).reason if first.is_emulated and not job.takes_emulated else ""
-    return Probe(standing(selection, name), first.device, first.rank, objection)
+    return Probe(fingerprint(selection, name), first.device, first.rank, objection)
 
 
 def _replies(receive: Callable[[], Any]) -> Iterator[object]:
     job: Job = receive()
     task, cache = job.task, Cache(job.task.cache_dir)
-    selection = select(job.backends, task.options, cache)
+    with cache.in_use():
+        selection = select(job.backends, task.options, cache)
     probe = _probe(job, selection)
     yield probe
     if probe.objection:
         return
 
-    source = MethodSource(open_source(task.origin, cache), task.method)
+    source = MethodSource(open_source(ModelFile(task.origin), cache), task.method)
     if source.digest != task.digest:
         raise ModelError(f"{source.model.name!r} has changed since it was loaded")
-    planner = planner_type(source.model)(source, selection, cache, strict=False)
-    runner = Runner(planner, task.arrays, task.threads, are_real=task.are_real)
-    (seconds,) = runner.time(0)
+    selection = source.model.restrict(selection, {})
+    runner = Runner(source, selection, cache, task.arrays, task.threads, are_real=task.are_real)
+    for backend, reason in runner.failed:
+        if backend == job.backends[0]:
+            raise BackendError(reason, backend=backend)
+    outputs, seconds = runner.first_run()
     flops: Counter[str] = Counter()
     for backend, _, count in runner.summary.partitions:
         flops[backend] += count
     names = [spec.name for spec in source.outputs]
     is_float16 = any(each.is_float16 and each.name in flops for each in selection.backends)
-    yield Trial(runner.outputs, names, seconds, flops, runner.summary.is_quantized, is_float16)
+    yield Trial(outputs, names, seconds, flops, runner.summary.is_quantized, is_float16)
 
     while True:
         yield runner.time(receive())
 
 
 def serve(descriptor: int, lifetime: float) -> None:
-    # So that one which hangs ends even if its parent was killed.
+    # The alarm ends a child that hangs, even if its parent was killed.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(math.ceil(lifetime))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -76,10 +81,13 @@ def serve(descriptor: int, lifetime: float) -> None:
 
 
 def _for_parent(error: Exception) -> Exception:
-    """As one of the core's types, so that unpickling it imports no plugin."""
+    """Converts an error to one of the core's types, so that unpickling it imports no plugin."""
     if isinstance(error, ValuesNeededError):
         return ValuesNeededError()
     if not isinstance(error, HotshoeError):
         return BackendError(repr(error))
     kind = next(kind for kind in type(error).__mro__ if kind.__module__ == HotshoeError.__module__)
-    return kind(str(error))  # type: ignore[no-any-return]
+    plain: HotshoeError = kind(
+        error.cause, backend=error.backend, problem=error.problem, hint=error.hint
+    )
+    return plain

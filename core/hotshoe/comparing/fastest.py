@@ -1,31 +1,27 @@
-"""`backend="fastest"`: a planner that settles on its backends when it first needs a plan."""
+"""`backend="fastest"`: chooses backends by measuring them, and remembers the choice."""
 
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotshoe.bundles.planner import BundlePlanner
-from hotshoe.bundles.source import BundleSource
 from hotshoe.cache import Cache, Key
 from hotshoe.cache.builds import build_of, core_build
-from hotshoe.comparing.limits import Limits
-from hotshoe.comparing.messages import Task, standing
+from hotshoe.comparing.limits import limits_in_force
+from hotshoe.comparing.messages import Task, fingerprint
 from hotshoe.digest import digest
-from hotshoe.forking import fork_waits
 from hotshoe.native import cpu_signature
 from hotshoe.options import BackendOptions
 from hotshoe.plugins.discovery import BackendInfo, installed
 from hotshoe.plugins.plugin import changed_defaults
 from hotshoe.plugins.selection import AUTO, FASTEST, OptionsByBackend, Selection, Skipped, select
 from hotshoe.report import duration
-from hotshoe.runtime.lanes import Instance, Lane
-from hotshoe.runtime.planner import Planner, Shapes
-from hotshoe.runtime.source import MethodSource
+from hotshoe.runtime.cpus import usable_cpus
+from hotshoe.runtime.plan_source import MethodSource, Shapes
 from hotshoe.signature import Array, DType
 
 # Programs with different options or devices share a key, and must not displace each other.
@@ -33,20 +29,20 @@ _MOST_VERDICTS = 8
 
 
 class Verdict(NamedTuple):
-    """As JSON holds it."""
+    """The outcome of a race. The cache stores it as JSON."""
 
     winners: Sequence[str]
-    """Empty if nothing could be measured, and then "auto" chooses."""
+    """It is empty if nothing could be measured, and then "auto" chooses."""
     losers: Sequence[tuple[str, str]]
-    standings: Mapping[str, str]
-    """Of the backends that neither crashed nor hung, and so are safe to probe here."""
-    strangers: Mapping[str, str]
-    """For the others, a digest of what can be known without loading them."""
+    probed: Mapping[str, str]
+    """The fingerprint of each backend that neither crashed nor hung, and so is safe to probe."""
+    unprobed: Mapping[str, str]
+    """For each other backend, a digest of what can be known without loading it."""
     budget_that_ran_out: float | None
 
 
 def settled_options(options: OptionsByBackend, cache: Cache) -> dict[str, dict[str, Any]]:
-    """With the defaults that `set_option` has changed, which a child process would not know."""
+    """Adds the defaults that `set_option` has changed, which a child process would not know."""
     settled = {name: dict(own) for name, own in options.items()}
     for name, info in installed(cache).items():
         if own := {**changed_defaults(info), **BackendOptions(options.get(name, {}))}:
@@ -54,7 +50,7 @@ def settled_options(options: OptionsByBackend, cache: Cache) -> dict[str, dict[s
     return settled
 
 
-def made_up(dtype: DType, shape: Sequence[int]) -> Array:
+def sample_input(dtype: DType, shape: Sequence[int]) -> Array:
     if dtype.kind == "f":
         return np.random.default_rng(0).standard_normal(shape).astype(dtype)
     # 1 is a sound value for a token, an index and a mask alike.
@@ -70,65 +66,57 @@ def _unloaded_identity(info: BackendInfo, options: OptionsByBackend) -> str:
     return digest(build_of(*places), sorted(options.get(info.name, {}).items())).hex()
 
 
-class RacingPlanner(Planner):
-    """Until it has settled, its selection is `portable` alone, and it has made no plan."""
+class Fastest:
+    def __init__(self, options: OptionsByBackend, cache: Cache, threads: int | None) -> None:
+        self._options, self._cache = settled_options(options, cache), cache
+        self._threads, self._limits = threads or usable_cpus(), limits_in_force()
 
-    def __init__(
-        self,
-        source: MethodSource,
-        selection: Selection,
-        cache: Cache,
-        options: OptionsByBackend,
-        threads: int,
-        limits: Limits,
-    ) -> None:
-        super().__init__(source, selection, cache, strict=False)
-        self._options, self._threads, self._limits = options, threads, limits
-        self._is_settled = False
-
-    def prepare(self, lane: Lane, shapes: Shapes, arrays: Sequence[Array] | None) -> Instance:
-        if not self._is_settled:
-            with fork_waits():
-                self._settle(shapes, arrays)
-        return super().prepare(lane, shapes, arrays)
-
-    def _settle(self, shapes: Shapes, arrays: Sequence[Array] | None) -> None:
-        present, source = installed(self._cache), self.source
+    def choose(
+        self, source: MethodSource, shapes: Shapes, arrays: Sequence[Array] | None
+    ) -> Selection:
+        present = installed(self._cache)
         machine = (core_build(), cpu_signature(), self._threads, [*present.values()])
-        key = Key(source.group, "fastest", digest(source.digest, machine, self._limits.tolerance))
-        # Of many workers that start together, one measures while the others keep still.
-        with self._cache.lock(key):
-            if self._is_settled:
-                return
-            past = [Verdict(*record) for record in self._cache.read_json(key) or ()]
-            remembered = next((each for each in past if self._still_holds(each, present)), None)
-            verdict = remembered or self._race(shapes, arrays, present)
-            if not remembered and (verdict.winners or verdict.budget_that_ran_out):
-                self._cache.write_json(key, [verdict, *past][:_MOST_VERDICTS])
-            selection = self._selection(verdict)._replace(was_measured=not remembered)
-            super().__init__(source, selection, self._cache, strict=False)
-            self._is_settled = True
+        name = digest(source.digest, machine, self._limits.tolerance)
+        key = Key(source.model.group, "fastest", name)
+        verdict, was_measured = self._remembered(key, present), False
+        if not verdict:
+            # Of many workers that start together, one measures while the others keep still.
+            with self._cache.lock(key):
+                if not (verdict := self._remembered(key, present)):
+                    verdict, was_measured = self._race(source, shapes, arrays, present), True
+                    if verdict.winners or verdict.budget_that_ran_out:
+                        past = self._cache.read_json(key) or ()
+                        self._cache.write_json(key, [verdict, *past][:_MOST_VERDICTS])
+        selection = self._selection(verdict, present)._replace(was_measured=was_measured)
+        return source.model.restrict(selection, {})
+
+    def _remembered(self, key: Key, present: Mapping[str, BackendInfo]) -> Verdict | None:
+        past = (Verdict(*record) for record in self._cache.read_json(key) or ())
+        return next((verdict for verdict in past if self._still_holds(verdict, present)), None)
 
     def _still_holds(self, verdict: Verdict, present: Mapping[str, BackendInfo]) -> bool:
         if verdict.budget_that_ran_out and self._limits.budget > verdict.budget_that_ran_out:
             return False
         return all(
-            standing(select([name], self._options, self._cache), name) == then
-            for name, then in verdict.standings.items()
+            fingerprint(select([name], self._options, self._cache), name) == then
+            for name, then in verdict.probed.items()
         ) and all(
             _unloaded_identity(present[name], self._options) == then
-            for name, then in verdict.strangers.items()
+            for name, then in verdict.unprobed.items()
         )
 
     def _race(
-        self, shapes: Shapes, arrays: Sequence[Array] | None, present: Mapping[str, BackendInfo]
+        self,
+        source: MethodSource,
+        shapes: Shapes,
+        arrays: Sequence[Array] | None,
+        present: Mapping[str, BackendInfo],
     ) -> Verdict:
         from hotshoe.comparing.race import finishers, race
 
-        source = self.source
         given = arrays
         if given is None:
-            given = [*map(made_up, (spec.dtype for spec in source.inputs), shapes)]
+            given = [*map(sample_input, (spec.dtype for spec in source.inputs), shapes)]
         task = Task.of(source, given, self._threads, self._options, self._cache)
         task = task._replace(are_real=arrays is not None)
         entrants = race(task, [*present], self._limits)
@@ -150,7 +138,7 @@ class RacingPlanner(Planner):
         return Verdict(
             best.backends,
             losers,
-            {each.name: each.probe.standing for each in alone if each.probe},
+            {each.name: each.probe.fingerprint for each in alone if each.probe},
             {
                 each.name: _unloaded_identity(present[each.name], self._options)
                 for each in alone
@@ -159,7 +147,7 @@ class RacingPlanner(Planner):
             ran_out,
         )
 
-    def _selection(self, verdict: Verdict) -> Selection:
+    def _selection(self, verdict: Verdict, present: Collection[str]) -> Selection:
         if not verdict.winners:
             import logging
 
@@ -167,18 +155,7 @@ class RacingPlanner(Planner):
         chosen = select(verdict.winners or AUTO, self._options, self._cache)
         skipped = (*map(Skipped._make, verdict.losers), *chosen.skipped)
         # Every installed backend had its options applied, in the race.
-        ignored = self.selection.ignored_options.items()
-        present = installed(self._cache)
-        return chosen._replace(
-            choice=AUTO,
-            skipped=skipped,
-            ignored_options={name: keys for name, keys in ignored if name not in present},
-        )
-
-
-class _RacingBundlePlanner(RacingPlanner, BundlePlanner):
-    """Settles in the same way, and then takes its plans from the bundle."""
-
-
-def racing_type(source: MethodSource) -> type[RacingPlanner]:
-    return _RacingBundlePlanner if isinstance(source.model, BundleSource) else RacingPlanner
+        ignored = {
+            name: keys for name, keys in chosen.ignored_options.items() if name not in present
+        }
+        return chosen._replace(choice=AUTO, skipped=skipped, ignored_options=ignored)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 from hotshoe.cache import Cache
 from hotshoe.digest import digest
 from hotshoe.plugins.selection import OptionsByBackend, Selection
-from hotshoe.runtime.source import MethodSource
+from hotshoe.runtime.plan_source import MethodSource
 from hotshoe.signature import Array
 
 
 class Task(NamedTuple):
-    """What every backend is to run."""
+    """The method and the inputs that every backend is to run."""
 
     origin: str | bytes
     digest: bytes
@@ -28,7 +28,7 @@ class Task(NamedTuple):
     options: OptionsByBackend
     cache_dir: str
     are_real: bool = True
-    """False if the arrays are made up."""
+    """It is false for sample inputs."""
 
     @classmethod
     def of(
@@ -50,17 +50,17 @@ class Job(NamedTuple):
 
 
 class Probe(NamedTuple):
-    """Of the job's first backend."""
+    """What probing the job's first backend found."""
 
-    standing: str
+    fingerprint: str
     device: str
     rank: int
     objection: str
-    """If there is one, no trial follows."""
+    """Why the backend cannot take part. If there is a reason, no trial follows."""
 
 
 class Trial(NamedTuple):
-    """The first run."""
+    """The results of the first run."""
 
     outputs: Sequence[Array]
     names: Sequence[str]
@@ -71,7 +71,7 @@ class Trial(NamedTuple):
     """Whether a device in use computes in float16."""
 
 
-def standing(selection: Selection, name: str) -> str:
-    """Changes with the backend's build, device or options, and when it becomes usable."""
+def fingerprint(selection: Selection, name: str) -> str:
+    """Gives a digest of the backend's build, device and options, and of whether it is usable."""
     found = [(b.identity, sorted(b.options.items())) for b in selection.backends if b.name == name]
     return digest(found).hex()

@@ -38,7 +38,8 @@ class Child:
         if not sys.executable or getattr(sys, "frozen", False):
             raise ChildLostError("could not be tried: this program has no Python to start")
         lifetime = max(deadline - time.monotonic(), 0) + _GRACE_SECONDS
-        paths = [os.path.abspath(path) for path in sys.path if isinstance(path, str)]
+        # The child has the same working directory, so relative paths keep their meaning.
+        paths = [path or os.curdir for path in sys.path if isinstance(path, str)]
         try:
             with ExitStack() as opened:
                 self._channel, far_end = socket.socketpair()

@@ -61,7 +61,7 @@ def race(
 ) -> list[Entrant]:
     """`portable` comes first in the result.
 
-    Raises ValuesNeededError if the inputs are made up, and do not suit the model.
+    Raises ValuesNeededError if the inputs are samples, and do not suit the model.
     """
     started = time.monotonic()
     with ExitStack() as children:

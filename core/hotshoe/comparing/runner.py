@@ -4,54 +4,80 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from hotshoe.errors import BackendError
+from hotshoe.cache import Cache
 from hotshoe.native import ffi, lib
+from hotshoe.plugins.selection import Selection
 from hotshoe.runtime.cpus import usable_cpus
-from hotshoe.runtime.lanes import Lane
+from hotshoe.runtime.method import Method
+from hotshoe.runtime.placement import Placement
+from hotshoe.runtime.plan_source import MethodSource
 from hotshoe.runtime.planner import Planner
+from hotshoe.runtime.session_pool import SessionPool
+from hotshoe.runtime.sessions import Session, new_weight_store
+from hotshoe.runtime.states import States
 from hotshoe.signature import Array
 
 _MOST_RUNS_IN_A_TURN = 2000
 
 
 class Runner:
-    """A model's states are among `arrays`, so every run starts from the same ones."""
+    """`arrays` holds the inputs and then the states, from which every run starts."""
 
     def __init__(
-        self, planner: Planner, arrays: Sequence[Array], threads: int, *, are_real: bool = True
+        self,
+        source: MethodSource,
+        selection: Selection,
+        cache: Cache,
+        arrays: Sequence[Array],
+        threads: int,
+        *,
+        are_real: bool = True,
     ) -> None:
-        """Made-up inputs do not get to decide a shape: that raises ValuesNeededError."""
-        self._lane = Lane(threads, usable_cpus())
-        shapes = tuple(array.shape for array in arrays)
-        try:
-            instance = planner.prepare(self._lane, shapes, arrays if are_real else None)
-            self.outputs = [np.empty(shape, dtype) for shape, dtype in instance.outputs]
-        except MemoryError as error:
-            raise BackendError(
-                f"there is not enough memory for inputs of shapes {shapes}"
-            ) from error
-        # As in a call, a state is scattered into in place. Doing that again changes nothing.
-        signature = planner.source.signature
-        for output, given in instance.plan.in_place.items():
-            if output >= len(signature.outputs) and given >= len(signature.inputs):
-                self.outputs[output] = arrays[given]
-        self._handle, self._plan = instance.handle, instance.plan
-        self.summary = instance.plan.summary()
-        self._buffers = [ffi.from_buffer(array) for array in (*arrays, *self.outputs)]
+        """Sample inputs must not decide a shape: that raises ValuesNeededError."""
+        signature, planner = source.signature, Planner(source, selection, cache, Placement())
+        self._inputs, given = arrays[: len(signature.inputs)], arrays[len(signature.inputs) :]
+        uses = {use.name: use._replace(has_initial_value=True) for use in signature.states}
+        first = dict(zip(uses, given, strict=True))
+        sessions = SessionPool(partial(Session, threads, usable_cpus(), new_weight_store()), 1)
+        self._method = Method(planner, sessions, States(uses, lambda state: first[state.name]))
+        self._session = sessions.acquire()
+        if not are_real:
+            self._method.prepare_shapes(self._session, tuple(x.shape for x in self._inputs))
+        prepared = self._method.prepare(self._session, self._inputs)
+        self.summary, self.failed = prepared.plan.summary(), prepared.failed
+        self._prepared = prepared
+        self._call = ffi.new("HsCall *", prepared.call.pointer[0])
+        self._call.is_rehearsal = True
+        self._outputs = [np.empty(*output) for output in prepared.call.output_types]
+        self._buffers = [ffi.from_buffer(array) for array in (*self._inputs, *self._outputs)]
 
-    def _run(self, times: object) -> None:
-        if status := lib.hs_plan_run_timed(self._handle, self._buffers, times, self._lane.failure):
-            raise self._lane.error(status, self._plan)
+    def _run(self, call: object) -> None:
+        if status := lib.hs_run(self._session.pointer, call, self._buffers):
+            raise self._session.run_error(status)
+
+    def first_run(self) -> tuple[list[Array], float]:
+        """Gives the outputs followed by the states that are written, and the seconds taken."""
+        start, states = time.perf_counter(), self._method.states
+        self._run(self._prepared.call.pointer)
+        seconds = time.perf_counter() - start
+        uses = self._method.signature.states
+        results = [*self._outputs, *(states.current(use.name) for use in uses if use.is_written)]
+        results = [array.copy() for array in results]
+        states.reset()
+        self._method.prepare(self._session, self._inputs)
+        return results, seconds
 
     def time(self, seconds: float) -> list[float]:
         """Runs for about that long, and at least once. Gives the seconds of each run."""
         taken: list[float] = []
+        self._call.times = ffi.NULL
         last = start = time.perf_counter()
         while not taken or (last - start < seconds and len(taken) < _MOST_RUNS_IN_A_TURN):
-            self._run(ffi.NULL)
+            self._run(self._call)
             now = time.perf_counter()
             taken.append(now - last)
             last = now
@@ -59,6 +85,6 @@ class Runner:
 
     def time_steps(self) -> list[int]:
         """Runs once. Gives the nanosecond at which each step starts, and at which the last ends."""
-        times = ffi.new("int64_t[]", len(self.summary.steps) + 1)
-        self._run(times)
+        self._call.times = times = ffi.new("int64_t[]", len(self.summary.steps) + 1)
+        self._run(self._call)
         return list(times)

@@ -10,12 +10,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hotshoe.graph import Graph, Node
+from hotshoe.native.tensors import TYPE_CODES
 from hotshoe.planning.memory import place
 from hotshoe.plugins import Partition, Program
 from hotshoe.signature import DType
 
 _VERSION = 1
-_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 
 
 class Step(NamedTuple):
@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
 
 def type_words(dtype: DType, shape: Sequence[int]) -> tuple[int, ...]:
-    return _TYPE_CODES[dtype.kind], dtype.itemsize * 8, len(shape), *shape
+    return TYPE_CODES[dtype.kind], dtype.itemsize * 8, len(shape), *shape
 
 
 def _type(node: Node) -> tuple[int, ...]:

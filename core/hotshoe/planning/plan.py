@@ -11,37 +11,26 @@ from hotshoe.native.memory import Block, allocate
 if TYPE_CHECKING:
     from hotshoe.graph import Constant
 
-_KEY_BYTES = 16
-
 
 class Summary(NamedTuple):
-    """As JSON holds it."""
+    """What reports say about a plan. It is stored as JSON, so its tuples come back as lists."""
 
     output_shapes: Sequence[Sequence[int]]
+    backends: Sequence[str]
+    """The names of the backends, in the order in which the code numbers them."""
     steps: Sequence[tuple[str, str]]
-    """The backend and the first node of each."""
+    """Each step's backend and first node."""
     partitions: Sequence[tuple[str, Sequence[str], int]]
+    """Each partition's backend, nodes and FLOPs."""
     declined: Sequence[tuple[str, str, str]]
-    in_place: Sequence[tuple[int, int]]
-    """Each output, and the input whose buffer it may be given as its own."""
+    """A node, a backend that declined it, and the reason."""
     work: Sequence[tuple[Sequence[str], str, Sequence[int], int]]
-    """For each step: its nodes, the operator and the shape of the costliest, and its FLOPs."""
+    """Each step's nodes, the operator and the shape of its costliest node, and its FLOPs."""
     is_quantized: bool
 
 
 class Plan:
-    """One block: the sizes of the code and the weights' keys, those two, and the summary."""
-
-    __slots__ = (
-        "__weakref__",
-        "_code_end",
-        "_keys_end",
-        "backends",
-        "block",
-        "constants",
-        "in_place",
-        "output_shapes",
-    )
+    """One block of memory that holds two offsets, the code, the weights' keys, and the summary."""
 
     def __init__(self, block: Block, constants: Sequence[Constant] | None = None) -> None:
         self.block = block
@@ -50,8 +39,9 @@ class Plan:
         self._code_end, self._keys_end = block.view[:16].cast("q")
         summary = self.summary()
         self.output_shapes = [tuple(shape) for shape in summary.output_shapes]
-        self.in_place = dict(summary.in_place)
+        self.backend_order = summary.backends
         self.backends = {backend for backend, _, _ in summary.partitions}
+        """The names of the backends that run some part of it."""
 
     @classmethod
     def assemble(cls, code: bytes, constants: Sequence[Constant], summary: Summary) -> Plan:
@@ -65,12 +55,13 @@ class Plan:
 
     @property
     def code(self) -> tuple[Any, int]:
-        """Its address and size."""
+        """The address and the size of the code."""
         return self.block.pointer + 16, self._code_end - 16
 
-    def weight_key(self, index: int) -> bytes:
-        start = self._code_end + index * _KEY_BYTES
-        return bytes(self.block.view[start : start + _KEY_BYTES])
+    @property
+    def weight_keys(self) -> Any:
+        """The address of the weights' keys, of 16 bytes each."""
+        return self.block.pointer + self._code_end
 
     def summary(self) -> Summary:
         return Summary(*json.loads(bytes(self.block.view[self._keys_end :])))

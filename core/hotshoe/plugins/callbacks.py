@@ -12,17 +12,12 @@ import numpy as np
 from hotshoe.digest import digest
 from hotshoe.errors import BackendUnavailableError, HotshoeError, InputError, UnsupportedError
 from hotshoe.native import ffi, interruptions, lib, text
+from hotshoe.native.tensors import dtype_of, shape_of, view
 from hotshoe.options import os_bytes
 from hotshoe.plugins import native_options
 from hotshoe.plugins.python_runtime import Executable, Option, PythonRuntime, TensorType
 from hotshoe.signature import Array
 
-_KINDS = {
-    lib.HS_TYPE_INT: "i",
-    lib.HS_TYPE_UINT: "u",
-    lib.HS_TYPE_FLOAT: "f",
-    lib.HS_TYPE_BOOL: "b",
-}
 _STATUSES: dict[type[BaseException], int] = {
     BackendUnavailableError: lib.HS_UNAVAILABLE,
     UnsupportedError: lib.HS_UNSUPPORTED,
@@ -53,15 +48,7 @@ def _set_error(target: Any, error: Exception) -> None:
 
 
 def _types(tensors: Any, count: int) -> list[TensorType]:
-    return [
-        TensorType(np.dtype(f"{_KINDS[t.type_code]}{t.type_bits // 8}"), tuple(t.shape[0 : t.rank]))
-        for t in tensors[0:count]
-    ]
-
-
-def _array(address: Any, kind: TensorType) -> Array:
-    memory = ffi.buffer(address, prod(kind.shape) * kind.dtype.itemsize)
-    return np.frombuffer(memory, kind.dtype).reshape(kind.shape)
+    return [TensorType(dtype_of(tensor), shape_of(tensor)) for tensor in tensors[0:count]]
 
 
 class _Step:
@@ -219,11 +206,11 @@ class CallbackTable:
 
     def _execute(self, handle: Any, args: Any, _error: Any) -> None:
         executable, step = self._executables[int(ffi.cast("uintptr_t", handle))]
-        inputs = [_array(args.inputs[i].data, kind) for i, kind in enumerate(step.inputs)]
+        inputs = [view(args.inputs[i].data, *kind) for i, kind in enumerate(step.inputs)]
         for array in inputs:
             array.flags.writeable = False
         executable.run(
-            inputs, [_array(args.outputs[i].data, kind) for i, kind in enumerate(step.outputs)]
+            inputs, [view(args.outputs[i].data, *kind) for i, kind in enumerate(step.outputs)]
         )
 
     def _aliased_input(self, _context: object, handle: Any, output: int) -> int:

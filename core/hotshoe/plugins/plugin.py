@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -113,8 +114,10 @@ class Plugin:
             before_opening(self)
         self.table = self._register()
         self.option_specs = native_options.declared(self.table)
-        module = self.python.module
-        code = [*(getattr(module, "__path__", None) or [module.__file__ or ""])]
+        package = sys.modules[self.python.module.__name__.partition(".")[0]]
+        # A namespace package may hold other distributions' code too.
+        package = package if getattr(package, "__file__", None) else self.python.module
+        code = [*(getattr(package, "__path__", None) or [package.__file__ or ""])]
         if isinstance(self.spec.runtime, str | os.PathLike):
             code.append(os.fspath(self.spec.runtime))
         self._build = digest(info, build_of(*code))
@@ -133,10 +136,6 @@ class Plugin:
             cause, hint = cause_and_hint(error)
             raise BackendError(cause, hint=hint)
         return table[0]
-
-    def hook(self, name: str, options: Options | None = None) -> Callable[..., Any]:
-        key = "node" if name == "hotshoe_decline" else "partition"
-        return lambda subject=None: self.python.call(name, **{key: subject}, options=options)
 
     def passes(self) -> Sequence[Pass]:
         return self.python.call("hotshoe_passes") or ()

@@ -18,9 +18,6 @@ FASTEST = "fastest"
 BackendChoice = str | Sequence[str]
 OptionsByBackend = Mapping[str, Mapping[str, Any]]
 
-# The backends that an extra of this distribution installs.
-_EXTRAS = ("jit", "xnnpack", "vulkan", "qnn", "coreai")
-
 
 class Skipped(NamedTuple):
     backend: str
@@ -42,11 +39,25 @@ class Selection(NamedTuple):
         places = (b.options.get(b.plugin.spec.cache_dir_option) for b in self.backends)
         return str(next(filter(None, places), ""))
 
+    def may_skip(self, backend: str) -> bool:
+        """Whether the next backend takes over if this one fails."""
+        is_chosen = any(each.name == backend for each in self.backends)
+        return is_chosen and _is_optional(backend, self.choice)
+
+    def without(self, failed: Sequence[Skipped]) -> Selection:
+        names = dict(failed)
+        backends = tuple(backend for backend in self.backends if backend.name not in names)
+        return self._replace(backends=backends, skipped=(*self.skipped, *failed))
+
     def names(self, backend: str) -> bool:
         """Whether the caller asked for this backend. "auto" asks for every usable one."""
         return self.choice in (AUTO, backend) or (
             not isinstance(self.choice, str) and backend in self.choice
         )
+
+
+def _is_optional(backend: str, choice: BackendChoice) -> bool:
+    return backend not in (choice, PORTABLE)
 
 
 def parse_choice(text: str) -> BackendChoice:
@@ -59,9 +70,11 @@ def parse_choice(text: str) -> BackendChoice:
 def not_installed(name: str, present: Collection[str]) -> BackendUnavailableError:
     import difflib
 
-    known = [*present, *_EXTRAS, AUTO, FASTEST]
-    if name in _EXTRAS:
-        hint = f'run, in a clone: pip install ".[{name}]"'
+    from hotshoe.installing import PLUGINS, install_hint
+
+    known = [*present, *PLUGINS, AUTO, FASTEST]
+    if name in PLUGINS:
+        hint = install_hint(name)
     elif similar := difflib.get_close_matches(name.lower(), known, 1, 0.75):
         hint = f"did you mean {similar[0]!r}?"
     else:
@@ -83,9 +96,7 @@ def _check_for_hardware(info: BackendInfo) -> None:
             error.cause, problem=error.problem, hint=error.hint
         ) from error
     if reason:
-        raise BackendUnavailableError(
-            f"is at best emulated here ({reason})", hint="name it to use it"
-        )
+        raise BackendUnavailableError(f"is emulated here ({reason})", hint="name it to use it")
 
 
 def _checked_choice(choice: object) -> BackendChoice:
@@ -131,7 +142,7 @@ def select(
             with cache.in_use():
                 backend = load_plugin(present[name]).configure(options.get(name, {}))
         except BackendUnavailableError as error:
-            if name in (choice, PORTABLE):
+            if not _is_optional(name, choice):
                 raise
             skipped.append(Skipped(name, error.reason))
             continue

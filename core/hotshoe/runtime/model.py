@@ -1,28 +1,38 @@
-"""What the methods of one loaded model share."""
+"""What the methods of one loaded model share: sessions, packed weights and states."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from hotshoe.errors import ModelError
-from hotshoe.runtime.lanes import Lanes
+from hotshoe.runtime.cpus import usable_cpus
+from hotshoe.runtime.method import ConstantMethod, Method
+from hotshoe.runtime.plan_source import MethodSource, PlanSource
 from hotshoe.runtime.planner import Planner
-from hotshoe.runtime.source import MethodSource, ModelSource
-from hotshoe.runtime.state import States
+from hotshoe.runtime.session_pool import SessionPool
+from hotshoe.runtime.sessions import Session, new_weight_store
+from hotshoe.runtime.states import States, distinct_states
 from hotshoe.signature import FORWARD, ValuesNeededError, static_shape
 
 
-class LoadedModel:
+class Model:
     def __init__(
         self,
-        source: ModelSource,
+        source: PlanSource,
         new_planner: Callable[[MethodSource], Planner],
-        new_lanes: Callable[[], Lanes],
+        threads: int | None,
     ) -> None:
-        self.source, self._new_planner, self._new_lanes = source, new_planner, new_lanes
-        self.states = States(source.initial_value)
-        self._opened: dict[str, tuple[Planner, Lanes]] = {}
+        self.source, self._new_planner = source, new_planner
+        self._states = States(distinct_states(source.signatures.values()), source.initial_value)
+        cpus = usable_cpus()
+        new_session = partial(Session, threads or cpus, cpus, new_weight_store())
+        # More calls than CPUs could not run at once anyway.
+        self._sessions = SessionPool(new_session, cpus)
+        # The methods that use states share one session, which makes their calls take turns.
+        self._stateful_session = SessionPool(new_session, 1)
+        self._methods: dict[str, Method] = {}
 
     @property
     def main_method(self) -> str | None:
@@ -34,18 +44,26 @@ class LoadedModel:
     def listed_methods(self) -> str:
         return ", ".join(map(repr, self.source.signatures))
 
-    def open(self, name: str) -> tuple[Planner, Lanes]:
-        """A method whose shapes are fixed gets its plan at once."""
+    def method(self, name: str) -> Method:
+        """Opens a method. One whose shapes are fixed gets its plan at once."""
         if not isinstance(name, str) or name not in self.source.signatures:
             raise ModelError(f"the model has no method {name!r}; it has {self.listed_methods()}")
-        if name not in self._opened:
-            method = MethodSource(self.source, name)
-            planner, lanes = self._new_planner(method), self._new_lanes()
-            shapes = [shape for spec in method.inputs if (shape := static_shape(spec)) is not None]
-            if len(shapes) == len(method.inputs) and method.signature.values is None:
-                lane = lanes.take()
-                with suppress(ValuesNeededError):
-                    planner.prepare(lane, tuple(shapes), None)
-                lanes.give_back(lane)
-            self._opened.setdefault(name, (planner, lanes))
-        return self._opened[name]
+        if name not in self._methods:
+            self._methods.setdefault(name, self._open(MethodSource(self.source, name)))
+        return self._methods[name]
+
+    def _open(self, source: MethodSource) -> Method:
+        signature, planner = source.signature, self._new_planner(source)
+        sessions = self._stateful_session if signature.states else self._sessions
+        if signature.values is not None:
+            return ConstantMethod(planner, sessions, self._states)
+        method = Method(planner, sessions, self._states)
+        shapes = [shape for spec in signature.inputs if (shape := static_shape(spec)) is not None]
+        if len(shapes) == len(signature.inputs):
+            with sessions.session() as session, suppress(ValuesNeededError):
+                method.prepare_shapes(session, tuple(shapes))
+        return method
+
+    def reset(self) -> None:
+        with self._stateful_session.session():
+            self._states.reset()

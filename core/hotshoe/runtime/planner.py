@@ -1,127 +1,147 @@
-"""Finds the plan for a call: in memory, in the cache, or by compiling it."""
+"""Prepares the plan that a session lacks: from another session, the cache, or the source."""
 
 from __future__ import annotations
 
+import os
 import threading
 import weakref
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from hotshoe.cache import Cache, Key
 from hotshoe.cache.builds import core_build
 from hotshoe.digest import digest
-from hotshoe.errors import InputError, UnsupportedError
+from hotshoe.errors import BackendError, UnsupportedError
 from hotshoe.forking import fork_waits
 from hotshoe.planning.plan import Plan
-from hotshoe.plugins.discovery import PORTABLE
-from hotshoe.plugins.selection import AUTO, Selection
-from hotshoe.report import Declined, describe_declined
-from hotshoe.runtime.lanes import Instance, Lane
-from hotshoe.runtime.source import MethodSource
-from hotshoe.runtime.weights import WeightsLostError, WeightStore
+from hotshoe.plugins.selection import Selection, Skipped
+from hotshoe.runtime.calls import Call, NativeSignature
+from hotshoe.runtime.placement import Placement
+from hotshoe.runtime.plan_source import MethodSource, Shapes
+from hotshoe.runtime.sessions import PreparedPlan, Session
+from hotshoe.runtime.weights import WeightsLostError, WeightSource
 from hotshoe.signature import Array, ValuesNeededError
 
-if TYPE_CHECKING:
-    from hotshoe.planning.compiler import Compiler
+Failed = tuple[Skipped, ...]
+"""The backends that failed to compile or prepare a plan."""
 
-Shapes = tuple[tuple[int, ...], ...]
+Chooser = Callable[[MethodSource, Shapes, Sequence[Array] | None], Selection]
+"""Chooses a method's backends once its first inputs are known, as "fastest" does."""
+
+
+class Request(NamedTuple):
+    """A call that needs a plan. Its shapes and arrays are those of the inputs, then the states."""
+
+    session: Session
+    signature: NativeSignature
+    shapes: Shapes
+    arrays: Sequence[Array] | None
 
 
 class Planner:
     def __init__(
-        self, source: MethodSource, selection: Selection, cache: Cache, *, strict: bool
+        self,
+        source: MethodSource,
+        selection: Selection,
+        cache: Cache,
+        placement: Placement,
+        choose: Chooser | None = None,
     ) -> None:
-        self.source, self.selection, self._cache, self._strict = source, selection, cache, strict
-        self._store = WeightStore(source, cache, selection.backends)
-        self._variant = digest(
-            core_build(), source.digest, [b.identity for b in selection.backends]
+        """With `choose`, the selection is replaced by its choice when the first plan is needed."""
+        self.source, self.selection, self.cache = source, selection, cache
+        self._placement, self._choose = placement, choose
+        self._shape_inputs_key = self._key("shapeinputs")
+        self.shape_inputs: Sequence[int] = cache.read_json(self._shape_inputs_key) or ()
+        """The inputs whose values are known to decide a shape, and so are part of a plan's key."""
+        self._prepared: weakref.WeakValueDictionary[object, PreparedPlan] = (
+            weakref.WeakValueDictionary()
         )
-        self._decisive_key = Key(source.group, "decisive", self._variant)
-        self.decisive: tuple[int, ...] = tuple(cache.read_json(self._decisive_key) or ())
-        """The inputs whose values decide a shape, and so are part of a plan's key."""
-        self._plans: weakref.WeakValueDictionary[object, Plan] = weakref.WeakValueDictionary()
-        self._compiler: Compiler | None = None
         self._lock = threading.Lock()
 
-    def key(self, shapes: Shapes, arrays: Sequence[Array] | None) -> object:
-        if not self.decisive:
-            return shapes
-        if arrays is None:
+    def _key(self, kind: str, *parts: object) -> Key:
+        return Key(self.source.model.group, kind, digest(core_build(), self.source.digest, parts))
+
+    def _inputs_key(self, request: Request) -> object:
+        if self.shape_inputs and request.arrays is None:
             raise ValuesNeededError
-        return shapes, tuple([(index, arrays[index].tobytes()) for index in self.decisive])
+        arrays = request.arrays or ()
+        return request.shapes, *((index, arrays[index].tobytes()) for index in self.shape_inputs)
 
-    def _cache_key(self, key: object) -> Key:
-        return Key(self.source.group, "plan", digest(self._variant, key))
+    def _plan_key(self, request: Request, failed: Failed) -> Key:
+        identities = [backend.identity for backend in self.selection.without(failed).backends]
+        return self._key("plan", identities, self._inputs_key(request))
 
-    def prepare(self, lane: Lane, shapes: Shapes, arrays: Sequence[Array] | None) -> Instance:
-        key = self.key(shapes, arrays)
-        with fork_waits(), self._cache.in_use():
-            if instance := self._reuse(lane, key):
-                return instance
-            with self._cache.lock(self._cache_key(key)):
-                # Whoever held the lock may have compiled it meanwhile.
-                return self._reuse(lane, key) or self._compile(lane, shapes, arrays)
+    def prepare(self, request: Request) -> PreparedPlan:
+        """Adds the plan to the request's session.
 
-    def _reuse(self, lane: Lane, key: object) -> Instance | None:
-        plan = self._plans.get(key)
-        if plan is None and (block := self._cache.read(self._cache_key(key))):
-            plan = Plan(block)
+        A backend that fails to compile or prepare it gives way to the next, unless it is the only
+        one that was named.
+        """
+        with fork_waits(), self.cache.in_use():
+            self._settle_selection(request)
+            known = self._prepared.get(self._inputs_key(request))
+            failed = known.failed if known else ()
+            while True:
+                try:
+                    prepared = self._reuse(request, failed) or self._make(request, failed)
+                except (BackendError, UnsupportedError) as error:
+                    if not self.selection.without(failed).may_skip(error.backend):
+                        raise
+                    reason = error.reason if error.problem else f"cannot take it: {error.reason}"
+                    failed = (*failed, Skipped(error.backend, reason))
+                else:
+                    self._placement.warn(prepared.plan, self.selection, failed)
+                    return prepared
+
+    def _settle_selection(self, request: Request) -> None:
+        with self._lock:
+            if self._choose:
+                self.selection = self._choose(self.source, request.shapes, request.arrays)
+                self._choose = None
+
+    def _reuse(self, request: Request, failed: Failed) -> PreparedPlan | None:
+        prepared = self._prepared.get(self._inputs_key(request))
+        if prepared is None or prepared.failed != failed:
+            # The compiler does the dumping, so a dump must not start from a stored plan.
+            is_dumping = os.environ.get("HOTSHOE_DUMP")
+            block = None if is_dumping else self.cache.read(self._plan_key(request, failed))
+            prepared = self._bind(Plan(block), request, failed) if block else None
         try:
-            return self._instantiate(lane, key, plan) if plan else None
+            return prepared and self._add(prepared, request)
         except WeightsLostError:
             return None
 
-    def _instantiate(self, lane: Lane, key: object, plan: Plan) -> Instance:
-        self._check_placement(plan)
-        instance = lane.instantiate(key, plan, self._store)
-        self._plans[key] = plan
-        return instance
+    def _make(self, request: Request, failed: Failed) -> PreparedPlan:
+        with self.cache.lock(self._plan_key(request, failed)):
+            # Whoever held the lock may have made the plan meanwhile.
+            if prepared := self._reuse(request, failed):
+                return prepared
+            model, backends = self.source.model, self.selection.without(failed).backends
+            plan, shape_inputs = model.plan(self.source, backends, request.shapes, request.arrays)
+            self._note_shape_inputs(shape_inputs)
+            prepared = self._bind(plan, request, failed)
+            prepared.from_cache = not model.compiles
+            self._add(prepared, request)
+            # The plan is written last, so that whoever finds it finds its weights too.
+            self.cache.write(self._plan_key(request, failed), plan.block.view)
+            return prepared
 
-    def _compile(self, lane: Lane, shapes: Shapes, arrays: Sequence[Array] | None) -> Instance:
-        from hotshoe.graph.ops import ShapeError
-        from hotshoe.planning.compiler import Compiler
+    def _bind(self, plan: Plan, request: Request, failed: Failed) -> PreparedPlan:
+        self._placement.check(plan, self.selection.without(failed))
+        values = {index: (request.arrays or ())[index] for index in self.shape_inputs}
+        call = Call(request.signature, request.shapes, plan.output_shapes, values)
+        return PreparedPlan(plan, self.selection.backends, call, failed)
 
+    def _add(self, prepared: PreparedPlan, request: Request) -> PreparedPlan:
+        model = self.source.model
+        weights = WeightSource(prepared.plan, self.cache, model.group, model.reading)
+        request.session.add_plan(prepared, weights)
+        prepared.from_cache &= not weights.has_saved
+        self._prepared[self._inputs_key(request)] = prepared
+        return prepared
+
+    def _note_shape_inputs(self, indices: Collection[int]) -> None:
         with self._lock:
-            if self._compiler is None:
-                self._compiler = Compiler(
-                    self.source.inputs, self.source.build, self.selection.backends
-                )
-        try:
-            with self.source.reading():
-                plan, decisive = self._compiler.compile(shapes, arrays)
-        except ShapeError as error:
-            if arrays is None:
-                raise
-            inputs = zip(self.source.signature.inputs, shapes, strict=False)
-            given = ", ".join(f"{spec.name!r} {shape}" for spec, shape in inputs)
-            raise InputError(f"the inputs ({given}) do not fit the model at {error}") from None
-        with self._lock:
-            if not set(decisive).issubset(self.decisive):
-                self.decisive = tuple(sorted({*self.decisive, *decisive}))
-                self._cache.write_json(self._decisive_key, self.decisive)
-        key = self.key(shapes, arrays)
-        instance = self._instantiate(lane, key, plan)
-        # Last, so that whoever finds the plan finds its weights too.
-        self._cache.write(self._cache_key(key), plan.block.view)
-        return instance
-
-    def _check_placement(self, plan: Plan) -> None:
-        choice, skipped = self.selection.choice, self.selection.skipped
-        if choice in (AUTO, PORTABLE) or not (self._strict or isinstance(choice, str)):
-            return
-        used = plan.backends
-        if self._strict and not all(map(self.selection.names, used)):
-            problem, cure = (
-                "strict=True, but some nodes would run on portable",
-                "drop strict, or add 'portable' to a list of backends",
-            )
-        elif isinstance(choice, str) and used and choice not in used:
-            problem, cure = (
-                f"backend {choice!r} takes no part of the model",
-                "choose another backend, or 'auto'",
-            )
-        else:
-            return
-        causes = [describe_declined(map(Declined._make, plan.summary().declined))]
-        causes += [f"{backend} {reason}" for backend, reason in skipped]
-        raise UnsupportedError(f"{problem}: {'; '.join(filter(None, causes))}. To run it, {cure}")
+            if not set(indices).issubset(self.shape_inputs):
+                self.shape_inputs = sorted({*self.shape_inputs, *indices})
+                self.cache.write_json(self._shape_inputs_key, self.shape_inputs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,16 @@ from hotshoe.native import ffi, lib
 from hotshoe.planning.lowering import make_plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.plugins.selection import select
-from hotshoe.runtime.lanes import Lane
-from hotshoe.runtime.weights import WeightStore
-from hotshoe.signature import Array, TensorSpec
+from hotshoe.runtime.calls import Call, NativeSignature
+from hotshoe.runtime.sessions import PreparedPlan, Session, new_weight_store
+from hotshoe.runtime.weights import WeightSource
+from hotshoe.signature import Array, Signature, TensorSpec
 from hotshoe.testing.red_zones import with_red_zones
 
 # These are shares of the largest value. float16 keeps 11 bits, and float64 keeps 53.
 _TOLERANCES = {"float16": 1e-3, "float64": 1e-12}
+# The cache groups entries by the digest of a model's file, which these graphs lack.
+_GROUP = bytes(range(16))
 
 
 class Weight(NamedTuple):
@@ -31,17 +34,6 @@ class Weight(NamedTuple):
 
 
 Operand = Array | Weight
-
-
-class _NoFile:
-    """Stands in for the model's source."""
-
-    group = bytes(range(16))
-    reading = contextlib.nullcontext
-
-    def __init__(self, graph: Graph) -> None:
-        self.weights: dict[object, object] = {}
-        self.outputs = [TensorSpec(node.name, node.dtype, node.shape) for node in graph.outputs]
 
 
 def reference(op: str, operands: Sequence[Operand], attrs: Mapping[str, Any], dtype: Any) -> Array:
@@ -99,15 +91,21 @@ class Runner:
     ) -> None:
         self.plan = make_plan(graph, backends)
         backends = [with_red_zones(backend) if has_red_zones else backend for backend in backends]
-        self._lane = Lane(threads, os.cpu_count() or 1)
-        store = WeightStore(cast(Any, _NoFile(graph)), Cache(None), backends)
-        self._instance = self._lane.instantiate(None, self.plan, store)
+        inputs, outputs = (
+            [TensorSpec(node.name, node.dtype, node.shape) for node in nodes]
+            for nodes in (graph.inputs, graph.outputs)
+        )
+        signature = NativeSignature(Signature(inputs, outputs))
+        self._call = Call(signature, [x.shape for x in graph.inputs], self.plan.output_shapes)
+        self._session = Session(threads, os.cpu_count() or 1, new_weight_store())
+        weights = WeightSource(self.plan, Cache(None), _GROUP, contextlib.nullcontext)
+        self._session.add_plan(PreparedPlan(self.plan, backends, self._call), weights)
 
     def __call__(self, fed: Sequence[Array]) -> list[Array]:
-        results = [np.empty(shape, dtype) for shape, dtype in self._instance.outputs]
+        results = [np.empty(shape, dtype) for shape, dtype in self._call.output_types]
         buffers = [ffi.from_buffer(x) for x in (*fed, *results)]
-        if status := lib.hs_plan_run(self._instance.handle, buffers, self._lane.failure):
-            raise self._lane.error(status, self.plan)
+        if status := lib.hs_run(self._session.pointer, self._call.pointer, buffers):
+            raise self._session.run_error(status)
         return results
 
 

@@ -3,6 +3,7 @@
 #ifndef HOTSHOE_BUNDLE_BUNDLE_H
 #define HOTSHOE_BUNDLE_BUNDLE_H
 
+#include "../runtime/api.h"
 #include "hotshoe/runtime.h"
 
 #pragma GCC visibility push(default)
@@ -27,22 +28,17 @@ typedef struct HsStoredPlan {
   const void *code;
   uint64_t code_size;
   const char *notes;
-  int32_t *in_place; /* For each of the code's outputs: the input that it may overwrite, or -1. */
 } HsStoredPlan;
 
 typedef struct HsStoredWeight {
-  HsTensor tensor;     /* Without data if it is derived. */
-  HsStoredPlan recipe; /* Its weights are the code's inputs. */
+  HsTensor tensor;         /* It has no data if the weight is derived. */
+  HsStoredPlan derivation; /* The plan that computes it. Its weights are the code's inputs. */
 } HsStoredWeight;
 
 typedef struct HsStoredCase {
   uint32_t plan_count; /* 0 for constant outputs. Otherwise `portable`'s comes first. */
   HsStoredPlan *plans;
 } HsStoredCase;
-
-typedef struct HsStateUse {
-  int64_t state, is_written;
-} HsStateUse;
 
 /* Its plans take the inputs and then the states, and give the outputs and then those written. */
 typedef struct HsStoredMethod {
@@ -67,6 +63,10 @@ void hs_bundle_free(HsBundle *bundle);
 /* Copies a weight out, or computes it. */
 HsStatus hs_bundle_weight(const HsBundle *bundle, uint32_t index, int32_t threads,
                           void *destination, HsError *error);
+
+/* Finds the first case that these inputs fit, or lists the cases in the error. */
+HsStatus hs_find_case(const HsMethod *method, const HsTensor *inputs, uint32_t *number,
+                      HsError *error);
 
 /* The version of the blobs that a backend lowers, or 0 if they cannot be stored. */
 uint32_t hs_blob_version(const HsBackend *backend);

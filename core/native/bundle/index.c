@@ -100,9 +100,9 @@ static void take_weight(Index *index, uint32_t number) {
   HsStoredWeight *weights = index->bundle->weights, *weight = &weights[number];
   weight->tensor = take_placed_tensor(index);
   if (weight->tensor.data) return;
-  take_code(index, &weight->recipe, number);
-  for (uint32_t i = 0; goes_on(index, i, weight->recipe.weight_count); i++)
-    require(index->reader, weights[weight->recipe.weights[i]].tensor.data);
+  take_code(index, &weight->derivation, number);
+  for (uint32_t i = 0; goes_on(index, i, weight->derivation.weight_count); i++)
+    require(index->reader, weights[weight->derivation.weights[i]].tensor.data);
 }
 
 static void take_plans(Index *index, HsStoredCase *stored) {

@@ -2,18 +2,20 @@
 #ifndef HOTSHOE_BUNDLE_INTERNAL_H
 #define HOTSHOE_BUNDLE_INTERNAL_H
 
-#include "../runtime/api.h"
+#include "../runtime/memory.h"
 #include "../runtime/words.h"
 #include "bundle.h"
 
 enum { PORTABLE = 0 };
 
-static inline HsStatus no_memory(HsError *error) {
-  hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
-  return HS_OUT_OF_MEMORY;
+static inline char *data_of(const HsTensor *tensor) {
+  return tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
 }
 
-static inline size_t size_of(const HsTensor *tensor) { return (size_t)hs_byte_count(tensor); }
+/* ---- cases.c ---- */
+
+/* Appends a tensor's type and shape to the message. */
+void hs_append_tensor(HsError *error, const HsTensor *tensor);
 
 /* ---- checksum.c ---- */
 
@@ -30,7 +32,8 @@ HsStatus hs_read_index(HsBundle *bundle, Reader *index, const char *file, uint64
 
 /* ---- plans.c ---- */
 
-/* Checks each plan and recipe against the index, and each step of `portable` against its rule. */
+/* Checks each plan and derivation against the index, and each step of `portable` against its rule.
+ */
 HsStatus hs_check_plans(HsBundle *bundle, HsError *error);
 
 /* ---- stored_backends.c ---- */

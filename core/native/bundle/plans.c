@@ -13,13 +13,9 @@ static bool is_portable(const HsStoredPlan *stored, const PlanStep *step) {
   return stored->backend == PORTABLE || step->backend_index == 1;
 }
 
-/* How often the steps read, or write, one of the caller's buffers. */
-typedef struct Uses {
-  uint32_t reads, writes;
-  const PlanStep *writer;
-} Uses;
-
-static HsStatus check_steps(const HsPlan *plan, HsStoredPlan *stored, Uses *uses, HsError *error) {
+/* `writes` has a zero for each of the caller's buffers. */
+static HsStatus check_steps(const Plan *plan, HsStoredPlan *stored, uint32_t *writes,
+                            HsError *error) {
   stored->step_count = plan->step_count;
   for (const PlanStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
     if (is_portable(stored, step)) {
@@ -27,27 +23,22 @@ static HsStatus check_steps(const HsPlan *plan, HsStoredPlan *stored, Uses *uses
       HS_TRY(portable_check(&args, error));
       stored->portable_step_count++;
     }
-    for (uint32_t i = 0; i < step->input_count + step->output_count; i++) {
+    for (uint32_t i = step->input_count; i < step->input_count + step->output_count; i++) {
       int64_t buffer = step->places[i].buffer;
       if (buffer < 0) continue;
-      if (i < step->input_count) {
-        uses[buffer].reads++;
-      } else if (is_alike(&step->tensors[i], &plan->tensors[buffer])) {
-        uses[buffer].writes++;
-        uses[buffer].writer = step;
-      } else {
+      if (!is_alike(&step->tensors[i], &plan->tensors[buffer]))
         return misfit(error, "a step writes a part of an output");
-      }
+      writes[buffer]++;
     }
   }
   for (uint32_t i = plan->input_count; i < plan->buffer_count; i++) {
-    if (uses[i].writes != (hs_element_count(&plan->tensors[i]) > 0))
+    if (writes[i] != (hs_element_count(&plan->tensors[i]) > 0))
       return misfit(error, "an output is not written just once");
   }
   return HS_OK;
 }
 
-static HsStatus check_weights(const HsBundle *bundle, const HsPlan *plan, const int64_t *weights,
+static HsStatus check_weights(const HsBundle *bundle, const Plan *plan, const int64_t *weights,
                               uint32_t count, HsError *error) {
   uint32_t used = 0;
   for (const PlanStep *step = plan->steps; step < plan->steps + plan->step_count; step++) {
@@ -60,26 +51,15 @@ static HsStatus check_weights(const HsBundle *bundle, const HsPlan *plan, const 
   return used == count ? HS_OK : misfit(error, "it lists weights that no step has");
 }
 
-/* The input that an output may overwrite, or -1. */
-static int32_t find_in_place(const HsPlan *plan, const HsStoredPlan *stored, const Uses *uses,
-                             uint32_t output) {
-  const PlanStep *step = uses[output].writer;
-  if (!step || !step->input_count || !is_portable(stored, step)) return -1;
-  HsInitArgs args = hs_init_args(step);
-  int64_t input = step->places[0].buffer;
-  bool is_free = input >= 0 && input < plan->input_count && uses[input].reads == 1;
-  return is_free && portable_works_in_place(&args, 0) ? (int32_t)input : -1;
-}
-
-/* A plan, or a recipe, and the tensors that it must take and give. */
+/* A plan, or a derivation, and the tensors that it must take and give. */
 typedef struct Expected {
   HsStoredPlan *stored;
-  bool is_recipe;
+  bool is_derivation;
   uint32_t input_count, output_count;
   const HsTensor **buffers;
 } Expected;
 
-static HsStatus check_parsed(HsBundle *bundle, const HsPlan *plan, const Expected *expected,
+static HsStatus check_parsed(HsBundle *bundle, const Plan *plan, const Expected *expected,
                              HsError *error) {
   HsStoredPlan *stored = expected->stored;
   bool agrees = plan->input_count == expected->input_count &&
@@ -87,40 +67,34 @@ static HsStatus check_parsed(HsBundle *bundle, const HsPlan *plan, const Expecte
   for (uint32_t i = 0; agrees && i < plan->buffer_count; i++)
     agrees = is_alike(&plan->tensors[i], expected->buffers[i]);
   if (!agrees) return misfit(error, "its inputs or outputs are not those that are stated");
-  uint32_t weight_count = expected->is_recipe ? 0 : stored->weight_count;
+  uint32_t weight_count = expected->is_derivation ? 0 : stored->weight_count;
   HS_TRY(check_weights(bundle, plan, stored->weights, weight_count, error));
 
-  Uses *uses = calloc((size_t)plan->buffer_count + 1, sizeof *uses);
-  stored->in_place = hs_bundle_allocate(bundle, expected->output_count, sizeof(int32_t));
-  HsStatus status =
-      uses && stored->in_place ? check_steps(plan, stored, uses, error) : no_memory(error);
-  for (uint32_t i = 0; status == HS_OK && i < expected->output_count; i++)
-    stored->in_place[i] = find_in_place(plan, stored, uses, plan->input_count + i);
-  free(uses);
+  uint32_t *writes = calloc((size_t)plan->buffer_count + 1, sizeof *writes);
+  HsStatus status = writes ? check_steps(plan, stored, writes, error) : no_memory(error);
+  free(writes);
   return status;
 }
 
 static HsStatus check_plan(HsBundle *bundle, const Expected *expected, HsError *error) {
   const HsStoredPlan *stored = expected->stored;
-  HsPlanSource source = {.bytes = stored->code,
-                         .size = stored->code_size,
-                         .backend_count = stored->backend == PORTABLE ? 1 : 2};
-  HsPlan *plan = NULL;
-  HsStatus status = hs_plan_parse(&source, &plan, error);
+  Plan *plan = NULL;
+  uint32_t backend_count = stored->backend == PORTABLE ? 1 : 2;
+  HsStatus status = hs_plan_parse(stored->code, stored->code_size, backend_count, &plan, error);
   if (status == HS_OK) status = check_parsed(bundle, plan, expected, error);
   if (plan) hs_plan_destroy(plan);
   return status;
 }
 
-static HsStatus check_recipe(HsBundle *bundle, HsStoredWeight *weight, HsError *error) {
-  uint32_t count = weight->recipe.weight_count;
+static HsStatus check_derivation(HsBundle *bundle, HsStoredWeight *weight, HsError *error) {
+  uint32_t count = weight->derivation.weight_count;
   const HsTensor **buffers = calloc((size_t)count + 1, sizeof *buffers);
   if (!buffers) return no_memory(error);
   for (uint32_t i = 0; i < count; i++)
-    buffers[i] = &bundle->weights[weight->recipe.weights[i]].tensor;
+    buffers[i] = &bundle->weights[weight->derivation.weights[i]].tensor;
   buffers[count] = &weight->tensor;
   HsStatus status =
-      check_plan(bundle, &(Expected){&weight->recipe, true, count, 1, buffers}, error);
+      check_plan(bundle, &(Expected){&weight->derivation, true, count, 1, buffers}, error);
   free(buffers);
   return status;
 }
@@ -154,10 +128,10 @@ HsStatus hs_check_plans(HsBundle *bundle, HsError *error) {
   HsError reason;
   for (uint32_t i = 0; i < bundle->weight_count; i++) {
     HsStoredWeight *weight = &bundle->weights[i];
-    HsStatus status = weight->tensor.data ? HS_OK : check_recipe(bundle, weight, &reason);
+    HsStatus status = weight->tensor.data ? HS_OK : check_derivation(bundle, weight, &reason);
     if (status == HS_OK) continue;
     return hs_fail(error, status == HS_OUT_OF_MEMORY ? status : HS_BAD_DATA,
-                   "it is damaged in the recipe for weight %u (%.1500s); make it again",
+                   "it is damaged in the derivation for weight %u (%.1500s); make it again",
                    (unsigned)i, reason.message);
   }
   for (uint32_t i = 0; i < bundle->method_count; i++) {

@@ -51,19 +51,22 @@ static HsStatus check_args(const HsLoadArgs *args, HsError *error) {
 
 static bool allocate_tables(HsModel *model) {
   HsBundle *bundle = model->bundle;
-  if (!ALLOCATE(model->ready, bundle->method_count)) return false;
+  if (!ALLOCATE(model->cases, bundle->method_count) ||
+      !ALLOCATE(model->signatures, bundle->method_count) ||
+      !ALLOCATE(model->states, bundle->state_count))
+    return false;
   uint64_t most_buffers = 0;
   for (uint32_t i = 0; i < bundle->method_count; i++) {
     const HsStoredMethod *method = &bundle->methods[i];
-    uint64_t count = (uint64_t)method->shown.input_count + method->shown.output_count +
-                     method->state_count + method->written_count;
-    if (most_buffers < count) most_buffers = count;
-    if (!ALLOCATE(model->ready[i], method->shown.case_count)) return false;
+    const HsMethod *shown = &method->shown;
+    model->signatures[i] = (HsSignature){shown->input_count, shown->output_count,
+                                         method->state_count, method->states, model->states};
+    if (most_buffers < shown->input_count + shown->output_count)
+      most_buffers = shown->input_count + shown->output_count;
+    if (!ALLOCATE(model->cases[i], shown->case_count)) return false;
   }
   return ALLOCATE(model->candidates, bundle->backend_count) &&
-         ALLOCATE(model->order, bundle->backend_count) &&
-         ALLOCATE(model->states, bundle->state_count) &&
-         ALLOCATE(model->made, bundle->weight_count + 1) && ALLOCATE(model->buffers, most_buffers);
+         ALLOCATE(model->order, bundle->backend_count) && ALLOCATE(model->buffers, most_buffers);
 }
 
 /* Either `path` or `bytes` is given. */
@@ -91,7 +94,8 @@ static HsStatus open_model(HsModel *model, const char *path, const void *bytes,
   }
   int32_t cpus = hs_usable_cpus();
   model->threads = args->threads ? args->threads : cpus < MOST_THREADS ? cpus : MOST_THREADS;
-  if (!allocate_tables(model) || !(model->session = hs_session_create(model->threads, cpus)))
+  HsSessionArgs session = {.threads = model->threads, .cpus = cpus, .store = &model->weights};
+  if (!allocate_tables(model) || !(model->session = hs_session_create(&session)))
     return no_memory(error);
   return hs_choose_backends(model, args, error);
 }
@@ -127,19 +131,13 @@ HS_EXPORT HsStatus hotshoe_load_bytes(const void *bytes, uint64_t size, const Hs
 /* For a model that has got as far as its session, and so has all its tables. */
 static void release(HsModel *model) {
   const HsBundle *bundle = model->bundle;
-  for (uint32_t i = 0; i < bundle->method_count; i++) {
-    for (uint32_t j = 0; j < bundle->methods[i].shown.case_count; j++) {
-      if (model->ready[i][j].plan) hs_plan_destroy(model->ready[i][j].plan);
-      free(model->ready[i][j].skipped);
-    }
-  }
   hs_session_destroy(model->session);
-  hs_free_made(model);
-  for (uint32_t i = 0; i < bundle->backend_count; i++) free(model->candidates[i].options);
-  for (uint32_t i = 0; i < bundle->state_count; i++) {
-    hs_deallocate(model->states[i].blocks[0]);
-    hs_deallocate(model->states[i].blocks[1]);
+  for (uint32_t i = 0; i < bundle->method_count; i++) {
+    for (uint32_t j = 0; j < bundle->methods[i].shown.case_count; j++)
+      free(model->cases[i][j].skipped);
   }
+  for (uint32_t i = 0; i < bundle->backend_count; i++) free(model->candidates[i].options);
+  for (uint32_t i = 0; i < bundle->state_count; i++) hs_reset_state(&model->states[i]);
 }
 
 HS_EXPORT void hotshoe_close(HsModel *model) {

@@ -5,7 +5,6 @@
 #include <stdatomic.h>
 
 #include "../bundle/internal.h"
-#include "../runtime/memory.h"
 #include "../runtime/text.h"
 
 /* One of the bundle's backends, as it is on this device. */
@@ -18,20 +17,11 @@ typedef struct Candidate {
 
 typedef enum { BY_RANK, BY_LIST, BY_NAME } Choice;
 
-/* A case that can run. */
-typedef struct Ready {
-  const HsStoredPlan *stored;
-  HsPlan *plan;
-  char *skipped;
-} Ready;
-
-typedef struct State {
-  void *blocks[2];
-  void *current, *spare; /* NULL until they are needed. */
-  bool is_started;
-} State;
-
-typedef struct Made Made;
+/* A case whose plan is in the session. */
+typedef struct PreparedCase {
+  const HsStoredPlan *stored; /* NULL for a constant method. */
+  char *skipped;              /* NULL until the case is prepared. */
+} PreparedCase;
 
 struct HsModel {
   atomic_bool is_busy;
@@ -42,15 +32,16 @@ struct HsModel {
   HsSession *session;
 
   Choice choice;
-  bool is_strict;
+  bool is_strict, has_warned;
   Candidate *candidates; /* One for each of the bundle's backends. */
   uint32_t *order, order_count;
   HsError skipped;
 
-  Ready **ready;  /* By method and case. */
-  State *states;  /* One for each of the bundle's. */
-  Made **made;    /* A list for each of the bundle's weights, and one for no weight. */
-  void **buffers; /* Room for those of any call. */
+  HsSignature *signatures; /* One for each method. */
+  PreparedCase **cases;    /* By method and case. */
+  HsState *states;         /* One for each of the bundle's. */
+  void **buffers;          /* Room for those of any call. */
+  HsWeightStore weights;
 };
 
 /* ---- choice.c ---- */
@@ -60,29 +51,15 @@ HsStatus hs_choose_backends(HsModel *model, const HsLoadArgs *args, HsError *err
 
 /* ---- preparing.c ---- */
 
-/* Makes the plan of the first backend that can run a case. */
-HsStatus hs_make_ready(HsModel *model, const HsStoredCase *stored, Ready *ready, HsError *error);
+/* Adds to the session the plan of the first backend that can run a case. */
+HsStatus hs_prepare_case(HsModel *model, uint32_t method, uint32_t number, HsError *error);
 
-/* ---- store.c ---- */
+/* ---- arguments.c ---- */
 
-typedef struct Requests {
-  HsModel *model;
-  const HsStoredPlan *plan;
-} Requests;
-
-HsWeightSource hs_weight_source(Requests *requests);
-void hs_free_made(HsModel *model);
-
-/* ---- cases.c ---- */
-
-HsStatus hs_find_case(const HsMethod *method, const HsTensor *inputs, uint32_t *number,
-                      HsError *error);
-/* The outputs' types and shapes, and the memory of inputs and outputs alike. */
+/* Checks the inputs' layouts, so that their shapes can be read. */
+HsStatus hs_check_inputs(const HsMethod *method, const HsTensor *inputs, HsError *error);
+/* Checks the outputs' types and shapes, and the memory of inputs and outputs alike. */
 HsStatus hs_check_call(const HsMethod *method, uint32_t number, const HsTensor *inputs,
                        const HsTensor *outputs, HsError *error);
-
-static inline char *data_of(const HsTensor *tensor) {
-  return tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
-}
 
 #endif

@@ -127,10 +127,14 @@ HsStatus portable_check(const HsInitArgs *args, HsError *error) {
   return status;
 }
 
-bool portable_works_in_place(const HsInitArgs *args, uint32_t input) {
-  const Blob *blob = args->blob;
-  return strcmp(blob->name, "scatter_nd") == 0 && blob->words[0].integer == input &&
-         blob->words[1].integer != input && blob->words[2].integer != input;
+/* A scatter copies its first operand unless that is its output, and checks its indices first. */
+static int32_t aliased_input(void *context, const HsExecutable *step, uint32_t output) {
+  (void)context, (void)output;
+  const HsWord *sources = step->blob->words;
+  if (strcmp(step->blob->name, "scatter_nd") != 0 || sources[0].integer < 0) return -1;
+  bool is_read_again =
+      sources[1].integer == sources[0].integer || sources[2].integer == sources[0].integer;
+  return is_read_again ? -1 : (int32_t)sources[0].integer;
 }
 
 static HsStatus init(void *context, HsInitArgs *args, HsExecutable **executable, HsError *error) {
@@ -203,6 +207,7 @@ static const HsBackend backend = {
     .execute = execute,
     .destroy = destroy,
     .find_extension = find_extension,
+    .aliased_input = aliased_input,
 };
 
 HS_EXPORT HsStatus hs_portable_entry(const HsHost *host, HsError *error) {

@@ -23,6 +23,7 @@ const HsBackend *hs_find_backend(const char *name);
 /* NULL if the backend lacks the extension, or its table ends before `find_extension`. */
 const void *hs_backend_extension(const HsBackend *backend, const char *name, uint32_t version);
 void hs_set_logger(void (*log)(int32_t level, const char *backend, const char *message));
+void hs_log(int32_t level, const char *backend, const char *message);
 
 /* ---- Options, checked against a backend's declarations ---- */
 
@@ -38,48 +39,143 @@ HsStatus hs_get_defaults(const HsBackend *backend, HsOptions *options, HsError *
 HsStatus hs_override_option(const HsBackend *backend, HsOptions *options, const HsOption *option,
                             HsError *error);
 
-/* ---- Sessions and plans ---- */
+/* ---- Running. Python and hotshoe/runtime.h both make every call like this:
+ *
+ *   while (hs_run(session, &call, buffers) != HS_OK && hs_session_failure(session)->is_miss) {
+ *     hs_start_state(...);          for each state that has not started
+ *     hs_add_plan(session, &source);  unless hs_find_plan finds one
+ *   }
+ */
 
-/* `cpus` bounds the threads that all sessions keep busy together. NULL if memory ran out. */
-HsSession *hs_session_create(int32_t threads, int32_t cpus);
-/* After its plans. */
-void hs_session_destroy(HsSession *session);
+/* Keeps something of the caller's alive until `release` is called. `release` may be NULL. */
+typedef struct HsOwner {
+  void *object;
+  void (*release)(void *object);
+} HsOwner;
 
-/* Where a plan's weights come from. Indices count through the whole plan. */
+/* -- Weights -- */
+
+/* Memory that is aligned to HS_ALIGNMENT, and followed by HS_PADDING readable bytes. */
+typedef struct HsBlock {
+  const void *data;
+  uint64_t size;
+  HsOwner owner;
+} HsBlock;
+
+/* Names a weight's content, or a backend's way of packing. */
+typedef struct HsKey {
+  uint64_t words[2];
+} HsKey;
+
+/* Holds each plain or packed weight once, for as long as a step of any session uses it. A zeroed
+ * store is empty. It outlives its sessions. */
+typedef struct HsWeightStore {
+  struct HsStoreEntry *buckets[1024];
+} HsWeightStore;
+
+/* Gives a plan the weights that its store lacks. An index counts through the whole plan. */
 typedef struct HsWeightSource {
   void *context;
-  HsStatus (*map)(void *context, uint32_t index, const void **data);
+  const HsKey *keys;
   HsStatus (*read)(void *context, uint32_t index, void *destination);
-  HsStatus (*find)(void *context, uint32_t backend, const HsPackKey *key, const void **data,
-                   uint64_t *size);
-  HsStatus (*store)(void *context, uint32_t backend, const HsPackKey *key, const void *data,
-                    uint64_t size, const void **stored);
+  /* Optional. Gives a weight that can be used where it lies, or NULL. */
+  const void *(*in_place)(void *context, uint32_t index);
+  /* Optional, as a pair: a cache that outlasts the store. `load` may give HS_NOT_FOUND. `save`
+   * replaces the block with the cache's copy. */
+  HsStatus (*load)(void *context, const void *key, uint64_t key_size, HsBlock *block);
+  HsStatus (*save)(void *context, const void *key, uint64_t key_size, HsBlock *block);
 } HsWeightSource;
 
-typedef struct HsPlanSource {
-  const void *bytes; /* As hotshoe/planning/encoding.py writes them. They outlive the plan. */
+/* -- States -- */
+
+/* A tensor that lasts between calls, such as a KV cache. A zeroed state has not started. */
+typedef struct HsState {
+  void *current; /* NULL until the state has started. */
+  void *spare;   /* Takes the next value where no step can update the state in place. */
+  void *allocations[2];
   uint64_t size;
-  uint32_t backend_count;
-  const HsBackend *const *backends;
-  const HsOptions *const *options;
-  HsWeightSource weights;
-} HsPlanSource;
+} HsState;
+
+/* Gives a state its first value, or zeros for NULL. */
+HsStatus hs_start_state(HsState *state, uint64_t size, const void *first, HsError *error);
+/* Frees a state's memory. It has then not started. */
+void hs_reset_state(HsState *state);
+
+typedef struct HsStateUse {
+  int64_t state, is_written;
+} HsStateUse;
+
+/* A method, which its address identifies. Its plans take the inputs and then the states, and give
+ * the outputs and then the states that are written. */
+typedef struct HsSignature {
+  uint32_t input_count, output_count, state_count;
+  const HsStateUse *uses;
+  HsState *states; /* Those of the whole model, which `uses` index. */
+} HsSignature;
+
+/* -- Sessions and plans -- */
+
+typedef struct HsSessionArgs {
+  int32_t threads;
+  int32_t cpus; /* Bounds the threads that all sessions keep busy together. */
+  HsWeightStore *store;
+  /* The least recently used plans are evicted to stay within these. 0 is no limit. */
+  uint32_t most_plans;
+  uint64_t most_retained_size;
+} HsSessionArgs;
+
+/* Gives NULL if memory ran out. */
+HsSession *hs_session_create(const HsSessionArgs *args);
+void hs_session_destroy(HsSession *session);
 
 typedef struct HsFailure {
-  int32_t step; /* -1 if no step is to blame. */
+  int32_t is_miss; /* The session has no plan for the call, or a state has not started. */
+  int32_t step;    /* -1 if no step is to blame. */
+  void *plan;      /* The owner's object, for the plan that `hs_run` found. */
   HsError error;
 } HsFailure;
 
-typedef struct HsPlan HsPlan;
+/* Describes the last failure of `hs_add_plan` or `hs_run`. */
+const HsFailure *hs_session_failure(const HsSession *session);
 
-HsStatus hs_plan_create(HsSession *session, const HsPlanSource *source, HsPlan **plan,
-                        HsFailure *failure);
-/* `buffers` holds the inputs, then the outputs: dense, with no demands on alignment or padding. */
-HsStatus hs_plan_run(HsPlan *plan, void *const *buffers, HsFailure *failure);
-/* The same, and it notes the nanosecond at which each step starts, and at which the last ends. */
-HsStatus hs_plan_run_timed(HsPlan *plan, void *const *buffers, int64_t *times, HsFailure *failure);
-uint64_t hs_plan_retained_size(const HsPlan *plan);
-void hs_plan_destroy(HsPlan *plan);
+typedef struct HsPlanBackend {
+  const HsBackend *table;
+  const HsOptions *options;
+  HsKey key;
+} HsPlanBackend;
+
+/* `code`, `signature` and `inputs` stay valid until the owner is released. */
+typedef struct HsPlanSource {
+  const void *code; /* As hotshoe/planning/encoding.py writes it. */
+  uint64_t code_size;
+  const HsSignature *signature;
+  /* The inputs that the plan is for, and optionally its states. One with data is a shape input: a
+   * call must have those very values. */
+  const HsTensor *inputs;
+  uint32_t input_count, backend_count;
+  const HsPlanBackend *backends;
+  HsWeightSource weights;
+  HsOwner owner; /* It is released after a failure too. */
+} HsPlanSource;
+
+/* Initializes a plan's steps, and makes it the session's most recently used plan. */
+HsStatus hs_add_plan(HsSession *session, const HsPlanSource *source);
+
+/* The types and shapes of a call. The tensors' `data` is ignored. */
+typedef struct HsCall {
+  const HsSignature *signature;
+  const HsTensor *inputs, *outputs;
+  /* For measuring. A rehearsal does not advance a state, unless it is updated in place. `times`
+   * may be NULL, or gets the nanosecond at which each step starts, and at which the last ends. */
+  int32_t is_rehearsal;
+  int64_t *times;
+} HsCall;
+
+/* Finds the plan for a call's inputs and gives its owner, or NULL. It ignores the outputs. */
+const HsOwner *hs_find_plan(HsSession *session, const HsCall *call, void *const *buffers);
+/* Finds the plan for a call, runs it, and advances the states. `buffers` holds the inputs, then the
+ * outputs. They are dense, with no demands on alignment or padding. */
+HsStatus hs_run(HsSession *session, const HsCall *call, void *const *buffers);
 
 /* ---- The machine ---- */
 

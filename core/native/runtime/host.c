@@ -164,18 +164,18 @@ const void *hs_backend_extension(const HsBackend *backend, const char *name, uin
 
 void hs_set_logger(void (*log)(int32_t, const char *, const char *)) { logger = log; }
 
-static void log_message(int32_t level, const char *backend, const char *message) {
+void hs_log(int32_t level, const char *backend, const char *message) {
   if (logger && backend && message) logger(level, backend, message);
 }
 
-static int32_t thread_budget(const HsSession *session) { return session->threads; }
+static int32_t thread_budget(const HsSession *session) { return session->args.threads; }
 
 static void parallel_for(HsSession *session, int64_t count, HsTask task, void *argument) {
-  hs_pool_parallel_for(session->threads, count, task, argument);
+  hs_pool_parallel_for(session->args.threads, count, task, argument);
 }
 
 static HsStatus lend_thread(HsSession *session, void (*work)(void *), void *argument) {
-  return session->threads > 1 ? hs_pool_lend(work, argument) : HS_UNAVAILABLE;
+  return session->args.threads > 1 ? hs_pool_lend(work, argument) : HS_UNAVAILABLE;
 }
 
 static const void *find_extension(const char *name, uint32_t version) {
@@ -187,7 +187,7 @@ static const HsHost host = {
     .struct_size = sizeof(HsHost),
     .abi = HS_ABI(0),
     .register_backend = register_backend,
-    .log = log_message,
+    .log = hs_log,
     .allocate = hs_allocate,
     .deallocate = hs_deallocate,
     .thread_budget = thread_budget,

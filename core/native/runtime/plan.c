@@ -5,20 +5,13 @@
 
 #include "clock.h"
 #include "hotshoe/plugin.h"
+#include "memory.h"
 #include "session.h"
 #include "weights.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #endif
-
-enum { SMALLEST_PAGE = 4096 };
-
-static void clear(HsFailure *failure) {
-  failure->step = -1;
-  failure->error.struct_size = sizeof failure->error;
-  failure->error.message[0] = '\0';
-}
 
 HsInitArgs hs_init_args(const PlanStep *step) {
   return (HsInitArgs){
@@ -34,53 +27,74 @@ HsInitArgs hs_init_args(const PlanStep *step) {
   };
 }
 
-static HsStatus init_steps(HsPlan *plan, const HsPlanSource *source, HsFailure *failure) {
-  uint32_t first_weight = 0;
-  for (uint32_t i = 0; i < plan->step_count; i++) {
-    PlanStep *step = &plan->steps[i];
-    const HsBackend *backend = source->backends[step->backend_index];
-    HsWeights store = {&source->weights, step->backend_index, first_weight, step->weight_count};
-    HsInitArgs args = hs_init_args(step);
-    args.options = source->options[step->backend_index];
-    args.weight_store = &store;
-    args.session = plan->session;
-    clear(failure);
-    failure->step = (int32_t)i;
-    HS_TRY(backend->init(backend->context, &args, &step->executable, &failure->error));
-    step->backend = backend;
-    if (args.scratch_size > INT64_MAX / 2) {
-      return hs_fail(&failure->error, HS_OUT_OF_MEMORY, "it asks for too much working memory");
-    }
-    if (plan->scratch_size < args.scratch_size) plan->scratch_size = args.scratch_size;
-    plan->retained_size += args.retained_size;
-    first_weight += step->weight_count;
-  }
+static HsStatus init_step(Plan *plan, PlanStep *step, uint32_t first_weight, HsSession *session,
+                          const HsPlanSource *source) {
+  const HsPlanBackend *backend = &source->backends[step->backend_index];
+  HsWeights weights = {session->args.store, &source->weights, backend->key, first_weight, step};
+  HsInitArgs args = hs_init_args(step);
+  args.options = backend->options;
+  args.weight_store = &weights;
+  args.session = session;
+  HsError *error = &session->failure.error;
+  HS_TRY(backend->table->init(backend->table->context, &args, &step->executable, error));
+  step->backend = backend->table;
+  if (args.scratch_size > INT64_MAX / 2)
+    return hs_fail(error, HS_OUT_OF_MEMORY, "it asks for too much working memory");
+  if (plan->scratch_size < args.scratch_size) plan->scratch_size = args.scratch_size;
+  plan->retained_size += args.retained_size;
   return HS_OK;
 }
 
-HsStatus hs_plan_create(HsSession *session, const HsPlanSource *source, HsPlan **result,
-                        HsFailure *failure) {
-  clear(failure);
-  HsPlan *plan = NULL;
-  HsStatus status = hs_plan_parse(source, &plan, &failure->error);
-  if (!plan) return status;
-  plan->session = session;
-  if (status == HS_OK) status = init_steps(plan, source, failure);
-  if (status == HS_OK) {
-    *result = plan;
-  } else {
-    hs_plan_destroy(plan);
-  }
-  return status;
+/* Gives the caller's buffer that a step's output may overwrite, or -1. */
+static int64_t aliased_buffer(const PlanStep *step, uint32_t output) {
+  const HsBackend *table = step->backend;
+  if (!HS_HAS_FIELD(table, HsBackend, aliased_input) || !table->aliased_input) return -1;
+  int32_t input = table->aliased_input(table->context, step->executable, output);
+  return input >= 0 && (uint32_t)input < step->input_count ? step->places[input].buffer : -1;
 }
 
-uint64_t hs_plan_retained_size(const HsPlan *plan) { return plan->retained_size; }
-
-void hs_plan_destroy(HsPlan *plan) {
-  for (uint32_t i = 0; i < plan->step_count; i++) {
-    const PlanStep *step = &plan->steps[i];
-    if (step->backend) step->backend->destroy(step->backend->context, step->executable);
+/* An output may overwrite an input if its backend allows that and nothing else reads the input.
+ * While this runs, the entries of `aliases` for inputs count their readers. */
+static void find_aliases(Plan *plan) {
+  int32_t *readers = plan->aliases;
+  const PlanStep *end = plan->steps + plan->step_count;
+  for (uint32_t i = plan->input_count; i < plan->buffer_count; i++) plan->aliases[i] = -1;
+  for (const PlanStep *step = plan->steps; step < end; step++) {
+    for (uint32_t i = 0; i < step->input_count; i++) {
+      int64_t buffer = step->places[i].buffer;
+      if (buffer >= 0 && buffer < plan->input_count) readers[buffer]++;
+    }
   }
+  for (const PlanStep *step = plan->steps; step < end; step++) {
+    for (uint32_t i = 0; i < step->output_count; i++) {
+      int64_t output = step->places[step->input_count + i].buffer;
+      int64_t input = output < 0 ? -1 : aliased_buffer(step, i);
+      if (input >= 0 && input < plan->input_count && readers[input] == 1)
+        plan->aliases[output] = (int32_t)input;
+    }
+  }
+}
+
+HsStatus hs_plan_init(Plan *plan, HsSession *session, const HsPlanSource *source) {
+  uint32_t first_weight = 0;
+  for (uint32_t i = 0; i < plan->step_count; i++) {
+    hs_clear_failure(session);
+    session->failure.step = (int32_t)i;
+    HS_TRY(init_step(plan, &plan->steps[i], first_weight, session, source));
+    first_weight += plan->steps[i].weight_count;
+  }
+  find_aliases(plan);
+  return HS_OK;
+}
+
+void hs_plan_destroy(Plan *plan) {
+  for (PlanStep *step = plan->steps; step && step < plan->steps + plan->step_count; step++) {
+    if (step->backend) step->backend->destroy(step->backend->context, step->executable);
+    hs_release_weights(step);
+  }
+  release(plan->owner);
+  free(plan->aliases);
+  free(plan->buffers);
   free(plan->steps);
   free(plan->places);
   free(plan->tensors);
@@ -97,13 +111,9 @@ static bool is_fit_for_backends(const void *buffer, int64_t size) {
          last % SMALLEST_PAGE + HS_PADDING < SMALLEST_PAGE;
 }
 
-HsStatus hs_plan_run(HsPlan *plan, void *const *buffers, HsFailure *failure) {
-  return hs_plan_run_timed(plan, buffers, NULL, failure);
-}
-
-HsStatus hs_plan_run_timed(HsPlan *plan, void *const *buffers, int64_t *times, HsFailure *failure) {
-  clear(failure);
-  HsSession *session = plan->session;
+HsStatus hs_plan_execute(Plan *plan, HsSession *session, int64_t *times) {
+  HsFailure *failure = &session->failure;
+  void *const *buffers = plan->buffers;
   uint64_t scratch_offset = (plan->arena_size + HS_ALIGNMENT - 1) / HS_ALIGNMENT * HS_ALIGNMENT;
   HS_TRY(hs_session_reserve(session, scratch_offset + plan->scratch_size, &failure->error));
 

@@ -1,5 +1,8 @@
+/* A plan that has been read, and once its steps are initialized, can run. */
 #ifndef HOTSHOE_RUNTIME_PLAN_H
 #define HOTSHOE_RUNTIME_PLAN_H
+
+#include <stdbool.h>
 
 #include "api.h"
 
@@ -17,21 +20,35 @@ typedef struct PlanStep {
   uint64_t blob_size;
   const HsBackend *backend; /* NULL until `executable` is ready. */
   HsExecutable *executable;
+  struct WeightReference *weights; /* The store's entries that the executable points into. */
 } PlanStep;
 
-struct HsPlan {
-  HsSession *session;
+typedef struct Plan {
   uint32_t input_count, buffer_count, tensor_count, step_count;
   uint64_t arena_size, scratch_size, retained_size;
   HsTensor *tensors; /* The first ones are the caller's buffers. The steps' copies follow all. */
   Place *places;
   PlanStep *steps;
-};
 
-/* Reads a plan's bytes, checking every count, index and offset. The caller destroys the plan even
+  void **buffers;   /* Those of the call under way. */
+  int32_t *aliases; /* For each buffer that is an output: the input that it may overwrite, or -1. */
+
+  struct Plan *next; /* The session's next plan, which was used less recently. */
+  const HsSignature *signature;
+  const HsTensor *stated_inputs;
+  uint32_t stated_count;
+  HsOwner owner;
+} Plan;
+
+/* Reads a plan's code, checking every count, index and offset. The caller destroys the plan even
  * after a failure, unless it is NULL. */
-HsStatus hs_plan_parse(const HsPlanSource *source, HsPlan **plan, HsError *error);
-/* With the blob and the tensors alone. */
+HsStatus hs_plan_parse(const void *code, uint64_t size, uint32_t backend_count, Plan **plan,
+                       HsError *error);
+/* Gives a step's arguments for `init`, with the blob and the tensors alone. */
 HsInitArgs hs_init_args(const PlanStep *step);
+/* These two report a failure in the session. */
+HsStatus hs_plan_init(Plan *plan, HsSession *session, const HsPlanSource *source);
+HsStatus hs_plan_execute(Plan *plan, HsSession *session, int64_t *times);
+void hs_plan_destroy(Plan *plan);
 
 #endif

@@ -2,12 +2,13 @@
  * of it must be read for good. */
 #include <stdlib.h>
 
+#include "memory.h"
 #include "plan.h"
 #include "words.h"
 
 enum { FORMAT_VERSION = 1 };
 
-static void take_tensors(Reader *reader, HsPlan *plan) {
+static void take_tensors(Reader *reader, Plan *plan) {
   for (uint32_t i = 0; i < plan->tensor_count && !reader->damaged; i++) {
     plan->tensors[i] = take_tensor(reader);
     int64_t size = hs_byte_count(&plan->tensors[i]);
@@ -30,7 +31,7 @@ static uint64_t end_of(const PlanStep *step, uint32_t operand) {
 
 /* What the ABI promises of an output. A caller's buffer has room in the arena too, so offsets
  * tell every overlap. */
-static bool is_sound_output(const HsPlan *plan, const PlanStep *step, uint32_t output) {
+static bool is_sound_output(const Plan *plan, const PlanStep *step, uint32_t output) {
   Place place = step->places[output];
   uint64_t end = end_of(step, output);
   if (end == place.offset || (place.buffer >= 0 && place.buffer < plan->input_count)) return false;
@@ -42,8 +43,7 @@ static bool is_sound_output(const HsPlan *plan, const PlanStep *step, uint32_t o
   return true;
 }
 
-static void take_steps(Reader *reader, HsPlan *plan, uint32_t backend_count,
-                       uint32_t operand_count) {
+static void take_steps(Reader *reader, Plan *plan, uint32_t backend_count, uint32_t operand_count) {
   uint64_t used = plan->tensor_count;
   for (uint32_t i = 0; i < plan->step_count && !reader->damaged; i++) {
     PlanStep *step = &plan->steps[i];
@@ -71,11 +71,12 @@ static void take_steps(Reader *reader, HsPlan *plan, uint32_t backend_count,
   }
 }
 
-HsStatus hs_plan_parse(const HsPlanSource *source, HsPlan **result, HsError *error) {
-  const int64_t *words = source->bytes;
-  Reader reader = {words, words + source->size / 8, ((uintptr_t)words | source->size) % 8 != 0};
-  HsPlan *plan = *result = calloc(1, sizeof *plan);
-  if (!plan) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
+HsStatus hs_plan_parse(const void *code, uint64_t size, uint32_t backend_count, Plan **result,
+                       HsError *error) {
+  const int64_t *words = code;
+  Reader reader = {words, words + size / 8, ((uintptr_t)words | size) % 8 != 0};
+  Plan *plan = *result = calloc(1, sizeof *plan);
+  if (!plan) return no_memory(error);
   take(&reader, FORMAT_VERSION, FORMAT_VERSION);
   plan->arena_size = (uint64_t)take(&reader, 0, LARGEST_SIZE);
   plan->tensor_count = take_count(&reader);
@@ -88,12 +89,13 @@ HsStatus hs_plan_parse(const HsPlanSource *source, HsPlan **result, HsError *err
   plan->tensors = calloc(slots, sizeof *plan->tensors);
   plan->places = calloc(slots, sizeof *plan->places);
   plan->steps = calloc((size_t)step_count + 1, sizeof *plan->steps);
-  if (!plan->tensors || !plan->places || !plan->steps) {
-    return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
-  }
+  plan->buffers = calloc((size_t)plan->buffer_count + 1, sizeof *plan->buffers);
+  plan->aliases = calloc((size_t)plan->buffer_count + 1, sizeof *plan->aliases);
+  if (!plan->tensors || !plan->places || !plan->steps || !plan->buffers || !plan->aliases)
+    return no_memory(error);
   plan->step_count = step_count;
   take_tensors(&reader, plan);
-  take_steps(&reader, plan, source->backend_count, operand_count);
+  take_steps(&reader, plan, backend_count, operand_count);
   if (!reader.damaged && !words_left(&reader)) return HS_OK;
   return hs_fail(error, HS_INVALID_ARGUMENT, "the plan is damaged near word %td",
                  reader.next - words);

@@ -7,30 +7,76 @@
 #include "memory.h"
 #include "pool.h"
 
-struct BackendState {
-  BackendState *next;
-  const HsBackend *backend;
-  void *state;
-  void (*release)(void *);
-};
+/* A limit on memory never evicts below this, so that a few alternating shapes stay fast. */
+enum { FEWEST_PLANS = 4 };
 
-HsSession *hs_session_create(int32_t threads, int32_t cpus) {
+typedef struct BackendState {
+  struct BackendState *next;
+  const HsBackend *backend;
+  HsOwner state;
+} BackendState;
+
+HsSession *hs_session_create(const HsSessionArgs *args) {
   HsSession *session = calloc(1, sizeof *session);
   if (!session) return NULL;
-  session->threads = threads;
-  hs_pool_allow((threads > cpus ? threads : cpus) - 1);
+  session->args = *args;
+  hs_pool_allow((args->threads > args->cpus ? args->threads : args->cpus) - 1);
   return session;
 }
 
+static void destroy_plans(Plan **from) {
+  for (Plan *plan; (plan = *from);) {
+    *from = plan->next;
+    hs_plan_destroy(plan);
+  }
+}
+
 void hs_session_destroy(HsSession *session) {
-  while (session->states) {
-    BackendState *first = session->states;
-    session->states = first->next;
-    if (first->release) first->release(first->state);
+  destroy_plans(&session->plans);
+  for (BackendState *first; (first = session->backend_states);) {
+    session->backend_states = first->next;
+    release(first->state);
     free(first);
   }
   hs_deallocate(session->arena);
   free(session);
+}
+
+const HsFailure *hs_session_failure(const HsSession *session) { return &session->failure; }
+
+static void evict_plans(HsSession *session) {
+  const HsSessionArgs *limits = &session->args;
+  uint64_t retained = 0;
+  Plan **link = &session->plans;
+  for (uint32_t count = 1; *link; count++, link = &(*link)->next) {
+    retained += (*link)->retained_size;
+    bool is_too_large = limits->most_retained_size && retained > limits->most_retained_size;
+    if (limits->most_plans && count > limits->most_plans) break;
+    if (is_too_large && count > FEWEST_PLANS) break;
+  }
+  destroy_plans(link);
+}
+
+HsStatus hs_add_plan(HsSession *session, const HsPlanSource *source) {
+  hs_clear_failure(session);
+  Plan *plan = NULL;
+  HsStatus status = hs_plan_parse(source->code, source->code_size, source->backend_count, &plan,
+                                  &session->failure.error);
+  if (status == HS_OK) status = hs_plan_init(plan, session, source);
+  if (status != HS_OK) {
+    if (plan) hs_plan_destroy(plan);
+    release(source->owner);
+    return status;
+  }
+  plan->signature = source->signature;
+  plan->stated_inputs = source->inputs;
+  plan->stated_count = source->input_count;
+  plan->owner = source->owner;
+  plan->retained_size += source->code_size;
+  plan->next = session->plans;
+  session->plans = plan;
+  evict_plans(session);
+  return HS_OK;
 }
 
 HsStatus hs_session_reserve(HsSession *session, uint64_t arena_size, HsError *error) {
@@ -44,17 +90,17 @@ HsStatus hs_session_reserve(HsSession *session, uint64_t arena_size, HsError *er
 }
 
 void *hs_session_state(const HsSession *session, const HsBackend *backend) {
-  const BackendState *entry = session->states;
+  const BackendState *entry = session->backend_states;
   while (entry && entry->backend != backend) entry = entry->next;
-  return entry ? entry->state : NULL;
+  return entry ? entry->state.object : NULL;
 }
 
 HsStatus hs_session_set_state(HsSession *session, const HsBackend *backend, void *state,
-                              void (*release)(void *)) {
+                              void (*destroy)(void *)) {
   if (!state || hs_session_state(session, backend)) return HS_INVALID_ARGUMENT;
   BackendState *entry = malloc(sizeof *entry);
   if (!entry) return HS_OUT_OF_MEMORY;
-  *entry = (BackendState){session->states, backend, state, release};
-  session->states = entry;
+  *entry = (BackendState){session->backend_states, backend, {state, destroy}};
+  session->backend_states = entry;
   return HS_OK;
 }

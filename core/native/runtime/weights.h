@@ -1,20 +1,25 @@
-/* The weight store as one step sees it. */
+/* The weight store, as one step sees it during `init`. */
 #ifndef HOTSHOE_RUNTIME_WEIGHTS_H
 #define HOTSHOE_RUNTIME_WEIGHTS_H
 
-#include "api.h"
+#include "plan.h"
 
 struct HsWeights {
+  HsWeightStore *store;
   const HsWeightSource *source;
-  uint32_t backend;
-  uint32_t first, count; /* The step's weights among the plan's. */
+  HsKey backend;
+  uint32_t first; /* The index of the step's first weight among the plan's. */
+  PlanStep *step;
 };
 
-HsStatus hs_map_weight(HsWeights *store, uint32_t index, const void **data, HsError *error);
-HsStatus hs_read_weight(HsWeights *store, uint32_t index, void *destination, HsError *error);
-HsStatus hs_find_packed(HsWeights *store, const HsPackKey *key, const void **data, uint64_t *size,
+HsStatus hs_map_weight(HsWeights *weights, uint32_t index, const void **data, HsError *error);
+HsStatus hs_read_weight(HsWeights *weights, uint32_t index, void *destination, HsError *error);
+HsStatus hs_find_packed(HsWeights *weights, const HsPackKey *key, const void **data, uint64_t *size,
                         HsError *error);
-HsStatus hs_store_packed(HsWeights *store, const HsPackKey *key, const void *data, uint64_t size,
+HsStatus hs_store_packed(HsWeights *weights, const HsPackKey *key, const void *data, uint64_t size,
                          const void **stored, HsError *error);
+
+/* Drops a step's references. An entry leaves the store with its last one. */
+void hs_release_weights(PlanStep *step);
 
 #endif

@@ -68,13 +68,21 @@ static inline bool is_same_type(const HsTensor *a, const HsTensor *b) {
   return a->type_code == b->type_code && a->type_bits == b->type_bits;
 }
 
-/* In type and shape. */
+/* Whether two tensors have the same type and shape. */
 static inline bool is_alike(const HsTensor *a, const HsTensor *b) {
   if (!is_same_type(a, b) || a->rank != b->rank) return false;
   for (int32_t axis = 0; axis < a->rank; axis++) {
     if (a->shape[axis] != b->shape[axis]) return false;
   }
   return true;
+}
+
+static inline size_t size_of(const HsTensor *tensor) { return (size_t)hs_byte_count(tensor); }
+
+/* Whether `data` holds the values that a plan states for a shape input, if it states any. */
+static inline bool has_stated_values(const HsTensor *stated, const void *data) {
+  if (!stated->data || !size_of(stated)) return true;
+  return data && memcmp(data, stated->data, size_of(stated)) == 0;
 }
 
 #endif

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hotshoe import native
-from hotshoe.bundles import is_bundle
 from hotshoe.cache import Cache
 from hotshoe.cli.arguments import AsJson, Options, local_path, parse_options
 from hotshoe.cli.arrays import as_lists, read
@@ -23,7 +22,9 @@ from hotshoe.plugins.discovery import PORTABLE, installed
 from hotshoe.plugins.plugin import load_plugin
 from hotshoe.plugins.selection import AUTO, FASTEST, not_installed, parse_choice
 from hotshoe.report import printable, table
+from hotshoe.runtime.model_file import ModelFile
 from hotshoe.runtime.source import ModelSource
+from hotshoe.sources import open_source
 
 if TYPE_CHECKING:
     from hotshoe.bundles.contents import Case, Method
@@ -90,9 +91,10 @@ def bundle(
         raise OptionError(f"--backend takes the names of backends here, not {backend!r}")
     cache, options = Cache(None), parse_options(option or ())
     model = local_path(model, cache)
-    if is_bundle(model):
+    source = open_source(ModelFile(model), cache)
+    if not isinstance(source, ModelSource):
         raise ModelError(f"{str(model)!r} is a bundle already; give the model that it was made of")
-    backends, source = contents.backends_for(names, options, cache), ModelSource(model, cache)
+    backends = contents.backends_for(names, options, cache)
     output = output or Path(f"{model.stem}.hsb")
     methods = bundle_cases.running_methods(source.signatures, method or ())
     paths = {each: split_method(each, methods)[1] for each in inputs or ()}

@@ -13,7 +13,7 @@ from hotshoe.cache.upkeep import clear_cache, known_caches, list_code, list_mode
 from hotshoe.cli.arguments import AsJson
 from hotshoe.report import printable, table
 from hotshoe.runtime import hub
-from hotshoe.runtime.source import hub_address
+from hotshoe.runtime.model_file import hub_address
 
 app = typer.Typer(
     name="cache", help="Look at the compile cache, or clear it.", no_args_is_help=True

@@ -10,8 +10,6 @@ from typing import Annotated
 
 import typer
 
-from hotshoe.bundles import is_bundle
-from hotshoe.cache import Cache
 from hotshoe.cli import measuring
 from hotshoe.cli.arguments import (
     AsJson,
@@ -23,18 +21,17 @@ from hotshoe.cli.arguments import (
     Shapes,
     Strict,
     Threads,
-    parse_options,
+    load,
     thread_count,
 )
 from hotshoe.cli.arrays import writing
-from hotshoe.comparing import planner_maker, profiling
+from hotshoe.comparing import profiling
 from hotshoe.comparing.limits import positive
 from hotshoe.comparing.profiling import Profile, StepTime
 from hotshoe.comparing.runner import Runner
 from hotshoe.errors import HotshoeError
-from hotshoe.plugins.selection import FASTEST, parse_choice, select
+from hotshoe.module import planner_of
 from hotshoe.report import duration, printable, si, table
-from hotshoe.runtime.planner import Planner
 
 app = typer.Typer()
 
@@ -118,19 +115,18 @@ def profile(
 ) -> None:
     """Show the time and GFLOP/s of each step of the plan."""
     seconds, threads = positive("--seconds", seconds), thread_count(threads)
-    cache, options = Cache(None), parse_options(option or ())
-    selection = select(None if backend is None else parse_choice(backend), options, cache)
-    cache = Cache(selection.cache_dir) if selection.cache_dir else cache
-    source = measuring.open_method(model, method, cache)
+    module = load(model, backend, option or (), threads, strict, method)
+    planner = planner_of(module)
+    source = planner.source
+    if source.signature.values is not None:
+        raise HotshoeError(f"method {source.name!r} only gives constants, so it has no steps")
+    if per_node and not source.model.compiles:
+        raise HotshoeError("the steps of a bundle are fixed", hint="use --per-node on its model")
     arrays = measuring.gather_arrays(source, inputs or (), shape or (), trace)
-    planner = planner_maker(selection, cache, options, threads, strict)(source)
-    if per_node:
-        if is_bundle(source.model.origin):
-            raise HotshoeError("the steps of a bundle are fixed; use --per-node on its model")
-        if selection.choice == FASTEST:
-            Runner(planner, arrays, threads)  # The first plan makes it choose a backend.
-        planner = Planner(source, profiling.node_by_node(planner.selection), cache, strict=strict)
-    measured = profiling.profile(Runner(planner, arrays, threads), seconds)
+    # This applies `strict`, and lets "fastest" choose.
+    module.explain(*arrays[: len(module.inputs)])
+    selection = profiling.node_by_node(planner.selection) if per_node else planner.selection
+    measured = profiling.profile(Runner(source, selection, planner.cache, arrays, threads), seconds)
 
     if trace:
         with writing(trace) as file:

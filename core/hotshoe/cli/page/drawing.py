@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from hotshoe.bundles.planner import BundlePlanner
 from hotshoe.cli.feeds import with_states
 from hotshoe.graph import OPERATORS, Graph, Node
-from hotshoe.planning.compiler import Compiler
 from hotshoe.planning.partitioning import assign, schedule
 from hotshoe.plugins.plugin import Backend
 from hotshoe.report import Report, si
 from hotshoe.runtime.planner import Planner
+from hotshoe.runtime.source import ModelSource
 from hotshoe.signature import Array
 
 _LONGEST_FACT = 400
@@ -88,16 +87,17 @@ def _partitions(report: Report) -> list[Box]:
 
 def of(planner: Planner, inputs: Sequence[Array], report: Report) -> Drawing:
     """Builds the graph again and describes it, since a plan keeps no edges."""
-    source, backends = planner.source, planner.selection.backends
+    source = planner.source
+    backends = [each for each in planner.selection.backends if each.name in report.devices]
     if source.signature.values is not None:
         return Drawing([], "This method only gives constants.")
-    if isinstance(planner, BundlePlanner):
+    if not isinstance(source.model, ModelSource):
         return Drawing(
             _partitions(report), "A bundle keeps no graph: these partitions run in turn."
         )
     arrays = with_states(source, inputs)
-    with source.reading():
-        compiler = Compiler(source.inputs, source.build, backends)
+    with source.model.reading():
+        compiler = source.model.compiler(source, backends)
         graph, _ = compiler.bind([array.shape for array in arrays], arrays)
         boxes = _nodes(graph, backends, [spec.name for spec in source.outputs])
     return Drawing(boxes, f"{len(graph.nodes):,} nodes after optimization.")

@@ -1,0 +1,64 @@
+"""Where plans come from: a model that is compiled, or a bundle that holds them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+
+from hotshoe.cache import Cache
+from hotshoe.digest import digest
+from hotshoe.planning.plan import Plan
+from hotshoe.plugins.plugin import Backend
+from hotshoe.plugins.selection import OptionsByBackend, Selection
+from hotshoe.runtime.model_file import ModelFile, Source
+from hotshoe.signature import Array, Signature, State, TensorSpec
+
+Shapes = tuple[tuple[int, ...], ...]
+
+
+class PlanSource(ABC):
+    signatures: Mapping[str, Signature]
+    """The model's methods, by name."""
+    compiles: bool
+    """Whether `plan` compiles, or only reads."""
+
+    def __init__(self, file: ModelFile | Source, cache: Cache) -> None:
+        self.file = file if isinstance(file, ModelFile) else ModelFile(file)
+        self.origin, self.name, self.reading = self.file.origin, self.file.name, self.file.reading
+        self.group = self.file.identify(cache)
+        """The digest of the main file, by which the cache groups its entries."""
+        self.digest = self.group
+        """The digest of all the model's files."""
+
+    def restrict(self, selection: Selection, options: OptionsByBackend) -> Selection:
+        """Keeps the backends that this source can give plans for. `options` are the caller's."""
+        return selection
+
+    @abstractmethod
+    def plan(
+        self,
+        method: MethodSource,
+        backends: Sequence[Backend],
+        shapes: Shapes,
+        arrays: Sequence[Array] | None,
+    ) -> tuple[Plan, Collection[int]]:
+        """Gives the plan for such inputs and states, and the indices of its shape inputs.
+
+        Raises ValuesNeededError if there are shape inputs and no `arrays`. An error that one of
+        the backends is to blame for names it in its `backend`.
+        """
+
+    @abstractmethod
+    def initial_value(self, state: State) -> Array:
+        """Gives a copy of the first value of a state that has one."""
+
+
+class MethodSource:
+    """One method of a model, as its plans see it: its states are further inputs and outputs."""
+
+    def __init__(self, model: PlanSource, name: str) -> None:
+        self.model, self.name, self.signature = model, name, model.signatures[name]
+        self.digest = digest(model.digest, name)
+        inputs, outputs, states, *_ = self.signature
+        self.inputs = (*inputs, *(TensorSpec(*state[:3]) for state in states))
+        self.outputs = (*outputs, *(TensorSpec(*state[:3]) for state in states if state.is_written))

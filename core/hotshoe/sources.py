@@ -1,0 +1,20 @@
+"""Opens a file as the kind of source of plans that its content calls for."""
+
+from __future__ import annotations
+
+from hotshoe.bundles import MAGIC
+from hotshoe.cache import Cache
+from hotshoe.runtime.model_file import ModelFile
+from hotshoe.runtime.plan_source import PlanSource
+from hotshoe.runtime.source import ModelSource
+
+
+def open_source(file: ModelFile, cache: Cache) -> PlanSource:
+    file.identify(cache)
+    with file.reading():
+        is_bundle = file.data[: len(MAGIC)] == MAGIC
+    if not is_bundle:
+        return ModelSource(file, cache)
+    from hotshoe.bundles.source import BundleSource
+
+    return BundleSource(file, cache)
