@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hotshoe
+from support.backends import require
 from support.pte import calls, path
 
 CALLS = {call.method: call for call in calls("edge-cases")}
@@ -12,10 +13,12 @@ EITHER_ZERO = {"maximum", "minimum", "clamp", "relu", "relu6", "prelu", "remaind
 
 
 @pytest.mark.parametrize("method", CALLS)
-@pytest.mark.parametrize("form", ["", ".xnnpack", ".kept"])
+@pytest.mark.parametrize(
+    ("form", "backend"), [("", "portable"), (".kept", "portable"), (".xnnpack", "xnnpack")]
+)
 def test_edge_cases(form, method, backend):
     _, inputs, outputs = CALLS[method]
-    results = hotshoe.load(path(f"edge-cases{form}"), backend).method(method)(*inputs)
+    results = hotshoe.load(path(f"edge-cases{form}"), require(backend)).method(method)(*inputs)
     is_elementwise = method in ("special_unary", "special_binary")
     for (name, result), expected in zip(results.items(), outputs, strict=True):
         assert (result.dtype, result.shape) == (expected.dtype, expected.shape), name

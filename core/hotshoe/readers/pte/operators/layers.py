@@ -78,9 +78,7 @@ def _convolution(
     axes = _axes(x, [*map(int, weight.shape[2:])], strides, dilations, pads)
     if not is_transposed:
         return windows.conv(x, weight, bias, axes, groups)
-    if len(axes) == 3:
-        raise UnsupportedError("3 spatial axes and transposed=True")
-    return windows.conv_transpose(x, weight, bias, axes, groups, ((extra or [0]) * 2)[: len(axes)])
+    return windows.conv_transpose(x, weight, bias, axes, groups, ((extra or [0]) * 3)[: len(axes)])
 
 
 def _on_batch(x: Node, function: Callable[[Node], Node]) -> Node:
