@@ -43,13 +43,14 @@ def _reference(model, feed):
     return [*map(value, graph.outputs)]
 
 
-def run(engine, model, feeds):
+def run(engine, model, feeds, options):
     """The results of each call."""
     if engine in (REFERENCE, ONNX_RUNTIME):
         return [(_reference if engine == REFERENCE else oracle)(model, feed) for feed in feeds]
     # Only a large tensor is shared out among threads.
     threads = 3 if any(array.size > 1000 for array in feeds[0].values()) else 1
-    module = hotshoe.load(model, engine if engine == "auto" else [engine], threads=threads)
+    choice = engine if engine == "auto" else [engine]
+    module = hotshoe.load(model, choice, options=options, threads=threads)
     return [module(feed) for feed in feeds]
 
 
@@ -67,7 +68,7 @@ def _compare(engine, name, result, bounds):
     return Fault(engine, "value", f"{name}{list(at)} is {result[at]!s}, not {wanted}; {share}")
 
 
-def _check(engine, case, model, calls):
+def _check(engine, case, model, calls, options):
 
     if engine == ONNX_RUNTIME:
         excused = [onnx_runtime.unreliable_values(case, known) for known in calls]
@@ -78,7 +79,7 @@ def _check(engine, case, model, calls):
                 return None
             model = case.model(calls)
     try:
-        every = run(engine, model, case.feeds)
+        every = run(engine, model, case.feeds, options)
     except Exception as error:
         return Fault(engine, type(error).__name__, str(error))
     for results, known in zip(every, calls, strict=True):
@@ -88,8 +89,9 @@ def _check(engine, case, model, calls):
     return None
 
 
-def find_faults(case, engines):
+def find_faults(case, engines, options=None):
     """The first fault of each engine that has one."""
     calls = case.bounds()
     model = case.model(calls)
-    return [fault for engine in engines if (fault := _check(engine, case, model, calls))]
+    found = (_check(engine, case, model, calls, options) for engine in engines)
+    return [fault for fault in found if fault]

@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 F32 = np.dtype(np.float32)
-LARGEST, SMALLEST = float(np.finfo(F32).max), float(np.finfo(F32).tiny)
+LARGEST = float(np.finfo(F32).max)
+SMALLEST = 2.4e-38
+"""By the backends' docs, a smaller result may be flushed to zero."""
 ROUNDING = 2.0**-19
 """The relative error of one operator: 16 to 32 units in the last place."""
 # A constant factor may be applied before or after a sum, so a sum may overflow a little early.

@@ -195,6 +195,16 @@ def pad(g, x):
     return g.Pad(x, pads, g.pick(0.0, 0.0, 0.0, -0.0, 1.5, -np.inf))
 
 
+@motif(tensors=1, transformers=0.5)
+def overwrite(g, x):
+    """A backend may do this in place, which must not show in another use of `x`."""
+    require(x.rank and x.shape[0])
+    if g.chance(0.3):
+        return g.Trilu(x, g.pick(-1, 0, 1), upper=g.pick(0, 1))
+    rows = g.random.sample(range(x.shape[0]), min(x.shape[0], g.pick(1, 2)))
+    return g.ScatterND(x, np.array(rows)[:, None], g.tensor([len(rows), *x.shape[1:]]))
+
+
 def _axes(g, x):
     return list({axis % x.rank: axis for axis in (g.axis(x), g.axis(x))}.values())
 
@@ -462,12 +472,10 @@ def attention(g, x):
         return g.add(g.pick("Mul", "Div"), value, factor) if g.chance(0.3) else value
 
     scores = scaled(g.MatMul(scaled(q), scaled(_matrix_transpose(g, k))))
-    is_finite = scores.bounds.is_finite.all()
     for _ in range(g.pick(0, 1, 1, 1, 2)):
         scores, is_written = _masked(g, scores, is_written), None
     weights = g.Softmax(scores, axis=-2 if g.chance(0.05) else -1)
-    # By docs/onnx.md, PyTorch's guard is kept for masked rows, but need not hide other NaNs.
-    if is_finite and (scores.bounds.high < np.inf).all() and g.chance(0.25):
+    if g.chance(0.25):  # PyTorch exports this guard for wholly masked rows.
         weights = g.Where(g.IsNaN(weights), 0.0, weights)
     return g.MatMul(weights, v)
 

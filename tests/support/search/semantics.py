@@ -116,6 +116,20 @@ def _where(test, a, b):
     return iv.select(test.low == test.high, iv.select(test.low != 0, a, b), iv.either(a, b))
 
 
+@defines("Pow")
+def _power(a, b):
+    """For 0.5, NumPy and PyTorch take a square root, which differs from C's pow at -inf and -0."""
+    result = apply(np.float_power, a, b)
+    return rounded(iv.select(b.low == 0.5, iv.either(result, apply(np.sqrt, a)), result))
+
+
+@defines("PRelu")
+def _prelu(x, slope):
+    """ONNX keeps a zero, and PyTorch multiplies it by the slope."""
+    tests = (_test(below, x, exactly(0.0)) for below in (np.less, np.less_equal))
+    return iv.any_zero(iv.either(*(_where(test, iv.multiply(x, slope), x) for test in tests)))
+
+
 @defines("Div")
 def _divide(a, b):
     if a.dtype == F32:
@@ -150,7 +164,7 @@ OPERATORS.update(
     Erf=_smooth(_erf, _CANCELLATION),
     Sigmoid=_smooth(lambda x: 1 / (1 + np.exp(-x)), _CANCELLATION),
     Softplus=_smooth(lambda x: np.logaddexp(x, 0), _CANCELLATION),
-    Softsign=lambda x: iv.divide(x, iv.add(apply(np.abs, x), 1)),
+    Softsign=_smooth(lambda x: x / (np.abs(x) + 1)),
     Atan=_smooth(np.arctan),
     Asin=_smooth(np.arcsin, domain=(-1, 1)),
     Acos=_smooth(np.arccos, domain=(-1, 1)),
@@ -167,9 +181,6 @@ OPERATORS.update(
     LeakyRelu=lambda x, alpha=0.01: iv.any_zero(
         _smooth(lambda v: np.where(v < 0, v * alpha, v))(x)
     ),
-    PRelu=lambda x, slope: iv.any_zero(
-        _where(_test(np.less, x, exactly(0.0)), iv.multiply(x, slope), x)
-    ),
     Elu=_elu,
     Selu=lambda x: iv.multiply(_elu(x, 1.67326324), 1.05070098),
     HardSigmoid=_hard_sigmoid,
@@ -181,8 +192,6 @@ OPERATORS.update(
     Add=iv.add,
     Sub=iv.subtract,
     Mul=iv.multiply,
-    # With one exponent for all elements, NumPy would take a square root for 0.5.
-    Pow=lambda a, b: rounded(apply(np.float_power, a, b)),
     Max=lambda a, b: iv.any_zero(apply(np.maximum, a, b)),
     Min=lambda a, b: iv.any_zero(apply(np.minimum, a, b)),
     Less=partial(_test, np.less),
@@ -234,6 +243,23 @@ def _pad(x, pads, fill=None, mode="constant"):
 def _gather(x, indices, axis=0):
     places = np.arange(x.shape[axis])[np.array(_integers(indices), int).reshape(indices.shape)]
     return x.moved(lambda part: np.take(part, places, axis))
+
+
+@defines("ScatterND")
+def _scatter(x, indices, updates):
+    """It replaces distinct rows."""
+    rows = np.arange(x.shape[0])[[row for (row,) in _integers(indices)]]
+    require(len(set(rows)) == len(rows) and updates.shape == (len(rows), *x.shape[1:]))
+    places = np.arange(x.shape[0])
+    places[rows] = x.shape[0] + np.arange(len(rows))
+    return iv.join([x, updates], 0).moved(lambda part: part[places])
+
+
+@defines("Trilu")
+def _triangle(x, k, upper):
+    require(len(x.shape) > 1)
+    is_lower = np.tri(*x.shape[-2:], _integers(k) - upper, dtype=bool)
+    return iv.select(is_lower != upper, x, exactly(0.0))
 
 
 @defines("Split")
@@ -545,9 +571,12 @@ def _attention(q, k, v, mask=None, *, is_causal):
     # ONNX adds the masks, so a masked NaN shows. Leaving that key out is right too.
     is_masked = (added.high == -np.inf) | ~is_seen
     logits = iv.either(logits, iv.select(is_masked, exactly(-np.inf), logits))
-    # A query that sees no key gives zeros.
+    # A query that sees no key gives zeros. In PyTorch so does one whose scores are all -inf.
     is_blind = is_masked.all(-1, keepdims=True)
-    result = iv.matmul(iv.select(is_blind, exactly(0.0), _softmax(logits)), v)
+    weights, zero = _softmax(logits), exactly(0.0)
+    may_be_blind = (logits.low == -np.inf).all(-1, keepdims=True)
+    weights = iv.select(may_be_blind, iv.either(weights, zero), weights)
+    result = iv.matmul(iv.select(is_blind, zero, weights), v)
     return iv.undecided(result, is_blind & ~(scores.is_finite.all() & v.is_finite.all()))
 
 

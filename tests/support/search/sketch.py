@@ -12,6 +12,8 @@ from support.search.intervals import F32, Interval, exactly
 from support.search.semantics import OPERATORS, require
 
 _MOST_ELEMENTS = 10_000
+# These lie around the widths of vectors and of kernels' blocks.
+_LONG_SIZES = (1, 4, 4, 7, 8, 9, 16, 17, 33, 67)
 _NOT_FINITE = [np.nan, np.inf, -np.inf]
 _HUGE = [3e38, -3e38, 1e38, 1e30, -1e20, 1e10, 1.7e9, -1e5, 88.5, -88.5, 100, -104]
 _TINY = [0.0, -0.0, -0.0, 1e-40, -1e-40, 2e-38, 1e-30, -1e-20, 1e-7]
@@ -47,7 +49,7 @@ class Sketch:
         self.nodes, self.constants, self.feed, self.known = [], {}, {}, {}
         self._is_tame = is_tame
         self._counter = itertools.count()
-        self._sizes = [self.pick(2, 2, 3, 4), self.pick(1, 2, 3, 5), self.pick(1, 4, 8, 9, 17, 33)]
+        self._sizes = [self.pick(2, 2, 3, 4), self.pick(1, 2, 3, 5), self.pick(*_LONG_SIZES)]
         self._share_of_empty = self.pick(0, 0, 0, 0, 0, 0.1) * (not is_tame)
         self._is_on_grid = self.chance(0.4)
         kinds = [], [], [], _NOT_FINITE, _NOT_FINITE, _HUGE, _TINY, _NOT_FINITE + _HUGE + _TINY
