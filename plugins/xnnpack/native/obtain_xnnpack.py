@@ -7,6 +7,7 @@ which have their own copies, and neither side may ever bind to the other's.
 import hashlib
 import os
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -27,9 +28,9 @@ _LIBRARIES = {
 }
 # xnnpack_api.h puts the same prefix on what it declares.
 _PREFIX = "hotshoe_"
-# XNNPACK's parallel loops go through the library that is built from subnormals.c.
-_LOOP, _OUR_LOOP = "pthreadpool_parallelize_", "hotshoe_subnormals_"
-_SUBNORMALS = "libhotshoe_vendor_subnormals.so"
+# XNNPACK's calls of these functions go to the library built from overrides.c.
+_OVERRIDDEN = re.compile(r"pthreadpool_parallelize_\w+|cpuinfo_get_uarch")
+_OVERRIDES = "libhotshoe_vendor_overrides.so"
 _LOCAL_COPY = "HOTSHOE_XNNPACK_WHEEL"
 
 
@@ -56,13 +57,13 @@ def _make_private(libraries: list[Path], scratch: Path) -> None:
         is_xnnpack = "xnnpack" in library.name
         new_names = {name: _PREFIX + name for name in names}
         if is_xnnpack:
-            new_names |= {n: n.replace(_LOOP, _OUR_LOOP) for n in names if n.startswith(_LOOP)}
+            new_names |= {n: f"{_PREFIX}override_{n}" for n in names if _OVERRIDDEN.fullmatch(n)}
         renames.write_text("".join(f"{old} {new}\n" for old, new in new_names.items()))
         edits = (
             ["--rename-dynamic-symbols", str(renames)],
             ["--set-soname", library.name],
             needed,
-            *([["--add-needed", _SUBNORMALS]] if is_xnnpack else []),
+            *([["--add-needed", _OVERRIDES]] if is_xnnpack else []),
             ["--set-rpath", "$ORIGIN"],
         )
         for edit in edits:

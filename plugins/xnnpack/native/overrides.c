@@ -1,11 +1,30 @@
-/* A library between XNNPACK and pthreadpool that keeps subnormal numbers.
- *
- * XNNPACK has pthreadpool flush them to zero in every loop, and has no option against it. Then
- * 1e-40 / 1e-40 is NaN, and ceil(1e-40) is 0. obtain_xnnpack.py points XNNPACK's calls at the
- * functions below, which clear that flag and call pthreadpool. */
+/* A library between XNNPACK and its dependencies, for two choices that XNNPACK has no option for.
+ * obtain_xnnpack.py points XNNPACK's calls of NAME at hotshoe_override_NAME, which is defined here
+ * and calls the real function. */
 #include <stddef.h>
 #include <stdint.h>
 
+#define EXPORT __attribute__((visibility("default")))
+
+/* ---- cpuinfo ---- */
+
+enum { ZEN = 0x00200109, ZEN_2 = 0x0020010A, DHYANA = 0x01000100 };
+
+/* The result points to a struct whose first member is the microarchitecture. */
+uint32_t *hotshoe_cpuinfo_get_uarch(uint32_t index);
+
+/* XNNPACK's GEMM kernels for the first Zen skip some zero weights, so that NaN * 0 gives 0. This
+ * reports Zen 2, which gets the usual kernels. XNNPACK asks once, while its library is loaded. */
+EXPORT uint32_t *hotshoe_override_cpuinfo_get_uarch(uint32_t index) {
+  uint32_t *uarch = hotshoe_cpuinfo_get_uarch(index);
+  if (uarch && (*uarch == ZEN || *uarch == DHYANA)) *uarch = ZEN_2;
+  return uarch;
+}
+
+/* ---- pthreadpool ---- */
+
+/* XNNPACK sets this flag in every loop, which flushes subnormal numbers to zero. Then 1e-40 / 1e-40
+ * is NaN, and ceil(1e-40) is 0. The functions below clear it. */
 enum { DISABLE_DENORMALS = 1 };
 
 /* A loop takes between one and eight ranges and tile sizes. */
@@ -21,7 +40,7 @@ enum { DISABLE_DENORMALS = 1 };
 
 #define FORWARD(name, parameters, ...)                                                             \
   void hotshoe_pthreadpool_parallelize_##name parameters;                                          \
-  __attribute__((visibility("default"))) void hotshoe_subnormals_##name parameters {               \
+  EXPORT void hotshoe_override_pthreadpool_parallelize_##name parameters {                         \
     hotshoe_pthreadpool_parallelize_##name(pool, task, context, __VA_ARGS__,                       \
                                            flags & ~(uint32_t)DISABLE_DENORMALS);                  \
   }
