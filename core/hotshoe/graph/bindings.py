@@ -41,7 +41,7 @@ class Bindings:
         self._known: dict[Node, Array] = {}
         self._known_count = 0
         self.shape_inputs: dict[int, bytes | None] = {}
-        """By input. Integers become symbols; other values must stay these bytes."""
+        """By an input's index: the bytes that it must keep, or None if its values are symbols."""
         named: dict[object, Dim] = {}
         self.inputs = []
         for index, (spec, shape) in enumerate(zip(specs, shapes, strict=True)):
@@ -57,7 +57,7 @@ class Bindings:
             self.inputs.append(Node("input", (), {}, spec.dtype, tuple(dims), spec.name))
 
     def known(self, wanted: Node) -> Array:
-        """The values of a tensor that decides a shape. Integers may come as `Size` objects."""
+        """Computes a tensor that decides a shape. Its integers may be `Size` objects."""
         stack = [wanted]
         while stack:
             node = stack[-1]
@@ -68,7 +68,7 @@ class Bindings:
         return self._known[wanted]
 
     def spend(self, count: int) -> None:
-        """Accounts for values that are computed while the model is read."""
+        """Counts values that are computed while the model is read, and raises past the limit."""
         self._known_count += count
         if self._known_count > _MOST_KNOWN:
             raise UnsupportedError(f"shapes that take more than {_MOST_KNOWN:,} values to compute")
@@ -103,11 +103,11 @@ class Bindings:
         self._known.clear()
 
     def first_values(self) -> list[int]:
-        """The value of every size in the first call."""
+        """Gives the value of every size in the first call."""
         return self.sizes.hints()
 
     def values(self, shapes: Shapes, arrays: Sequence[Array] | None) -> list[int] | None:
-        """The value of every size in a call, or None if the graph is not good for that call."""
+        """Gives the value of every size in a call, or None if the graph does not hold for it."""
         if [len(shape) for shape in shapes] != self._ranks:
             return None
         symbols = [shapes[index][axis] for index, axis in self._symbol_axes]

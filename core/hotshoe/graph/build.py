@@ -24,7 +24,7 @@ def axes_of(axes: Iterable[Dim], rank: int) -> list[int]:
 
 
 def sizes(values: Sequence[Dim], shape: tuple[int, ...] | None = None) -> Node:
-    """An int64 tensor, a vector by default, that holds sizes."""
+    """Makes an int64 tensor that holds sizes. It is a vector unless `shape` is given."""
     shape = (len(values),) if shape is None else shape
     if is_static(tuple(values)):
         return constant(np.array(values, I64).reshape(shape))
@@ -50,7 +50,7 @@ def squeeze(x: Node, axes: Iterable[Dim]) -> Node:
 
 
 def with_rank(x: Node, rank: int) -> Node:
-    """`x` with leading axes of size 1, as broadcasting would add them."""
+    """Adds leading axes of size 1 up to `rank`, as broadcasting does."""
     return reshape(x, (1,) * (rank - x.rank) + x.shape)
 
 
@@ -74,7 +74,7 @@ def expand(x: Node, shape: Sequence[Dim]) -> Node:
 
 
 def slice_axes(x: Node, cuts: dict[int, tuple[Dim, Dim, int]]) -> Node:
-    """`cuts` gives the start, count and step along some axes."""
+    """Slices the axes in `cuts`, which gives the start, count and stride for each."""
     every = [cuts.get(axis, (0, size, 1)) for axis, size in enumerate(x.shape)]
     if all(same_shape(cut, (0, size, 1)) for cut, size in zip(every, x.shape, strict=True)):
         return x
@@ -120,7 +120,7 @@ def reduce(op: str, x: Node, axes: Iterable[Dim], *, keep: bool = True) -> Node:
 
 
 def matmul(a: Node, b: Node) -> Node:
-    """Takes vectors too."""
+    """Multiplies as `numpy.matmul` does, so an operand may be a vector."""
     require(a.rank and b.rank, "cannot multiply {} by {}", a.shape, b.shape)
     result = apply("matmul", with_rank(a, 2), unsqueeze(b, [1]) if b.rank == 1 else b)
     vector_axes = [axis for axis, operand in ((-2, a), (-1, b)) if operand.rank == 1]

@@ -33,12 +33,12 @@ class QuantizedWeights(NamedTuple):
 
     integers: Constant
     scales: Constant
-    """Of the same rank. Along each axis it has one value, one for each element, or each block."""
+    """The scales have the same rank. Along an axis there is one, one per block or per element."""
     bits: int
-    """8, or 4 if the integers are from -8 to 7."""
+    """The width of the integers: 8, or 4 if they are all from -8 to 7."""
 
     def moved(self, op: str, attrs: Mapping[str, Any]) -> QuantizedWeights | None:
-        """The form after a transpose, or after a reshape that keeps each scale's first axis."""
+        """Applies a transpose, or a reshape that keeps the first axis. Otherwise gives None."""
         integers, scales, bits = self
         if op == "transpose":
             shapes = [tuple(x.shape[axis] for axis in attrs["order"]) for x in (integers, scales)]
@@ -58,7 +58,7 @@ class QuantizedWeights(NamedTuple):
 class Constant:
     """A tensor whose `key` is the same in every process and for every input shape.
 
-    A large one is a view of the model's file, or a recipe over such views that is carried out only
+    A large one is a view of the model's file, or is lazy: it is computed from other constants only
     when a backend needs the data. So once a backend's packed copy is cached, nothing is computed.
     """
 
@@ -83,11 +83,11 @@ class Constant:
         self._sources: Sequence[Constant] = ()
         self.quantized: QuantizedWeights | None = None
         self.origin: tuple[str, Sequence[Constant], Mapping[str, Any]] | None = None
-        """The operator, operands and attributes of a large one that an operator computes."""
+        """For a lazy constant that an operator computes: that operator, operands, attributes."""
 
     @classmethod
     def of(cls, array: Array, origin: object = None) -> Constant:
-        """`origin` tells a large array from all others, which saves hashing it."""
+        """Wraps an array. A large one is not hashed if `origin` identifies it uniquely."""
         if origin is None or array.size <= SMALL:
             array = np.array(array, order="C")
             origin = xxhash.xxh3_128_digest(array.data)
@@ -123,7 +123,7 @@ class Constant:
         shape: tuple[int, ...],
         settings: object = None,
     ) -> Constant:
-        """The function's name and `settings` stand for all else that decides its result."""
+        """Makes a lazy constant. Its key covers `settings`, but only the name of `compute`."""
         if all(prod(sizes) <= SMALL for sizes in (shape, *(source.shape for source in sources))):
             return cls.of(compute(*[source.array() for source in sources]))
         keys = [source.key for source in sources]
@@ -135,7 +135,7 @@ class Constant:
 
     @classmethod
     def dequantized(cls, weights: QuantizedWeights) -> Constant:
-        """Floats that are computed only for a backend that cannot use the integers."""
+        """Makes lazy floats, which only a backend that cannot use the integers computes."""
         integers, scales, _ = weights
         result = cls.derived(scale_blocks, [integers, scales], scales.dtype, integers.shape)
         result.quantized = weights
@@ -146,23 +146,23 @@ class Constant:
         return prod(self.shape) > 2 * self.stored
 
     def array(self) -> Array:
-        """The data. It may be strided or unaligned, and must not be written."""
+        """Gives the data, which may be strided or unaligned, and must not be written."""
         if self._array is not None:
             return self._array
-        steps = self._recipe()
-        uses = Counter(source for step in steps for source in step._sources)
+        order = self._dependencies()
+        uses = Counter(source for lazy in order for source in lazy._sources)
         made: dict[Constant, Array] = {}
-        for step in steps:
-            arrays = [made[s] if s._array is None else s._array for s in step._sources]
-            made[step] = step._compute(*arrays)
-            uses.subtract(step._sources)
-            for source in step._sources:
+        for lazy in order:
+            arrays = [made[s] if s._array is None else s._array for s in lazy._sources]
+            made[lazy] = lazy._compute(*arrays)
+            uses.subtract(lazy._sources)
+            for source in lazy._sources:
                 if not uses[source]:
                     made.pop(source, None)
         return made[self]
 
-    def _recipe(self) -> list[Constant]:
-        """The computed constants that this one needs, itself last."""
+    def _dependencies(self) -> list[Constant]:
+        """Lists the lazy constants that this one needs in topological order, itself last."""
         done: dict[Constant, None] = {}
         stack = [self]
         while stack:

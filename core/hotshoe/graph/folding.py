@@ -1,4 +1,4 @@
-"""Working out a node's result before the model runs."""
+"""Constant folding: computes a node's result before the model runs."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ from hotshoe.signature import Array
 # A result may outgrow its operands up to this many elements; a larger one is left to run time.
 _LARGEST_GROWTH = 1 << 20
 # Nor may a chain of results outgrow the data that it starts from by more than this factor.
-_MOST_DOUBLED = 32
+_LARGEST_GROWTH_FACTOR = 32
 _DEEPEST_FOLD = 7
 
-# Their references work on arrays of `Size` objects.
+# The references of these operators work on arrays of `Size` objects.
 _SYMBOLIC = frozenset(
     [
         "reshape",
@@ -84,7 +84,7 @@ def _evaluate_sizes(node: Node, operands: Sequence[Array], attrs: Mapping[str, A
 
 
 def evaluate(node: Node, arrays: Sequence[Array]) -> Array:
-    """The result for small operands. An array of objects holds sizes: see `sizes.Size`."""
+    """Computes a node from small operands. An array of objects holds `sizes.Size` values."""
     if node.op == "sizes":
         return np.array(node.attrs["values"], object).reshape(node.shape)
     attrs = {name: pinned(value) for name, value in node.attrs.items()}
@@ -103,12 +103,12 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> Array:
 
 
 def is_costly(node: Node) -> bool:
-    """Whether its reference may need far more memory than its operands and its result."""
+    """Whether the node's reference may need far more memory than its operands and its result."""
     return "pads" in node.attrs or node.op in ATTENTIONS
 
 
 def fold(node: Node) -> Node:
-    """`node` as a constant or as sizes if its operands are such, and otherwise `node` itself."""
+    """Folds a node whose operands are constants or sizes. Any other is given back as it is."""
     if node.op == "iota" and is_static(node.shape) and node.shape[0] <= SMALL:
         return constant(np.arange(node.shape[0]), I64)
     if not node.inputs or not all(x.constant or x.op == "sizes" for x in node.inputs):
@@ -119,7 +119,9 @@ def fold(node: Node) -> Node:
     counts = [prod(x.shape) for x in node.inputs]
     try:
         if len(sources) == len(node.inputs):
-            room = min(2 * sum(counts), _MOST_DOUBLED * max(source.stored for source in sources))
+            room = min(
+                2 * sum(counts), _LARGEST_GROWTH_FACTOR * max(source.stored for source in sources)
+            )
             if prod(node.shape) > max(_LARGEST_GROWTH, room) or is_costly(node):
                 return node
             return constant(Constant.computed(node.op, sources, node.attrs, node.dtype, node.shape))
@@ -127,12 +129,12 @@ def fold(node: Node) -> Node:
             arrays = [x.constant.array() if x.constant else evaluate(x, ()) for x in node.inputs]
             return sizes(evaluate(node, arrays).ravel().tolist(), node.shape)
     except (ModelError, OverflowError):
-        pass  # Left as it is, it is reported with its name if it ever runs.
+        pass  # The node stays, and is reported by its name if it ever runs.
     return node
 
 
 def fold_deeply(wanted: Node) -> Node:
-    """For a reader that must know now whether a short computation has only constants in it."""
+    """Folds a short chain of nodes at once, for a reader that cannot wait for the pass."""
 
     @cache
     def folded(node: Node, depth: int) -> Node | None:
@@ -150,7 +152,7 @@ def fold_deeply(wanted: Node) -> Node:
 
 
 def scalar(node: Node) -> float | None:
-    """The value of a constant with one element."""
+    """Gives the value of a constant with one element, and None for any other node."""
     if node.constant is None or prod(node.shape) != 1:
         return None
     return float(node.constant.array().item())

@@ -1,4 +1,4 @@
-"""A whole model, and the one way in which it is changed."""
+"""The graph of a model, and `Graph.rewrite`, through which every pass changes it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ class Graph:
         self.inputs = list(inputs)
         self.outputs: list[Node] = []
         self.nodes: list[Node] = []
-        """Each after its inputs. The graph's inputs and constants are not listed."""
+        """The nodes in topological order. The graph's inputs and constants are not listed."""
         self.uses: Counter[Node] = Counter()
         """During `rewrite`, how often each node is an operand or output. Dead nodes count."""
         self._placed: set[Node] = set()

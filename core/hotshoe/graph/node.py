@@ -14,7 +14,7 @@ from hotshoe.graph.ops.definition import F32, I32, I64
 from hotshoe.graph.sizes import Shape
 from hotshoe.signature import MAX_RANK, DType
 
-# Where an operator does not compute in a type, it computes in the first of these that it has.
+# Type promotion: an operator that lacks a type computes in the first wider one that it has.
 _WIDER = {
     "float16": (F32,),
     "bool": (I32,),
@@ -70,7 +70,7 @@ class Node:
 
 
 def constant(value: Any, dtype: Any = None) -> Node:
-    """A node for a `Constant`, or for anything that NumPy makes an array of."""
+    """Makes a node for a `Constant`, or for anything that NumPy makes an array of."""
     if not isinstance(value, Constant):
         with np.errstate(over="ignore"):
             value = Constant.of(np.asarray(value, dtype))
@@ -82,7 +82,7 @@ def cast(x: Node, dtype: DType) -> Node:
 
 
 def apply(op: str, /, *operands: Node | float, **attrs: Any) -> Node:
-    """A new node. A plain number takes the type of the last operand that is a node."""
+    """Makes a node. A plain number takes the type of the last operand that is a node."""
     operator = OPERATORS[op]
     typed = [operand.dtype for operand in operands if isinstance(operand, Node)]
     inputs = tuple(x if isinstance(x, Node) else constant(x, typed[-1]) for x in operands)

@@ -1,4 +1,4 @@
-"""Sizes that change from call to call.
+"""Symbolic sizes and their guards, as in PyTorch's dynamic shapes.
 
 A `Size` is a polynomial over the sizes of the inputs, and acts as the integer that it was in the
 first call. Arithmetic stays symbolic. A comparison or `int()` looks at the value, and so records a
@@ -18,7 +18,8 @@ from typing import Any, TypeAlias
 Dim: TypeAlias = "int | Size"
 Shape: TypeAlias = tuple[Dim, ...]
 
-# A product of atoms, by their indices, to its coefficient. An atom is a symbol or a quotient.
+# A polynomial maps each product of atoms, as their indices, to its coefficient. An atom is a symbol
+# or a quotient.
 _Terms = dict[tuple[int, ...], int]
 _Relation = Callable[[int, int], bool]
 
@@ -57,7 +58,7 @@ class SizeTable:
         return [size.hint for size in self._sizes]
 
     def evaluate(self, symbols: Sequence[int]) -> list[int] | None:
-        """Every size's value by its index, given the symbols'. None if a guard fails."""
+        """Computes every size from the symbols' values, or gives None if a guard fails."""
         values: list[int] = []
         for formula in self._formulas:
             values.append(formula(values, symbols))
@@ -264,7 +265,7 @@ def _divide_exactly(top: _Terms, bottom: _Terms) -> _Terms | None:
 
 
 def hint(dim: Dim) -> int:
-    """The first call's value, without a guard: for choices on which no result depends."""
+    """Gives the first call's value without a guard, for choices on which no result depends."""
     return dim.hint if isinstance(dim, Size) else dim
 
 
@@ -287,7 +288,7 @@ def is_static(value: object) -> bool:
 
 
 def pinned(value: Any) -> Any:
-    """A size, a shape or an attribute with each symbol fixed at its present value."""
+    """Fixes each symbol in a size, a shape or an attribute at its present value, with a guard."""
     if isinstance(value, tuple):
         return tuple(map(pinned, value))
     return int(value) if isinstance(value, Size) else value

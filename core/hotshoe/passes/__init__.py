@@ -21,7 +21,7 @@ from hotshoe.passes.manager import Pass, PassManager, PassOrderError
 __all__ = ["Pass", "PassManager", "PassOrderError", "pipeline"]
 
 _DEAD_CODE = Pass("dead_code", cleanup.remove_dead_code)
-# It leaves behind the operands that it has folded.
+# Folding leaves the operands behind as dead code.
 _FOLD_CONSTANTS = Pass("fold_constants", cleanup.fold_constants, followed_by=("dead_code",))
 _SIMPLIFY = Pass("simplify", simplify.simplify, followed_by=("dead_code",))
 
@@ -41,7 +41,7 @@ _CORE = (
     Pass("recognize_attention", attention.recognize_attention, ("layout", "fold_constants")),
     Pass("group_queries", batching.group_queries, ("dead_code",)),
     _DEAD_CODE,
-    # Until it has run, a transpose stands between a convolution and its batch norm.
+    # Until the layout pass has run, a transpose stands between a convolution and its batch norm.
     Pass("layout", layout.sink_transposes, ("simplify", "fold_batch_norm", "fuse_activation")),
     _SIMPLIFY,
     _DEAD_CODE,
@@ -57,12 +57,12 @@ _ROUND_IN_FLOATS = Pass("quantization", decomposition.round_in_floats, ("dead_co
 
 
 def final_passes(added: Sequence[Pass]) -> list[Pass]:
-    """The plugins' passes between two clean-ups. They run again after nodes are decomposed."""
+    """Lists the plugins' passes between two clean-ups. These run again after a decomposition."""
     return [_SIMPLIFY, _DEAD_CODE, *added, _FOLD_CONSTANTS, _DEAD_CODE]
 
 
 def pipeline(added: Sequence[Pass] = (), *, with_integers: bool = True) -> list[Pass]:
-    """The core's passes, then the plugins', then a last clean-up.
+    """Lists the core's passes, then the plugins', then a last clean-up.
 
     With `with_integers=False`, a quantized model stays in float32 and gets no integer operators.
     """

@@ -1,4 +1,4 @@
-"""Undoes what exporters do to fit batches of matrices to simpler operators."""
+"""Undoes exporters' flattening of batched products, and their copying of shared keys."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ def _unflattened(graph: Graph, node: Node) -> Node | None:
 
 
 def restore_batches(graph: Graph) -> None:
-    """PyTorch flattens the batch before a product, and restores it afterwards."""
+    """Removes the reshapes with which PyTorch flattens the batch around a matrix product."""
     graph.rewrite(partial(_unflattened, graph))
 
 
 def _before_repeating(x: Node) -> Node | None:
-    """Keys or values [batch, heads, ...], if `x` has each of their heads several times."""
+    """Matches `repeat_kv` of grouped-query attention, and gives the keys or values before it."""
     repeated = _source(x)
     if x.rank != 4 or repeated.op != "expand" or repeated.rank != 5:
         return None
@@ -70,5 +70,5 @@ def _grouped(node: Node) -> Node | None:
 
 
 def group_queries(graph: Graph) -> None:
-    """Heads that share keys become more queries of one head, so that no cache is copied."""
+    """Makes heads that share keys into more queries of one head, so no KV cache is copied."""
     graph.rewrite(_grouped)

@@ -57,7 +57,7 @@ def _quantize_and_dequantize(quantize: Node, quantization: Quantization) -> Node
 
 
 def _dequantized(integers: Node, quantization: Quantization) -> Node:
-    """The floats that `integers` stands for. Integers that are only moved are moved as floats."""
+    """Gives the floats that `integers` stands for. Any movement before it is done on floats."""
 
     @cache
     def floats(x: Node, depth: int) -> Node:

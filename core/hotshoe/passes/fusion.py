@@ -20,8 +20,8 @@ _MOST_CHANNELS = 1 << 20
 _SMALLEST_WEIGHT = 2.0**-100
 
 
-def _open_layer(graph: Graph, x: Node, ops: tuple[str, ...]) -> Node | None:
-    """The layer that gives `x`, if its result may still be changed."""
+def _fusable_layer(graph: Graph, x: Node, ops: tuple[str, ...]) -> Node | None:
+    """Gives the layer that computes `x`, if it has no other user and no fused activation."""
     # A convolution along one axis comes wrapped in a reshape.
     if (
         x.op == "reshape"
@@ -34,7 +34,7 @@ def _open_layer(graph: Graph, x: Node, ops: tuple[str, ...]) -> Node | None:
 
 
 def _per_channel(node: Node, layer: Node) -> Array | None:
-    """The finite constant that `node` applies to each channel of `layer`, if it is that."""
+    """Gives `node` as a vector over the channels of `layer`, if it is a finite constant."""
     channels = layer.shape[-1]
     if not node.constant or not isinstance(channels, int) or node.rank > layer.rank:
         return None
@@ -96,7 +96,7 @@ def _fold_affine(graph: Graph, node: Node) -> Node | None:
         return None
     orders = list(either_order(node, node.op))
     for x, other in orders if node.op in ("add", "mul") else orders[:1]:
-        layer = _open_layer(graph, x, ("conv", "conv_transpose", "matmul", "layer_norm"))
+        layer = _fusable_layer(graph, x, ("conv", "conv_transpose", "matmul", "layer_norm"))
         vector = _per_channel(other, x) if layer else None
         if not layer or vector is None:
             continue
@@ -111,12 +111,14 @@ def _fold_affine(graph: Graph, node: Node) -> Node | None:
 
 
 def fold_batch_norm(graph: Graph) -> None:
-    """Readers write a batch norm as a scale and a shift, so this takes biases and gains too."""
+    """Folds per-channel scales and shifts, as readers write a batch norm, into the layer before."""
     graph.rewrite(partial(_fold_affine, graph))
 
 
 def _fuse_clamp(graph: Graph, node: Node) -> Node | None:
-    layer = _open_layer(graph, node.inputs[0], ("conv", "matmul")) if node.op == "clamp" else None
+    layer = (
+        _fusable_layer(graph, node.inputs[0], ("conv", "matmul")) if node.op == "clamp" else None
+    )
     if not layer:
         return None
     return build.reshape(

@@ -15,8 +15,8 @@ from hotshoe.graph.ops.elementwise import ELEMENTWISE
 from hotshoe.graph.sizes import same_shape
 
 
-def _ends_channels_last(node: Node) -> bool:
-    """Whether it is the transpose from channels last to channels first."""
+def _is_to_channels_first(node: Node) -> bool:
+    """Whether the node is the transpose from channels last to channels first."""
     last = node.rank - 1
     return node.op == "transpose" and last > 1 and node.attrs["order"] == (0, last, *range(1, last))
 
@@ -56,7 +56,7 @@ def _gather(node: Node) -> Node | None:
 
 
 def _reshape(node: Node) -> Node | None:
-    """One that joins or splits spatial axes alone."""
+    """Handles a reshape that only joins or splits spatial axes."""
     x = node.inputs[0]
     if node.rank < 3 or not same_shape(node.shape[:2], x.shape[:2]):
         return None
@@ -65,7 +65,7 @@ def _reshape(node: Node) -> Node | None:
 
 _ANY_LAYOUT = ("concat", "slice", "pad", "expand", "softmax", "argmax", "argmin", "cumsum")
 
-# Each gives the node's result with channels last.
+# Each rule gives the node's result with channels last.
 _RULES: dict[str, Callable[[Node], Node | None]] = {
     **dict.fromkeys((*ELEMENTWISE, *_ANY_LAYOUT, "quantize", "dequantize"), _on_all_operands),
     **{op: _reduction for op in OPERATORS if op.startswith("reduce_")},
@@ -75,11 +75,11 @@ _RULES: dict[str, Callable[[Node], Node | None]] = {
 
 
 def _sink(node: Node) -> Node | None:
-    if not any(map(_ends_channels_last, node.inputs)):
+    if not any(map(_is_to_channels_first, node.inputs)):
         return None
     if node.op == "transpose":
         return build.transpose(node.inputs[0], node.attrs["order"])
-    keeps_rank = any(_ends_channels_last(x) and x.rank == node.rank for x in node.inputs)
+    keeps_rank = any(_is_to_channels_first(x) and x.rank == node.rank for x in node.inputs)
     rule = _RULES.get(node.op) if keeps_rank or node.op == "reshape" else None
     result = rule(node) if rule else None
     return build.move_axis(result, -1, 1) if result else None

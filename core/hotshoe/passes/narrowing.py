@@ -1,7 +1,7 @@
 """Computes only the rows that a later slice keeps.
 
 A classifier reads one token of its last layer, and a decoder the last one's logits. The slice moves
-up through whatever treats rows apart, as far as the keys and values, which need them all.
+up through every operator that treats rows independently, and stops at attention's keys and values.
 """
 
 from __future__ import annotations
@@ -16,13 +16,13 @@ from hotshoe.graph.ops.network import ATTENTIONS
 from hotshoe.graph.sizes import Dim, product, same
 
 
-class _Cut(NamedTuple):
+class _Range(NamedTuple):
     axis: int
     start: Dim
     size: Dim
 
 
-# For each operand its axis that matches the result's, or None if it is needed whole.
+# This lists each operand's axis that matches the result's, or None if all of it is needed.
 _Axes = list[int | None]
 
 
@@ -30,17 +30,17 @@ def _replaced(values: tuple[Any, ...], axis: int, value: Any) -> tuple[Any, ...]
     return (*values[:axis], value, *values[axis + 1 :])
 
 
-def _cut_of(node: Node) -> _Cut | None:
+def _range_of(node: Node) -> _Range | None:
     if node.op != "slice" or set(node.attrs["steps"]) != {1}:
         return None
     axes = [a for a, size in enumerate(node.inputs[0].shape) if not same(size, node.shape[a])]
     if len(axes) != 1 or not isinstance(size := node.shape[axes[0]], int) or not size:
         return None
-    return _Cut(axes[0], node.attrs["starts"][axes[0]], size)
+    return _Range(axes[0], node.attrs["starts"][axes[0]], size)
 
 
 def _aligned(node: Node, axis: int, operands: tuple[Node, ...]) -> _Axes | None:
-    """For operands that broadcast."""
+    """Finds the axis in each operand that broadcasts to the result's axis."""
     places = [axis - node.rank + x.rank for x in operands]
     axes = [
         None if a < 0 or same(x.shape[a], 1) else a for x, a in zip(operands, places, strict=True)
@@ -83,16 +83,16 @@ _RULES: dict[str, Callable[[Node, int], _Axes | None]] = {
 }
 
 
-def _find_narrowed(graph: Graph) -> dict[Node, tuple[_Cut, _Axes]]:
-    """The nodes of which all users need the same part."""
-    wanted: dict[Node, _Cut | None] = dict.fromkeys(graph.outputs)
+def _find_narrowed(graph: Graph) -> dict[Node, tuple[_Range, _Axes]]:
+    """Finds the nodes whose users all need the same range of one axis."""
+    wanted: dict[Node, _Range | None] = dict.fromkeys(graph.outputs)
     narrowed = {}
     for node in reversed(graph.nodes):
-        cut, rule = wanted.get(node), _RULES.get(node.op)
-        needs = [_cut_of(node)] * len(node.inputs)
-        if cut and rule and node.dtype == F32 and (axes := rule(node, cut.axis)):
-            narrowed[node] = cut, axes
-            needs = [None if axis is None else cut._replace(axis=axis) for axis in axes]
+        kept, rule = wanted.get(node), _RULES.get(node.op)
+        needs = [_range_of(node)] * len(node.inputs)
+        if kept and rule and node.dtype == F32 and (axes := rule(node, kept.axis)):
+            narrowed[node] = kept, axes
+            needs = [None if axis is None else kept._replace(axis=axis) for axis in axes]
         for x, need in zip(node.inputs, needs, strict=True):
             before = wanted.setdefault(x, need)
             if not (before and need and all(map(same, before, need))):
@@ -100,9 +100,9 @@ def _find_narrowed(graph: Graph) -> dict[Node, tuple[_Cut, _Axes]]:
     return narrowed
 
 
-def _sliced(x: Node, cut: _Cut) -> Node:
-    starts = _replaced((0,) * x.rank, cut.axis, cut.start)
-    shape = _replaced(x.shape, cut.axis, cut.size)
+def _sliced(x: Node, kept: _Range) -> Node:
+    starts = _replaced((0,) * x.rank, kept.axis, kept.start)
+    shape = _replaced(x.shape, kept.axis, kept.size)
     return apply("slice", x, starts=starts, steps=(1,) * x.rank, shape=shape)
 
 
@@ -113,14 +113,14 @@ def narrow_to_slices(graph: Graph) -> None:
     def rule(node: Node) -> Node | None:
         if node not in narrowed:
             return parts.get(node.inputs[0]) if node.op == "slice" else None
-        cut, axes = narrowed[node]
+        kept, axes = narrowed[node]
         operands = [
-            x if axis is None else parts.get(x) or _sliced(x, cut._replace(axis=axis))
+            x if axis is None else parts.get(x) or _sliced(x, kept._replace(axis=axis))
             for x, axis in zip(node.inputs, axes, strict=True)
         ]
         attrs = dict(node.attrs)
         if node.op == "reshape":
-            attrs["shape"] = _replaced(node.shape, cut.axis, cut.size)
+            attrs["shape"] = _replaced(node.shape, kept.axis, kept.size)
         parts[node] = apply(node.op, *operands, **attrs)
         parts[node].name = node.name
         return None

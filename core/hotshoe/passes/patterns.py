@@ -13,7 +13,7 @@ MOVEMENTS = ("reshape", "transpose", "slice", "concat")
 
 
 def either_order(node: Node, op: str) -> Iterator[tuple[Node, Node]]:
-    """The operands of a commutative operator both ways round, or nothing for another operator."""
+    """Yields the node's two operands both ways round, if its operator is `op`."""
     if node.op == op:
         first, second = node.inputs
         yield first, second
@@ -30,7 +30,7 @@ def with_scalar(node: Node, op: str) -> tuple[Node, float] | None:
 
 
 def is_exactly(node: Node, number: float) -> bool:
-    """Whether it is a constant with just this element. A float's zero must have the same sign."""
+    """Whether the node is a constant with just this element, down to the sign of a float's zero."""
     found = scalar(node)
     if found is None or found != number:
         return False
@@ -43,7 +43,7 @@ def is_moderate(factor: float) -> bool:
 
 
 def unscaled(node: Node) -> tuple[Node, float]:
-    """Sees `node` as another node times a number, through a few moderate factors and divisors."""
+    """Splits `node` into another node and a factor, through a few moderate products."""
     factor = 1.0
     for _ in range(4):
         divisor = scalar(node.inputs[1]) if node.op == "div" else None
@@ -65,5 +65,5 @@ def windows_meet_image(pool: Node) -> bool:
 
 
 def is_close(value: float, target: float) -> bool:
-    """As close as a constant gets when it is written with six digits and stored in float32."""
+    """Whether `value` could be `target` written with six digits and stored in float32."""
     return math.isclose(value, target, rel_tol=1e-5)

@@ -1,7 +1,7 @@
-"""Readers write a quantized model as float operators between `dequantize` and `quantize`.
+"""Fuses QDQ patterns into integer operators.
 
-The passes here turn those into integer operators. `decomposition.py` turns back those that no
-chosen backend takes.
+Readers write a quantized model as float operators between `dequantize` and `quantize`.
+`decomposition.py` turns back the integer operators that no chosen backend takes.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ def _integers(x: Node) -> tuple[Node, Quantization] | None:
 
 
 def _move_integers(node: Node) -> Node | None:
-    """An operator that only moves or picks elements can do so before they are dequantized."""
+    """Moves a `dequantize` below an operator that only moves or picks elements."""
     found = [_integers(x) for x in (node.inputs if node.op == "concat" else node.inputs[:1])]
     operands = [pair[0] for pair in found if pair and found[0] and pair[1] == found[0][1]]
     if not found[0] or len(operands) < len(found):
@@ -51,7 +51,7 @@ def _move_integers(node: Node) -> Node | None:
 
 
 def _filters(layer: Node) -> tuple[QuantizedWeights, Constant] | None:
-    """A layer's weights with the output channels first, and its bias, if they suit integers."""
+    """Gives a layer's quantized weights, output channels first, and its constant bias."""
     _, weight, *bias = layer.inputs
     if layer.op == "matmul" and weight.constant and weight.rank == 2:
         weight = weight if layer.attrs["transpose_b"] else fold(build.transpose(weight, (1, 0)))
@@ -96,7 +96,7 @@ def _static_pair(node: Node, result: Quantization, bounds: tuple[float, float]) 
 
 
 def _requantized(graph: Graph, x: Node, result: Quantization) -> Node | None:
-    """For a padding or a clamp that a quantizer has left between two layers."""
+    """Quantizes a padding or a clamp that stands between two integer layers."""
     if (given := _integers(x)) and given[0].op == "pad":
         (inner, fill), first = given[0].inputs, given[1]
         if scalar(fill) == first.zero_point:
@@ -131,12 +131,15 @@ def _quantize(graph: Graph, node: Node) -> Node | None:
 
 
 def _with_extremes(x: Node, axis: int) -> Node:
-    """Kernels round each row by its own range. Two more columns give it that of all the rows."""
+    """Appends the minimum and the maximum over the axes from `axis` on to each row.
+
+    `dynamic_matmul` quantizes each row by its own range. These columns give all rows the same one.
+    """
     ends = [
         build.reduce(op, build.reduce(op, x, [-1]), range(axis, x.rank - 1))
         for op in ("reduce_min", "reduce_max")
     ]
-    # Not an `expand`, which few backends have.
+    # A sum with zeros does the broadcasting, as few backends have `expand`.
     zeros = apply("clamp", build.narrow(x, -1, 0, 1), bounds=(0.0, 0.0))
     return build.concat([x, zeros + build.concat(ends, -1)], -1)
 
@@ -189,16 +192,16 @@ def _shifted(quantization: Quantization) -> Quantization:
 
 
 def shift_to_int8(graph: Graph) -> None:
-    """uint8 between a `quantize` and a `dequantize` becomes int8, which the kernels take."""
-    twins: dict[Node, Node] = {}
+    """Turns uint8 between a `quantize` and a `dequantize` into int8, which the kernels take."""
+    signed: dict[Node, Node] = {}
 
     def rule(node: Node) -> Node | None:
         if node.op == "quantize" and node.dtype == U8:
-            twins[node] = apply("quantize", *node.inputs, result=_shifted(node.attrs["result"]))
-        elif node.op in MOVEMENTS and all(x in twins for x in node.inputs):
-            twins[node] = apply(node.op, *(twins[x] for x in node.inputs), **node.attrs)
-        elif node.op == "dequantize" and node.inputs[0] in twins:
-            return apply("dequantize", twins[node.inputs[0]], first=_shifted(node.attrs["first"]))
+            signed[node] = apply("quantize", *node.inputs, result=_shifted(node.attrs["result"]))
+        elif node.op in MOVEMENTS and all(x in signed for x in node.inputs):
+            signed[node] = apply(node.op, *(signed[x] for x in node.inputs), **node.attrs)
+        elif node.op == "dequantize" and node.inputs[0] in signed:
+            return apply("dequantize", signed[node.inputs[0]], first=_shifted(node.attrs["first"]))
         return None
 
     if any(node.op == "quantize" and node.dtype == U8 for node in graph.nodes):

@@ -25,7 +25,7 @@ def _as_quotient(node: Node) -> tuple[Node, Node] | None:
 
 
 def _layer_norm(node: Node) -> Node | None:
-    """(x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon), over the last axes."""
+    """Matches (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon), over the last axes."""
     quotient = _as_quotient(node)
     if not quotient or node.dtype != F32:
         return None
@@ -53,8 +53,8 @@ def _half(number: float) -> float:
     return float(np.float16(number))
 
 
-# GELU is x/2 (1 + f(p(x))). By f: the operator, and the coefficients of p from the lowest, both
-# exact and as a float16 file has them.
+# GELU is x/2 (1 + f(p(x))) for a polynomial p. For each f the table gives the operator, and the
+# coefficients of p from the lowest, both exact and as a float16 file has them.
 _TANH_SLOPE = math.sqrt(2 / math.pi)
 _GELUS: dict[str, tuple[str, list[tuple[float, ...]]]] = {
     "erf": (

@@ -1,4 +1,4 @@
-"""Local rewrites to cheaper or more exact operators, and the sharing of repeated work."""
+"""Peephole rewrites to cheaper or more exact operators, and common subexpression elimination."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def _without(neutral: float, *sides: int) -> Callable[[Node], Node]:
 
 
 def _gather(node: Node) -> Node:
-    """One fixed index is a slice, which more backends take."""
+    """Turns a gather of one constant index into a slice, which more backends take."""
     x, axis, index = node.inputs[0], node.attrs["axis"], scalar(node.inputs[1])
     if index is None or not -x.shape[axis] <= int(index) < x.shape[axis]:
         return node
@@ -88,7 +88,7 @@ def _gather(node: Node) -> Node:
 
 
 def _log(node: Node) -> Node:
-    """In a log-softmax the largest term is exactly 1, and a plain sum loses the small ones."""
+    """Uses log1p in a log-softmax, whose largest term is 1 and would round the small ones away."""
     total = node.inputs[0]
     if total.op != "reduce_sum" or total.inputs[0].op != "exp":
         return node
@@ -104,7 +104,7 @@ def _log(node: Node) -> Node:
 
 
 def with_padding(node: Node, zero: int = 0) -> Node:
-    """A convolution that has taken in the padding before it."""
+    """Folds a `pad` with `zero` before a convolution into the convolution's own pads."""
     padded = node.inputs[0]
     if padded.op != "pad" or scalar(padded.inputs[1]) != zero:
         return node
@@ -131,10 +131,10 @@ _RULES: dict[str, Callable[[Node], Node]] = {
 }
 
 
-def _identity(value: object) -> object:
-    """Stands for an attribute in a key, where comparing sizes would record guards."""
+def _as_key(value: object) -> object:
+    """Makes a dictionary key of an attribute. Comparing sizes themselves would record guards."""
     if isinstance(value, tuple):
-        return tuple(map(_identity, value))
+        return tuple(map(_as_key, value))
     if isinstance(value, float):
         return value.hex()  # This tells -0 from 0.
     return ("size", value.index) if isinstance(value, Size) else value
@@ -149,6 +149,6 @@ def simplify(graph: Graph) -> None:
         if node.op in ("input", "constant"):
             return node
         operands = tuple([x.constant.key if x.constant else x for x in node.inputs])
-        return seen.setdefault((node.op, operands, _identity(tuple(node.attrs.values()))), node)
+        return seen.setdefault((node.op, operands, _as_key(tuple(node.attrs.values()))), node)
 
     graph.rewrite(rule)

@@ -70,10 +70,10 @@ def _interruptions(
 def schedule(
     graph: Graph, owners: Sequence[int], backend_count: int
 ) -> list[tuple[int, list[Node]]]:
-    """Runs of nodes with one backend. It stays on a backend for as long as any node there is ready.
+    """Sorts the nodes topologically into runs, staying on a backend while it has a ready node.
 
-    The least preferred backend goes first, so that the odd jobs that it gets, such as building a
-    mask, are out of the way before they can cut a preferred one's run in two.
+    The least preferred backend goes first, so that its few nodes, such as those that build a
+    mask, do not cut a preferred backend's run in two.
     """
     position = {node: index for index, node in enumerate(graph.nodes)}
     users: list[list[int]] = [[] for _ in graph.nodes]
@@ -102,8 +102,8 @@ def schedule(
     return runs
 
 
-def _bounded(graph: Graph, pieces: _Runs) -> list[tuple[int, Partition]]:
-    """The pieces whose results are needed, with what each takes and gives."""
+def _with_edges(graph: Graph, pieces: _Runs) -> list[tuple[int, Partition]]:
+    """Makes a partition, with its inputs and outputs, of each piece whose results are needed."""
     inputs = []
     for _, nodes in pieces:
         inside = set(nodes)
@@ -153,14 +153,14 @@ def _groups(backend: Backend, partition: Partition) -> Sequence[Sequence[Node]]:
 def partitions(
     graph: Graph, runs: Sequence[tuple[int, list[Node]]], backends: Sequence[Backend]
 ) -> list[tuple[int, Partition]]:
-    """The runs, cut as each backend asks."""
+    """Cuts the runs into partitions, by each backend's `max_nodes` and `group`."""
     pieces = []
     for owner, run in runs:
         most = backends[owner].plugin.spec.max_nodes or len(run)
         pieces += [(owner, run[start : start + most]) for start in range(0, len(run), most)]
-    whole = _bounded(graph, pieces)
+    whole = _with_edges(graph, pieces)
     if not any(backend.plugin.spec.group for backend in backends):
         return whole
-    return _bounded(
+    return _with_edges(
         graph, [(owner, nodes) for owner, part in whole for nodes in _groups(backends[owner], part)]
     )

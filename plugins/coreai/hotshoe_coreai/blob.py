@@ -41,6 +41,6 @@ def encode(partition: Partition) -> Program:
 
 
 def decode(blob: bytes) -> tuple[list[Instruction], list[int]]:
-    """The instructions, and the numbers of the values that are the partition's outputs."""
+    """Gives the instructions, and the numbers of the values that are the partition's outputs."""
     instructions, results = json.loads(blob)
     return [*map(Instruction._make, instructions)], results

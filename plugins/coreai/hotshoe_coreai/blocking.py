@@ -62,7 +62,7 @@ class _Loop:
 
 
 def wait_for(coroutine: Coroutine[Any, Any, _T], purpose: str) -> _T:
-    """Its result. An event loop that this thread is running is set aside meanwhile."""
+    """Gives the coroutine's result. This thread's own event loop is set aside meanwhile."""
     loop: Any = _Loop()
     freed: SimpleQueue[object] = SimpleQueue()
     # The callback is not Python code, so the thread that frees the loop keeps the GIL to the end.

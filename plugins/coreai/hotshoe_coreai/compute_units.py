@@ -6,14 +6,14 @@ from typing import Any
 
 COMPUTE_UNIT = "coreai_compute_unit"
 
-# By the names of the constructors of SpecializationOptions, and of ComputeUnitKind.
+# These are the names of the constructors of SpecializationOptions, and of ComputeUnitKind.
 _PRESETS = ("default", "cpu_only")
 _PREFERENCES = {"prefer_cpu": "cpu", "prefer_gpu": "gpu", "prefer_neural_engine": "neural_engine"}
 UNITS = (*_PRESETS, *_PREFERENCES)
 
 
 def specialization(unit: str) -> Any:
-    """The SDK's options for `unit`, or None where it has only the CPU and takes no options."""
+    """Gives the SDK's options for `unit`, or None where it has only the CPU and takes none."""
     from coreai import runtime
 
     options = runtime.SpecializationOptions

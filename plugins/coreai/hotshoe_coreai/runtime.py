@@ -29,7 +29,7 @@ def _sdk_build() -> str:
 
 
 def _system_framework() -> str:
-    """The version of macOS if the SDK uses its Core AI, which alone reaches the other units."""
+    """Gives the version of macOS if the SDK uses its Core AI, which alone reaches GPU and NPU."""
     if not _IS_MACOS:
         return ""
     import platform

@@ -23,7 +23,7 @@ __all__ = [
 
 
 class Result(NamedTuple):
-    """What a rule must give."""
+    """The type and the shape of the value that a rule must give."""
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
@@ -38,7 +38,7 @@ def dtype_of(x: Any) -> Any:
 
 
 def like(x: Any, number: float) -> ai.Value:
-    """A scalar of the type of `x`."""
+    """Makes a scalar of the type of `x`."""
     with np.errstate(over="ignore"):
         return constant(np.array(number, dtype_of(x)))
 

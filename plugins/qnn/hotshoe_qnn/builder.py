@@ -41,7 +41,7 @@ class Builder:
         viewed_as: Shape = (),
         label: str = "",
     ) -> str:
-        """An input or a constant, as the host prepares it."""
+        """Gives the value for an input or a constant, which the host prepares in the named way."""
         viewed_as = viewed_as or node.shape
         key = (node, preparation, viewed_as)
         if key not in self._sources:

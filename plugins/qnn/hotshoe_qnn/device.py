@@ -40,7 +40,7 @@ def _is_simulated() -> bool:
 
 
 def target_soc(options: Options) -> str | None:
-    """None for the machine's own, which QNN detects."""
+    """Names the SoC to compile for, or gives None for the machine's own, which QNN detects."""
     if options["soc"] != "auto":
         return str(options["soc"])
     return _SIMULATED_SOC if _is_simulated() else None

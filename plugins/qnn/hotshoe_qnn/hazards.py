@@ -1,4 +1,4 @@
-"""Values that float16 would spoil, as far as the graph shows them before it runs."""
+"""Finds values that float16 cannot hold, as far as the graph shows them before it runs."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _MOVES = frozenset(("reshape", "expand", "transpose", "slice", "concat", "pad"))
 # A huge or a whole number that goes into one of these may well come out as one.
 _CARRIERS = _MOVES | {"add", "sub", "mul", "neg", "abs", "min", "max", "where"}
-# It keeps the search short on a long chain of residual sums. The checks at run time cover the rest.
+# This keeps the search short on a long chain of residual sums. Checks at run time cover the rest.
 _MOST_ANCESTORS = 32
 _MOST_REMEMBERED = 4096
 # The operands from this position on are added to a result, where a tiny one does no harm.
@@ -24,7 +24,7 @@ _magnitudes: dict[bytes, tuple[float, float]] = {}
 
 
 def _magnitude(constant: Constant) -> tuple[float, float]:
-    """Its smallest and largest absolute value, remembered as each new shape asks again."""
+    """Gives the smallest and the largest absolute value, cached as each new shape asks again."""
     found = _magnitudes.get(constant.key)
     if found is None:
         sizes = np.abs(constant.array(), dtype=np.float64)
@@ -36,7 +36,7 @@ def _magnitude(constant: Constant) -> tuple[float, float]:
 
 
 def _ancestors(node: Node) -> list[Node]:
-    """The node, and the nearest ones whose values are carried into it."""
+    """Lists the node, and the nearest nodes whose values are carried into it."""
     found = [node]
     for each in found:
         if each.op in _CARRIERS and len(found) < _MOST_ANCESTORS:
@@ -49,13 +49,13 @@ def _is_huge(node: Node) -> bool:
 
 
 def _is_made_of_integers(node: Node) -> bool:
-    """Such as positions or a mask: float16 counts exactly only to 2048."""
+    """Whether the node holds cast integers, such as positions. float16 is exact only to 2048."""
     origins = [x for x in _ancestors(node) if x.op not in _CARRIERS and not x.constant]
     return bool(origins) and all(x.op == "cast" and x.inputs[0].dtype.kind in "ib" for x in origins)
 
 
 def _numbers(node: Node) -> list[float]:
-    """The attributes that HTP gets as float16. A bound beyond its range never takes effect."""
+    """Lists the attributes that HTP gets as float16. A bound beyond its range has no effect."""
     low, high = node.attrs.get("bounds", (0, 0))
     factors = [node.attrs[key] for key in ("alpha", "scale") if key in node.attrs]
     return [max(low, -LARGEST), min(high, LARGEST), *factors]

@@ -4,7 +4,7 @@ LARGEST = 65504.0
 SMALLEST_NORMAL = 2.0**-14
 # HTP multiplies by the divisor's reciprocal, which must be a normal number too.
 LARGEST_DIVISOR = 1 / SMALLEST_NORMAL
-# Their sum is in range, and the best masked score still lies far below the worst open one.
+# The sum of these two is in range, and the best masked score lies far below the worst open one.
 LARGEST_SCORE = 16000.0
 LOWEST_MASK = -40000.0
 # Added to a float32 of this size, an ordinary attention score is rounded away.

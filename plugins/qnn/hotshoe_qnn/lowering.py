@@ -12,13 +12,13 @@ from hotshoe.plugins import Options, Partition, Program
 from hotshoe_qnn.builder import Builder
 from hotshoe_qnn.limits import LARGEST, LARGEST_DIVISOR, LARGEST_SCORE, SMALLEST_NORMAL
 from hotshoe_qnn.support import BINARY, DIRECT, REDUCTIONS
-from hotshoe_qnn.workarounds import broadcast, fenced
+from hotshoe_qnn.workarounds import broadcast, fusion_barrier
 
 # HTP saturates where other hardware gives an infinity, so a later operator can hide an overflow.
 _MAY_OVERFLOW = frozenset(
     ("add", "sub", "mul", "div", "exp", "leaky_relu", "elu", "reduce_sum", "layer_norm")
 ) | {"matmul", "conv", "conv_transpose"}
-# One step below the largest float16, at which some operators saturate.
+# Some operators saturate one unit in the last place below the largest float16.
 _UNSATURATED = LARGEST - 32
 _UNBOUNDED = (-inf, inf)
 # Beyond these exp is zero or overflows in float16, and far beyond them HTP's is erratic.
@@ -87,12 +87,12 @@ def _slice(b: Builder, node: Node) -> str:
 
 def _pad(b: Builder, node: Node) -> str:
     widths = b.integers([*node.attrs["before"], *node.attrs["after"]])
-    return fenced(b, b.add("Pad", b[node.inputs[0]], widths))
+    return fusion_barrier(b, b.add("Pad", b[node.inputs[0]], widths))
 
 
 def _layer_norm(b: Builder, node: Node) -> str:
     x, *affine = node.inputs
-    rows = b.reshape(fenced(b, b[x]), (prod(x.shape[:-1]), x.shape[-1]))
+    rows = b.reshape(fusion_barrier(b, b[x]), (prod(x.shape[:-1]), x.shape[-1]))
     epsilon = float(node.attrs["epsilon"])
     if affine and all(vector.constant for vector in affine):
         result = b.add("LayerNormalization", rows, *(b[v] for v in affine), epsilon=epsilon)
@@ -120,7 +120,7 @@ def _matmul(b: Builder, node: Node) -> str:
 
 
 def _on_images(b: Builder, op: str, node: Node, *operands: str, **attributes: Any) -> str:
-    """ONNX has channels first. HTP has them last, so the provider cancels these transposes."""
+    """Adds an operator between transposes to ONNX's NCHW, which the provider cancels again."""
     geometry = {key: node.attrs[key] for key in ("strides", "dilations", "pads")}
     images = b.add("Transpose", b[node.inputs[0]], perm=[0, 3, 1, 2])
     result = b.add(op, images, *operands, **geometry, **attributes)
@@ -149,7 +149,7 @@ def _pool(b: Builder, node: Node) -> str:
 
 
 def _host_mask(b: Builder, node: Node) -> Node | None:
-    """The input or constant that an attention's mask is a view of, if there is one."""
+    """Finds the input or constant that an attention's mask is a view of, if there is one."""
     mask = node.inputs[3]
     while not b.is_on_host(mask) and mask.op == "reshape":
         mask = mask.inputs[0]
@@ -213,7 +213,7 @@ _LOWERINGS: dict[str, Callable[[Builder, Node], str]] = {
 
 
 def _nodes_for_htp(b: Builder, partition: Partition) -> list[Node]:
-    """All but the reshapes that only lead to a mask which the host prepares."""
+    """Lists the nodes, without reshapes that only lead to a mask which the host prepares."""
     needed = set(partition.outputs)
     for node in reversed(partition.nodes):
         if node in needed:

@@ -18,7 +18,7 @@ _MAX_RANK = 4
 _LONGEST_AXIS = 56 * 1024
 _MAX_RANKS = dict.fromkeys(("reshape", "transpose", "slice", "concat"), 5)
 
-# By their ONNX names. These have the same attributes there.
+# These operators have the same attributes in ONNX, under the names given here.
 DIRECT = {
     "abs": "Abs",
     "neg": "Neg",
@@ -105,7 +105,7 @@ def _masked_attention(node: Node) -> str | None:
     if len(masks) > 1:
         return "it has both a boolean mask and an added one"
     if masks and masks[0].dtype == bool and node.attrs["fill"] > -ABSORBING:
-        return "its fill is too small to be added in place of selected"
+        return "its fill is not low enough for the mask to be added"
     return None
 
 

@@ -9,10 +9,10 @@ from hotshoe_qnn.description import Shape
 from hotshoe_qnn.limits import LARGEST
 
 
-def fenced(b: Builder, value: str) -> str:
-    """The same value, behind a clamp that keeps the compiler from fusing across it.
+def fusion_barrier(b: Builder, value: str) -> str:
+    """Passes a value through a clamp that keeps the compiler from fusing across it.
 
-    It fuses a broadcasting operator with a sum or a layer norm after it as if the shapes were
+    The compiler fuses a broadcasting operator with a sum or a layer norm as if the shapes were
     equal, and a pad with an average pool as if the padding did not count.
     """
     return b.add("Clip", value, b.number(-LARGEST), b.number(LARGEST))
@@ -24,11 +24,11 @@ def _without_second_axis(shape: Shape) -> Shape:
 
 
 def broadcast(b: Builder, op: str, operands: Sequence[tuple[str, Shape]], shape: Shape) -> str:
-    """An elementwise operator, or Expand, over values of different shapes."""
+    """Adds an elementwise operator, or Expand, over values of different shapes."""
     # In a batch of images that are one pixel high, a product takes the first image's factors.
     is_flat = len(shape) == 4 and shape[0] > 1 and shape[1] == 1
     values = [b.reshape(x, _without_second_axis(own)) if is_flat else x for x, own in operands]
     if op == "Expand":
         values.append(b.integers(_without_second_axis(shape) if is_flat else shape or (1,)))
-    result = fenced(b, b.add(op, *values))
+    result = fusion_barrier(b, b.add(op, *values))
     return b.reshape(result, shape) if is_flat else result

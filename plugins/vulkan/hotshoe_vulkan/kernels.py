@@ -18,7 +18,7 @@ _LARGEST_FLOAT = 3.4028234e38
 
 
 class Activation(NamedTuple):
-    """What a kernel does last to each result."""
+    """The function that a kernel applies last to each result, and its two parameters."""
 
     number: int = 0
     p: float = 0.0
@@ -40,7 +40,7 @@ class View(NamedTuple):
 
 
 def dense(buffer: Buffer, shape: Sequence[int], rank: int = 0) -> View:
-    """Broadcast along axes of size 1, and along those that it lacks of `rank`."""
+    """Views a contiguous buffer with `rank` axes, broadcasting those of size 1."""
     strides = [0 if size == 1 else prod(shape[axis + 1 :]) for axis, size in enumerate(shape)]
     return View(buffer, [0] * (rank - len(shape)) + strides)
 
@@ -51,7 +51,7 @@ def map_elements(
     op: str = "",
     activation: Activation = NO_ACTIVATION,
 ) -> Dispatch:
-    """`views` are the result and one or two operands."""
+    """Makes an elementwise dispatch. `views` are the result, and one or two operands."""
     axes: list[list[int]] = []  # From the innermost: the size, and each view's stride.
     for axis in reversed(range(len(shape))):
         strides = [view.strides[axis] for view in views] + [0] * (3 - len(views))
@@ -82,7 +82,7 @@ def map_elements(
 
 
 def geometry(node: Node) -> list[int]:
-    """The image, the result's image, the window, the strides, the dilations and the pads."""
+    """Lists the image, the result's image, the window, the strides, the dilations and the pads."""
     window = node.attrs.get("window") or node.inputs[1].shape[1:3]
     attrs = node.attrs
     images = (*node.inputs[0].shape[1:3], *node.shape[1:3])
@@ -122,7 +122,7 @@ class Right(IntEnum):
 
 
 class Product(NamedTuple):
-    """In the order of shaders/product.glsl. Strides are in elements."""
+    """The push constants of shaders/product.glsl, in its order. Strides are in elements."""
 
     rows: int
     columns: int

@@ -25,7 +25,7 @@ from hotshoe_vulkan.support import (
 
 _Tensor = tuple[Buffer, tuple[int, ...]]
 
-# Their kernels can apply the activation that follows them.
+# The kernels of these operators can apply the activation that follows them.
 _FUSING = frozenset((*BINARY, *CONVOLUTIONS, "matmul"))
 
 
@@ -101,7 +101,7 @@ class _Lowering:
 
 
 def _layer(state: _Lowering, node: Node, activation: Activation) -> Buffer:
-    """A product with packed weights, in as many parts as it takes for each to be bound."""
+    """Lowers a product with packed weights, split by columns until each part can be bound."""
     x, result = node.inputs[0], Buffer(node.shape)
     groups, halves = node.attrs.get("groups", 1), bool(state.options["fp16"])
     count, packed_rows = node.shape[-1] // groups, prod(node.inputs[1].shape) // node.shape[-1] + 1

@@ -1,4 +1,4 @@
-"""Weights in the shaders' order. These are recipes, computed only if they are not cached."""
+"""Packs weights in the shaders' order, as lazy constants that are computed on a cache miss."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def _derived(op: str, *operands: Node, **attrs: Any) -> Node:
 
 
 def pack(node: Node, groups: int, columns: range, width: int, dtype: str = "float32") -> Node:
-    """[groups, depth + 1, width]: some of each group's columns, with the biases as the last row."""
+    """Packs some of each group's columns as [groups, depth + 1, width], with the biases last."""
     weight, *bias = node.inputs[1:]
     count = node.shape[-1] // groups
     depth = prod(weight.shape) // node.shape[-1]

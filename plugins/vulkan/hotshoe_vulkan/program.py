@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hotshoe.graph import Node
 from hotshoe.plugins import Arena, Program, pack_words
 
-# What Vulkan guarantees of every device, as in native/plugin.h.
+# Vulkan guarantees these limits on every device, as in native/plugin.h.
 _BINDINGS = 4
 _PUSHED_BYTES = 128
 _ALIGNMENT = 256
@@ -23,7 +23,7 @@ class Kernel(IntEnum):
 
 
 class Buffer:
-    """Room in the arena, or a weight."""
+    """A range of the arena, or a weight."""
 
     def __init__(self, shape: Sequence[int], weight: Node | None = None) -> None:
         self.size = -(-4 * prod(shape) // _ALIGNMENT) * _ALIGNMENT
@@ -39,7 +39,7 @@ class Dispatch(NamedTuple):
     buffers: Sequence[Buffer]
     """The result, and then the operands."""
     extents: tuple[int, int, int]
-    """How much there is to do. The native half divides the first two by the kernel's tile."""
+    """The size of the work. The native half divides the first two by the kernel's tile."""
     specializations: Sequence[int]
     pushed: Sequence[float]
 
@@ -62,7 +62,7 @@ def _place(
 
 
 def _barriers(dispatches: Sequence[Dispatch]) -> list[bool]:
-    """Dispatches overlap on the device until one touches what another writes."""
+    """Tells which dispatches need a barrier, as they touch what an earlier one uses."""
     needed: list[bool] = []
     read: list[Buffer] = []
     written: list[Buffer] = []

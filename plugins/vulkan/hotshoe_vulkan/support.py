@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from hotshoe.graph import Node
 
 MAX_RANK = 6
-# lavapipe silently ends a thread's loops after 65,535 steps, and a GPU's watchdog dislikes them.
-_MOST_STEPS = 60_000
+# lavapipe silently ends a thread's loops after 65,535 iterations, and a GPU may time out.
+_MOST_ITERATIONS = 60_000
 
-# The shaders number these in this order: the first two from 1, the last from 0.
+# The shaders number the operators in this order: UNARY and BINARY from 1, and LINES from 0.
 UNARY = (
     *("clamp", "abs", "neg", "floor", "ceil", "round", "sqrt", "exp", "log", "tanh", "sigmoid"),
     *("erf", "gelu", "gelu_tanh", "hardswish", "leaky_relu", "elu"),
@@ -37,7 +37,7 @@ def is_depthwise(node: Node) -> bool:
 
 
 def _largest_binding(node: Node) -> int:
-    """In elements. Packed weights can be split by their columns, in fours."""
+    """Counts the elements of the largest buffer. Packed weights can be split every 4 columns."""
     counts = [prod(node.shape), prod(node.inputs[0].shape)]
     if has_packed_weights(node):
         groups, columns = node.attrs.get("groups", 1), node.shape[-1]
@@ -53,7 +53,7 @@ def _largest_binding(node: Node) -> int:
 
 
 def _longest_loop(node: Node) -> int:
-    """How many steps one thread takes, at most."""
+    """Gives the most loop iterations that one thread runs."""
     x = node.inputs[0]
     if node.op in LINES:
         is_reduction = node.op.startswith("reduce")
@@ -83,7 +83,7 @@ def reason_to_decline(node: Node, largest_tensor: int) -> str | None:
             return "an operand is empty"
     if node.op in CONVOLUTIONS and not has_packed_weights(node):
         return "its weights are not constant"
-    if _longest_loop(node) > _MOST_STEPS:
+    if _longest_loop(node) > _MOST_ITERATIONS:
         return "it sums too many elements in one thread"
     if 4 * _largest_binding(node) > largest_tensor // 256 * 256:
         return "a tensor is larger than the option 'largest_tensor'"

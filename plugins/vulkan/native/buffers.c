@@ -4,7 +4,7 @@
 
 enum { VISIBLE = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT };
 
-/* The count of types if there is none. */
+/* Finds a memory type, or gives the number of types if none fits. */
 static uint32_t find_type(const Device *device, uint32_t allowed, VkMemoryPropertyFlags wanted) {
   uint32_t type = 0;
   for (; type < device->memory.memoryTypeCount; type++) {

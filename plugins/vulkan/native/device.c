@@ -23,7 +23,7 @@ HsStatus checked(Device *device, VkResult result, const char *action, HsError *e
   }
 }
 
-/* Whether it can run our kernels. */
+/* Fills in the adapter, and tells whether it can run our kernels. */
 static bool describe(const Instance *vk, VkPhysicalDevice handle, Adapter *adapter) {
   *adapter = (Adapter){.vk = vk, .handle = handle};
   vk->GetPhysicalDeviceProperties(handle, &adapter->properties);

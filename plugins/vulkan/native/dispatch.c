@@ -8,7 +8,7 @@ enum { MOST_AXES = 6, MOST_TAPS = 1 << 16 };
 typedef struct Shader {
   const int32_t *choices;
   const int64_t *extents;
-  double floats[BINDINGS]; /* How many each binding holds. */
+  double floats[BINDINGS]; /* The number of floats that each binding holds. */
 } Shader;
 
 /* Each struct here is laid out as the push constants in shaders/. */
@@ -59,7 +59,7 @@ static bool is_sound(const Geometry *g) {
   return area(g->window) <= MOST_TAPS;
 }
 
-/* The pixels of the images that give this many result pixels. Too many if those are not whole. */
+/* Counts the input pixels for this many result pixels. A partial image gives a huge count. */
 static double input_pixels(const Geometry *g, int32_t result_pixels) {
   int64_t each = (int64_t)g->result_image[0] * g->result_image[1];
   return result_pixels % each ? 0x1p62 : (double)(result_pixels / each) * area(g->image);

@@ -15,7 +15,7 @@ struct HsExecutable {
   const Dispatch *dispatches;
   uint32_t dispatch_count, weight_count;
   uint64_t staging_size;
-  uint64_t generation; /* That of the session's buffers in the recording. 0: none. */
+  uint64_t generation; /* The generation of the buffers that were recorded, or 0. */
   Kernel *kernels;
   Weight **weights;
   VkDescriptorPool descriptors;

@@ -34,13 +34,13 @@ class Operator(NamedTuple):
     infer: Callable[..., Inferred]
     """Checks the operands and attributes, and gives the result's type and shape."""
     reference: Callable[..., Any]
-    """The result for NumPy arrays: it folds constants, and is the oracle for every backend."""
+    """Computes the result in NumPy. It folds constants, and is the oracle for every backend."""
     cost: Callable[[Any], int]
-    """Estimated FLOPs of a node with concrete shapes. Moving an element counts as one."""
+    """Estimates the FLOPs of a node with concrete shapes. Moving an element counts as one."""
     types: tuple[DType, ...]
-    """The types that it computes in. Empty for one that takes any."""
+    """The types that the operator computes in. It is empty if the operator takes any."""
     attributes: Mapping[str, Any]
-    """Names and defaults (`...` for none), in the order that blobs list them."""
+    """The attributes' names and defaults (`...` for none), in the order that blobs list them."""
 
 
 OPERATORS: dict[str, Operator] = {}

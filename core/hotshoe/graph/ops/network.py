@@ -71,8 +71,8 @@ def _require_window(
     require(fits, message, window, strides, dilations, pads)
 
 
-def _slid(x: Tensor, window: Shape, strides: _Pair, dilations: _Pair, pads: Shape) -> Shape:
-    """The batch, height and width after a window has slid over `x`."""
+def _output_size(x: Tensor, window: Shape, strides: _Pair, dilations: _Pair, pads: Shape) -> Shape:
+    """Gives the result's batch, height and width for a window that slides over `x`."""
     _require_window(x, window, strides, dilations, pads)
     room = [x.shape[1 + i] + pads[i] + pads[2 + i] - (window[i] - 1) * dilations[i] for i in (0, 1)]
     require(room[0] > 0 and room[1] > 0, "window {} is larger than image {}", window, x.shape[1:3])
@@ -92,7 +92,7 @@ def _conv(
     x: Tensor, weight: Tensor, /, *bias: Tensor, groups: int, bounds: _Bounds, **geometry: Any
 ) -> Inferred:
     count = _filter_count(x, weight, bias, groups)
-    return common_type(x, weight, *bias), (*_slid(x, weight.shape[1:3], **geometry), count)
+    return common_type(x, weight, *bias), (*_output_size(x, weight.shape[1:3], **geometry), count)
 
 
 def _conv_transpose(
@@ -115,14 +115,14 @@ def _conv_transpose(
 
 
 def _pool(x: Tensor, /, window: Shape, **geometry: Any) -> Inferred:
-    return x.dtype, (*_slid(x, window, **geometry), x.shape[3])
+    return x.dtype, (*_output_size(x, window, **geometry), x.shape[3])
 
 
 def _taps(
     x: Array, fill: float, window: Any, strides: _Pair, dilations: _Pair, pads: Any
 ) -> Iterator[tuple[int, int, Array]]:
-    """For each position of the window, what lies under it at every output pixel."""
-    _, height, width = map(int, _slid(x, window, strides, dilations, pads))  # type: ignore[arg-type]
+    """Yields each position in the window, with the input under it at every output pixel."""
+    _, height, width = map(int, _output_size(x, window, strides, dilations, pads))  # type: ignore[arg-type]
     padded = np.pad(x, [(0, 0), pads[0::2], pads[1::2], (0, 0)], constant_values=fill)
     for row, column in np.ndindex(*window):
         moved = padded[:, row * dilations[0] :: strides[0], column * dilations[1] :: strides[1]]

@@ -131,7 +131,7 @@ def masked_attention(c: Case) -> Drawn:
             k[..., -1, :] = c.pick(np.nan, np.inf, 1e38, 0.5)
         if keep.shape[-2] > 1 and (zero_rows != NO_ROWS or fill > -np.inf):
             keep[..., -1, :] = False
-        operands.insert(3, c.maybe_weight(keep))
+        operands = [*operands[:3], c.maybe_weight(keep), *operands[3:]]
     return operands, {**attrs, "fill": fill, "zero_rows": zero_rows}
 
 

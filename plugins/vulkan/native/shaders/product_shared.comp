@@ -1,5 +1,5 @@
 #version 450
-// For GPUs: a group stages 16 steps of depth in shared memory, for a tile of 64 by 64.
+// For GPUs: a group stages 16 rows of depth in shared memory, for a tile of 64 by 64.
 // Each thread keeps 8 rows by 4 columns in registers.
 #include "product.glsl"
 

@@ -9,7 +9,7 @@ const int CONVOLUTION = 0, MAXIMUM = 1, AVERAGE = 2;
 
 layout(push_constant) uniform Parameters {
   float p, q;
-  int count, channels; // Both in what one thread takes.
+  int count, channels; // Both count groups of the channels that one thread takes.
   ivec2 image, result_image, window, strides, dilations, pads;
 };
 
