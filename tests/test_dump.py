@@ -24,9 +24,8 @@ def run(path):
     return hotshoe.load(path, "portable")(floats(4, 2, 9))[0]
 
 
-def test_stderr_gets_each_pass_the_guards_and_the_plan(path, monkeypatch, capsys):
+def test_stderr_gets_each_pass_the_guards_and_the_plan_even_if_cached(path, monkeypatch, capsys):
     expected = run(path)
-    monkeypatch.setenv("HOTSHOE_CACHE_DIR", str(path.parent / "another cache"))
     assert not capsys.readouterr().err
     monkeypatch.setenv("HOTSHOE_DUMP", "stderr")
     np.testing.assert_array_equal(run(path), expected)

@@ -56,8 +56,6 @@ def _plan_lines(summary: Summary) -> Iterator[str]:
         yield f"step {number} on {backend}: {flops:,} FLOPs, mostly {op}{list(shape)}  # {nodes}"
     for node, backend, reason in summary.declined:
         yield f"{backend} declines {node!r}: {reason}"
-    for output, source in summary.in_place:
-        yield f"output {output} may overwrite input {source}"
 
 
 class Dump:

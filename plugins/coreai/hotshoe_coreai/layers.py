@@ -12,7 +12,6 @@ import numpy as np
 from coreai import authoring as ai
 from coreai.authoring import Value
 
-from hotshoe.graph.ops.network import MASKED_ROWS, NAN_ROWS, NO_ROWS
 from hotshoe_coreai.indexing import cut
 from hotshoe_coreai.tensors import (
     Result,
@@ -28,6 +27,9 @@ from hotshoe_coreai.tensors import (
 
 _Sizes = Sequence[int]
 _Bounds = Sequence[float]
+
+# These are the values of `zero_rows` of masked_attention.
+_NO_ROWS, _MASKED_ROWS, _NAN_ROWS = range(3)
 
 
 def _channels_first(x: Value) -> Value:
@@ -66,7 +68,7 @@ def attention(
     *masks: Value,
     scale: float,
     fill: float = -np.inf,
-    zero_rows: int = NO_ROWS,
+    zero_rows: int = _NO_ROWS,
 ) -> Value:
     # Scaling first where that shrinks, and last where it grows, overflows only if the result does.
     shrinks, last = abs(scale) <= 1, len(result.shape) - 1
@@ -79,10 +81,10 @@ def attention(
         else:
             logits = ai.broadcasting_add(logits, mask)
     weights = ai.softmax(logits, last)
-    if zero_rows == MASKED_ROWS:
+    if zero_rows == _MASKED_ROWS:
         is_open = ai.any_(ai.broadcasting_not_equal(logits, like(q, -np.inf)), [last])
         weights = ai.broadcasting_where(is_open, weights, like(q, 0))
-    elif zero_rows == NAN_ROWS:
+    elif zero_rows == _NAN_ROWS:
         weights = ai.broadcasting_where(ai.not_equal(weights, weights), like(q, 0), weights)
     return ai.broadcasting_batch_matmul(weights, v)
 

@@ -11,6 +11,8 @@ from hotshoe_qnn.limits import LARGEST, LARGEST_DIVISOR, SMALLEST_NORMAL
 if TYPE_CHECKING:
     from hotshoe.graph import Constant, Node
 
+ATTENTIONS = ("attention", "masked_attention")
+
 _MOVES = frozenset(("reshape", "expand", "transpose", "slice", "concat", "pad"))
 # A huge or a whole number that goes into one of these may well come out as one.
 _CARRIERS = _MOVES | {"add", "sub", "mul", "neg", "abs", "min", "max", "where"}
@@ -63,7 +65,7 @@ def _numbers(node: Node) -> list[float]:
 
 def hazard(node: Node) -> str | None:
     # The host brings an attention's mask into range.
-    operands = node.inputs[:3] if node.op in ("attention", "masked_attention") else node.inputs
+    operands = node.inputs[:3] if node.op in ATTENTIONS else node.inputs
     if any(map(_is_huge, operands)):
         return "a constant is outside float16's range"
     if any(_is_huge(x) for operand in operands for x in _ancestors(operand)):

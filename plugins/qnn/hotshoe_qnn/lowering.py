@@ -7,9 +7,9 @@ from math import inf, prod
 from typing import Any
 
 from hotshoe.graph import Node
-from hotshoe.graph.ops.network import ATTENTIONS
 from hotshoe.plugins import Options, Partition, Program
 from hotshoe_qnn.builder import Builder
+from hotshoe_qnn.hazards import ATTENTIONS
 from hotshoe_qnn.limits import LARGEST, LARGEST_DIVISOR, LARGEST_SCORE, SMALLEST_NORMAL
 from hotshoe_qnn.support import BINARY, DIRECT, REDUCTIONS
 from hotshoe_qnn.workarounds import broadcast, fusion_barrier

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from math import inf, prod
 
 from hotshoe.graph import Node, constant
-from hotshoe.graph.ops.network import keep_and_bias
 from hotshoe.plugins import Options, Partition, Program
 from hotshoe_vulkan import kernels
 from hotshoe_vulkan.kernels import NO_ACTIVATION, Activation, Left, Product, Right, View, dense
@@ -169,18 +168,18 @@ def _window(state: _Lowering, node: Node, activation: Activation) -> Buffer:
 
 def _attention(state: _Lowering, node: Node, _: Activation) -> Buffer:
     q, k, v = map(state.tensor, node.inputs[:3])
-    keep, bias = keep_and_bias(node.inputs[3:])
     shape = (*node.shape[:-1], k[1][-2])
     scale = state.tensor(constant(node.attrs["scale"], "float32"))
     scores = state.batched_product(
         shape, (state.elementwise(q[1], [q, scale], "mul"), q[1]), k, True
     )
-    if bias:
-        scores = state.elementwise(shape, [(scores, shape), state.tensor(bias)], "add")
-    if keep:
-        booleans = state.buffer(pack_booleans(keep) if keep.constant else keep)
-        operands, fill = [(scores, shape), (booleans, keep.shape)], float(node.attrs["fill"])
-        scores = state.elementwise(shape, operands, "select", Activation(p=fill))
+    for mask in reversed(node.inputs[3:]):
+        if mask.dtype == bool:
+            keep = state.buffer(pack_booleans(mask) if mask.constant else mask), mask.shape
+            fill = Activation(p=float(node.attrs["fill"]))
+            scores = state.elementwise(shape, [(scores, shape), keep], "select", fill)
+        else:
+            scores = state.elementwise(shape, [(scores, shape), state.tensor(mask)], "add")
     weights, zero_rows = Buffer(shape), node.attrs.get("zero_rows", 0)
     state.dispatches.append(
         kernels.along_lines("softmax", (weights, scores), shape, [len(shape) - 1], 0.0, zero_rows)
