@@ -7,7 +7,7 @@ import pytest
 
 import hotshoe
 from hotshoe.cache import Cache
-from hotshoe.graph import apply
+from hotshoe.graph import OPERATORS, apply, constant
 from hotshoe.plugins.selection import select
 from hotshoe.testing.graphs import Runner, assert_agrees
 from hotshoe.toolchain import supported_isas
@@ -90,6 +90,63 @@ def test_winograd_spreads_nan_and_infinity_no_further_than_the_window(side, boun
     assert np.isnan(result).any(-1).sum() == 4
 
 
+@pytest.mark.parametrize("isa", supported_isas())
+@pytest.mark.parametrize("shape", [(1, 7, 9, 128), (1, 9, 9, 48), (1, 23, 27, 32)], ids=str)
+@pytest.mark.parametrize("value", [1e6, 1e30, -3e38, np.inf])
+def test_winograd_keeps_a_huge_value_inside_its_window(value, shape, isa):
+    """Each output is held to the rounding error of its own terms, even where a weight is 0."""
+    from hotshoe_jit.layers import winograd_tile_size
+
+    net = Net()
+    x, weight = net.input(*shape), net.floats(shape[3], 3, 3, shape[3]) / 30
+    net.fed[x][0, 4, 4, 3] = value
+    weight[::2, 1, 1], weight[1::2, 0, 1] = 0, 1e-12
+    y = net.conv(x, constant(weight), pads=(1, 1, 1, 1))
+    assert winograd_tile_size(y) > 1
+    (result,) = Runner(net.graph(y), backends(isa=isa), 2)([net.fed[x]])
+    with np.errstate(all="ignore"):
+        expected = net.values(net.graph(y))[y]
+        terms = OPERATORS["conv"].reference(abs(net.fed[x]), abs(weight), **y.attrs)
+        is_close = np.isfinite(expected) & (abs(result - expected) <= 1e-5 * terms)
+    assert (is_close | (result == expected) | np.isnan(result) & np.isnan(expected)).all()
+
+
+@pytest.mark.parametrize("isa", supported_isas())
+@pytest.mark.parametrize("queries", [1, 9])
+def test_attention_overflows_only_where_its_result_does(queries, isa):
+    net = Net()
+    q, k = net.input(values=np.full((1, queries, 1), 4)), net.input(values=np.ones((1, 300, 1)))
+    net.fed[k][0, -1] = 1e38
+    v, mask = net.input(values=np.full((1, 300, 3), 3e38)), np.zeros((1, 300), np.float32)
+    mask[0, -1] = -np.inf
+    y = net.attention(q, k, v, constant(mask), scale=0.125)
+    _, (result,) = check(net, [y], backends(isa=isa))
+    np.testing.assert_allclose(result, 3e38, rtol=1e-5)
+
+
+@pytest.mark.parametrize("isa", supported_isas())
+@pytest.mark.parametrize("zero_rows", range(3))
+def test_guarded_attention_zeroes_just_the_rows_that_it_should(zero_rows, isa):
+    net = Net()
+    bias = net.floats(6, 300)
+    bias[1], bias[2, 280], bias[3, 5] = -np.inf, np.nan, np.inf
+    q, k, v = net.input(1, 6, 8), net.input(1, 300, 8), net.input(1, 300, 5)
+    net.fed[v][0, 290, 4] = np.inf
+    y = net.masked_attention(q, k, v, net.input(values=bias), scale=0.3, zero_rows=zero_rows)
+    _, (result,) = check(net, [y], backends(isa=isa))
+    assert np.flatnonzero(result[0, :, 0] == 0).tolist() == [[], [1], [1, 2, 3]][zero_rows]
+
+
+@pytest.mark.parametrize("isa", supported_isas())
+def test_tiny_results_are_not_flushed_to_zero(isa):
+    net = Net()
+    x = net.input(values=[[0, -80, -87, -90, -100, -110, -np.inf]])
+    _, results = check(net, [net.sigmoid(x), net.softmax(x, axis=1)], backends(isa=isa))
+    for result in results:
+        expected = np.exp(net.fed[x][0, 1:].astype(np.float64))
+        np.testing.assert_allclose(result[0, 1:], expected, rtol=1e-5, atol=2.0**-149)
+
+
 def test_winograd_can_be_turned_off():
     net = Net()
     y = net.convolve(net.input(1, 24, 24, 32), 32, 3)
@@ -128,6 +185,15 @@ def test_nan_passes_through_a_reduction(op):
     ways = {"softmax": [{"axis": 3}], "max_pool": [{"window": (2, 2)}]}
     outputs = [apply(op, x, **attrs) for attrs in ways.get(op, [{"axes": (3,)}, {"axes": (1, 2)}])]
     assert all(np.isnan(result).any() for result in check(net, outputs, backends())[1])
+
+
+def test_a_layer_that_nothing_uses_is_not_fused_with_one_that_is_used():
+    net = Net()
+    x = net.input(3, 8)
+    graph = net.graph(net.linear(x, 5), used := net.linear(x, 4))
+    graph.outputs = [used]
+    (result,) = Runner(graph, backends(), 1)([net.fed[x]])
+    assert_agrees(result, net.values(graph)[used], TOLERANCE)
 
 
 def test_whole_models_at_many_sizes():

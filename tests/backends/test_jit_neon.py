@@ -89,12 +89,15 @@ def emulate(program, net, outputs, *, has_chain=False):
         words = [
             has_chain,
             *map(len, groups),
-            *(prod(x.shape) for g in groups for x in g),
+            *(n for g in groups for x in g for n in (prod(x.shape), x.dtype.itemsize * 8)),
             len(blob),
         ]
         arrays = [*(values[x] for x in step.inputs), *(x.constant.array() for x in weights)]
         stream += [struct.pack(f"<{len(words)}q", *words), blob]
-        stream += [np.asarray(array, np.float32).tobytes() for array in arrays]
+        stream += [
+            np.asarray(array, bool if array.dtype == bool else np.float32).tobytes()
+            for array in arrays
+        ]
     done = subprocess.run(program, input=b"".join(stream), stdout=subprocess.PIPE, check=True)
     nodes = [node for step in steps for node in step.outputs]
     ends = np.cumsum([prod(node.shape) for node in nodes])

@@ -2,8 +2,8 @@
  * generated chain.
  *
  * For each step it reads int64 words: whether the step has that chain, the numbers of inputs,
- * outputs and weights, the floats in each of those, and the blob's bytes. Then come the blob, the
- * inputs and the weights. It writes the outputs. */
+ * outputs and weights, the elements and the bits of each of those, and the blob's bytes. Then come
+ * the blob, the inputs and the weights. It writes the outputs. */
 #include <stdlib.h>
 
 #include "chain_table.h"
@@ -82,11 +82,12 @@ static void run_step(HsOptions *options) {
   must(end <= tensors + MOST_TENSORS);
   for (int64_t i = 0; tensors + i < end; i++) {
     sizes[i] = read_word();
-    tensors[i] = (HsTensor){.type_code = HS_TYPE_FLOAT,
+    uint8_t bits = (uint8_t)read_word();
+    tensors[i] = (HsTensor){.type_code = bits == 8 ? HS_TYPE_BOOL : HS_TYPE_FLOAT,
                             .type_lanes = 1,
                             .data = allocate((uint64_t)sizes[i] * 4),
                             .rank = 1,
-                            .type_bits = 32,
+                            .type_bits = bits,
                             .shape = &sizes[i]};
   }
   init.blob_size = (uint64_t)read_word();
@@ -95,7 +96,7 @@ static void run_step(HsOptions *options) {
   init.blob = blob;
   for (HsTensor *t = tensors; t < end; t++) {
     if (t < init.outputs || t >= weights)
-      must(fread(t->data, (size_t)*t->shape * 4, 1, stdin) == 1);
+      must(fread(t->data, (size_t)hs_byte_count(t), 1, stdin) == 1);
   }
 
   HsExecutable *step;

@@ -63,11 +63,14 @@ class Net:
         with np.errstate(all="ignore"):
             for node in graph.nodes:
                 operands = [
-                    x.constant.array().astype(np.float64) if x.constant else known[x]
-                    for x in node.inputs
+                    _widened(x.constant.array()) if x.constant else known[x] for x in node.inputs
                 ]
                 known[node] = np.asarray(OPERATORS[node.op].reference(*operands, **node.attrs))
         return known
+
+
+def _widened(array):
+    return array if array.dtype == bool else array.astype(np.float64)
 
 
 def silu(x):
@@ -136,6 +139,19 @@ def masked_attention(mask, queries=None):
         keys = mask.shape[-1]
         q, k, v = (net.input(2, count, 12) for count in (queries or keys, keys, keys))
         return [net.attention(q, k, v, net.input(values=mask), scale=0.5)]
+
+    return build
+
+
+def selecting_attention(keep, queries=None, has_bias=False, **attrs):
+    """A key that no query keeps holds NaN, as the unwritten part of a KV cache may."""
+
+    def build(net):
+        keys = keep.shape[-1] if keep.shape[-1] > 1 else 21
+        q, k, v = (net.input(2, count, 12) for count in (queries or len(keep), keys, keys))
+        net.fed[k][:, np.broadcast_to(~keep.any(0), keys)] = np.nan
+        bias = [net.input(2, 1, keys)] * has_bias
+        return [net.masked_attention(q, k, v, constant(keep), *bias, scale=0.5, **attrs)]
 
     return build
 
@@ -219,6 +235,15 @@ CASES = {
     "causal attention, finite mask": (masked_attention(causal(300, -10000)), 1),
     "attention to late keys alone": (masked_attention(causal(300, -np.inf).T), 1),
     "attention of one query": (masked_attention(np.zeros((1, 600)), queries=1), 1),
+    "causal selection": (selecting_attention(np.tri(300, 600, dtype=bool)), 1),
+    "selection and bias": (
+        selecting_attention(np.tri(290, k=-1, dtype=bool), None, True, zero_rows=1),
+        1,
+    ),
+    "selection, finite fill": (selecting_attention(np.tri(290, k=-2, dtype=bool), fill=-1e4), 1),
+    "selection, heavy fill": (selecting_attention(np.tri(70, 600, dtype=bool), fill=1.5), 1),
+    "selection for one query": (selecting_attention(np.tri(1, 600, 40, dtype=bool)), 1),
+    "selection of whole rows": (selecting_attention(np.arange(9)[:, None] % 3 > 0, zero_rows=2), 1),
     "gated": (gated, 2),
     "scaled layer": (scaled_layer, 1),
     "batched product": (batched_product, 1),
@@ -238,6 +263,7 @@ SMALL_CASES = {
     "groups": lambda net: [net.convolve(net.input(1, 5, 4, 6), 9, 3, groups=3)],
     "self-attention": self_attention(2, 5, heads=2, depth=3),
     "packed attention": packed_attention,
+    "selection": selecting_attention(np.tri(5, 11, -1, dtype=bool), None, True, zero_rows=1),
     "gated": gated,
     "rotary": rotary,
     "batched product": lambda net: [

@@ -15,7 +15,7 @@ from hotshoe.plugins import Partition
 from hotshoe_jit import layers, lowering
 from hotshoe_jit.blob import Group
 from hotshoe_jit.chains import MAX_NODES, UNBOUNDED, Epilogue, chain_of
-from hotshoe_jit.support import FUNCTIONS
+from hotshoe_jit.support import ATTENTIONS, FUNCTIONS
 from hotshoe_jit.views import MOVES, View, dense, reshaped
 
 _CHANNELS_LAST = (0, 2, 3, 1)
@@ -47,7 +47,7 @@ class Fusion:
             if node.op in ("conv", "matmul") and node in self._ungrouped:
                 self._group_layer(node)
         for node in self._nodes:
-            if node.op == "attention":
+            if node.op in ATTENTIONS:
                 self._group_attention(node)
         for node in reversed(self._nodes):
             if node in self._ungrouped:
@@ -133,7 +133,8 @@ class Fusion:
             and self._only_user(x) is node
         ):
             self._add([x, *layer.nodes], layers.write_dense, [layer], x.inputs[0])
-        elif is_pointwise and self._needs_only(layer, x):
+        elif is_pointwise and self._needs_only(layer, x) and self._users[layer.nodes[-1]]:
+            # A layer that nothing uses stays alone, so that the core can drop its step.
             self._group_sibling(layer, x)
         else:
             self._add(layer.nodes, layers.write_dense, [layer])

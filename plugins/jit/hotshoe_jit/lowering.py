@@ -83,13 +83,17 @@ def _pad(blob: Blob, node: Node) -> None:
 def write_attention(blob: Blob, node: Node, operands: Sequence[View], output: View) -> None:
     q, k, v, *masks = operands
     (*heads, queries, width), (keys, depth) = node.shape, k.shape[-2:]
-    mask = masks[0] if masks else View(None, 0, (), ())
+    # The boolean mask selects scores, and the float one is added to them.
+    by_type = {x.dtype.kind: view for x, view in zip(node.inputs[3:], masks, strict=True)}
+    absent, scores = View(None, 0, (), ()), (*heads, queries, keys)
+    keep, bias = (by_type.get(kind, absent).broadcast(scores) for kind in "bf")
     blob.add(Kind.ATTENTION)
     blob.axes(heads)
     blob.add(queries, keys, depth, width)
-    for view in (q, k, v, mask.broadcast((*heads, queries, keys)), output):
+    for view in (q, k, v, keep, bias, output):
         blob.view(view)
-    blob.add(float(node.attrs["scale"]))
+    blob.add(float(node.attrs["scale"]), float(node.attrs.get("fill", 0)))
+    blob.add(node.attrs.get("zero_rows", 0))
 
 
 def _pool(blob: Blob, node: Node) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import prod
+from math import isnan, prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,10 +20,12 @@ FUNCTIONS = {
     **dict.fromkeys(("leaky_relu", "elu"), 2),
     "clamp": 3,
     **dict.fromkeys(("add", "sub", "mul", "div", "max", "min"), 2),
+    "expm1": 1,
 }
 # The values are those of `Reduction` in kernels.h.
 REDUCTIONS = {"reduce_sum": 0, "reduce_mean": 0, "reduce_max": 1, "reduce_min": 2}
 POOLS = {"avg_pool": 0, "max_pool": 1}
+ATTENTIONS = ("attention", "masked_attention")
 VIEWS = ("reshape", "transpose", "slice", "expand")
 
 
@@ -50,7 +52,7 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
         None if node.attrs["axis"] == node.rank - 1 else "it is not along the last axis"
     ),
 }
-_OTHERS = ("matmul", "attention", "layer_norm", "concat", "pad")
+_OTHERS = ("matmul", *ATTENTIONS, "layer_norm", "concat", "pad")
 OPERATORS = frozenset((*FUNCTIONS, *REDUCTIONS, *VIEWS, *_LIMITS, *_OTHERS))
 
 
@@ -58,11 +60,13 @@ def reason_to_decline(node: Node) -> str | None:
     if node.op not in OPERATORS:
         return f"it has no {node.op}"
     for x in (node, *node.inputs):
-        if x.dtype != _FLOAT32:
+        if x.dtype != _FLOAT32 and not (node.op == "masked_attention" and x.dtype == np.bool_):
             return f"it computes in float32, not {x.dtype}"
         elements = prod(x.shape)
         if not elements and node.op != "concat":
             return "an operand is empty"
         if elements > _MAX_ELEMENTS:
             return "an operand has over 2^33 elements"
+    if any(map(isnan, node.attrs.get("bounds", ()))):
+        return "a bound is NaN"
     return _LIMITS[node.op](node) if node.op in _LIMITS else None

@@ -146,7 +146,7 @@ const float *read_packed(Setup *setup, const Packing *packing) {
   if (status == HS_NOT_FOUND) {
     stored_size = size;
     float *weight = host->allocate((uint64_t)packing->weight_floats * sizeof(float));
-    float *packed = host->allocate(size + (uint64_t)packing->spare_floats * sizeof(float));
+    float *packed = host->allocate(size);
     status = weight && packed ? host->read_weight(store, index, weight, error)
                               : hs_fail(error, HS_OUT_OF_MEMORY, "no memory to pack a weight");
     if (status == HS_OK) {

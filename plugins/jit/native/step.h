@@ -58,15 +58,20 @@ typedef struct Worker {
 
 typedef void Task(const void *params, const Worker *worker, int64_t index);
 
-static inline float *address(const Worker *worker, Operand operand) {
-  const HsExecuteArgs *args = worker->args;
+/* Gives the start of the operand's tensor, or NULL if it is absent. */
+static inline void *tensor_data(const Worker *worker, Operand operand) {
   switch (operand.location) {
-  case INPUT: return (float *)args->inputs[operand.index].data + operand.offset;
-  case OUTPUT: return (float *)args->outputs[operand.index].data + operand.offset;
-  case WEIGHT: return (float *)operand.data + operand.offset;
-  case SHARED_SCRATCH: return (float *)args->scratch + operand.offset;
+  case INPUT: return worker->args->inputs[operand.index].data;
+  case OUTPUT: return worker->args->outputs[operand.index].data;
+  case WEIGHT: return (void *)operand.data;
+  case SHARED_SCRATCH: return worker->args->scratch;
   default: return NULL;
   }
+}
+
+static inline float *address(const Worker *worker, Operand operand) {
+  float *data = tensor_data(worker, operand);
+  return data ? data + operand.offset : NULL;
 }
 
 /* Tells whether the scratch holds the data with this id. If not, the caller must put it there. */
@@ -140,12 +145,12 @@ void add_chain_use(Setup *setup, ChainEntry *entry, int64_t elements);
 void add_layer_phase(Setup *setup, Task *task, const void *params, int64_t count,
                      Prefetch (*first_weights)(const void *params, int64_t index));
 
-/* How to pack a weight. `pack` gets a zeroed buffer, followed by `spare_floats` of scratch. */
+/* How to pack a weight. `pack` gets a zeroed buffer. */
 typedef struct Packing {
   void (*pack)(const Kernels *kernels, const int64_t *recipe, const float *weight, float *packed);
   /* The first word tells the packers apart. `read_packed` adds the kernels' panel format. */
   int64_t recipe[5];
-  int64_t weight_floats, packed_floats, spare_floats;
+  int64_t weight_floats, packed_floats;
 } Packing;
 
 enum { PANELS_RECIPE, DEPTHWISE_RECIPE, WINOGRAD_RECIPE };

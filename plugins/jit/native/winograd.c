@@ -11,45 +11,40 @@ typedef struct Winograd {
   Window window;
   int64_t tile_size, point_count, columns, panel_count;
   const float *weights; /* [panel][point][channel][column] */
+  const float *taps;    /* [panel][tap][channel][column], for `convolve_directly`. */
   Epilogue epilogue;
   int64_t down, across, blocks; /* The tiles in an image, and all the blocks of tiles. */
   int64_t padded_channels, point_stride, sum_stride;
-  int64_t points_offset, sums_offset, taps_offset, window_offset;
+  int64_t points_offset, sums_offset, window_offset, flags_offset;
 } Winograd;
 
-/* The matrices along one axis: from three taps to the points, and back. */
-static void weight_matrices(int64_t tile_size, double forward[6][6], double backward[6][6]) {
+/* Computes the weight transform G of one axis, which is Lagrange interpolation's. */
+static void weight_matrix(int64_t tile_size, double g[6][3]) {
   const double small[] = {0, 1, -1, 2},
                large[] = {0, WINOGRAD_P, -WINOGRAD_P, WINOGRAD_Q, -WINOGRAD_Q};
   const double *at = tile_size < 4 ? small : large;
   for (int64_t i = 0; i <= tile_size; i++) {
     double divisor = 1;
     for (int64_t j = 0; j <= tile_size; j++) divisor *= i == j ? 1 : at[i] - at[j];
-    forward[i][0] = 1 / divisor, forward[i][1] = at[i] / divisor,
-    forward[i][2] = at[i] * at[i] / divisor;
+    g[i][0] = 1 / divisor, g[i][1] = at[i] / divisor, g[i][2] = at[i] * at[i] / divisor;
   }
-  forward[tile_size + 1][2] = backward[2][tile_size + 1] = 1;
-  backward[0][0] = 1 / forward[0][0];
-  backward[1][1] = 0.5 / forward[1][1], backward[1][2] = 0.5 / forward[2][1];
+  g[tile_size + 1][2] = 1;
 }
 
-/* Takes [9][length] weights to [points][length], or back. */
-static void transform_weights(const Kernels *kernels, int64_t tile_size, bool goes_back,
-                              float *target, const float *source, int64_t length) {
-  double forward[6][6] = {{0}}, backward[6][6] = {{0}};
-  weight_matrices(tile_size, forward, backward);
-  double (*line)[6] = goes_back ? backward : forward;
-  int64_t to = goes_back ? 3 : tile_size + 2, from = goes_back ? tile_size + 2 : 3;
+/* Transforms [9][length] taps to [points][length], by the Kronecker product of G with itself. */
+static void transform_weights(const Kernels *kernels, int64_t tile_size, float *target,
+                              const float *source, int64_t length) {
+  double g[6][3] = {{0}};
+  weight_matrix(tile_size, g);
+  int64_t to = tile_size + 2;
   float matrix[TAPS * MAX_POINTS], *entry = matrix;
   for (int64_t i = 0; i < to * to; i++) {
-    for (int64_t j = 0; j < from * from; j++) {
-      *entry++ = (float)(line[i / to][j / from] * line[i % to][j % from]);
-    }
+    for (int64_t j = 0; j < TAPS; j++) *entry++ = (float)(g[i / to][j / 3] * g[i % to][j % 3]);
   }
   int64_t width = kernels->lanes * kernels->panel_vectors;
   for (int64_t i = 0; i < length; i += width) {
     Block block = {{0, to * to}, {i, min64(width, length - i)}, target + i, length};
-    Gemm p = plain_gemm(plain_rows(matrix, from * from), from * from, source + i, length, &block);
+    Gemm p = plain_gemm(plain_rows(matrix, TAPS), TAPS, source + i, length, &block);
     kernels->gemm(&p);
   }
 }
@@ -58,13 +53,13 @@ static void pack_winograd(const Kernels *kernels, const int64_t *recipe, const f
                           float *packed) {
   int64_t tile_size = recipe[1], channels = recipe[2], count = recipe[3];
   int64_t points = (tile_size + 2) * (tile_size + 2);
-  float *taps = packed + points * channels * round_up(count, kernels->lanes);
+  float *all_taps = packed + points * channels * round_up(count, kernels->lanes);
   for (int64_t i = 0; i < count_panels(kernels, count); i++) {
     Range columns = panel_columns(kernels, count, i);
     int64_t width = round_up(columns.count, kernels->lanes), length = channels * width;
+    float *taps = all_taps + columns.first * TAPS * channels;
     pack_panel(kernels, taps, weight, TAPS * channels, true, TAPS * channels, columns);
-    transform_weights(kernels, tile_size, false, packed + columns.first * points * channels, taps,
-                      length);
+    transform_weights(kernels, tile_size, packed + columns.first * points * channels, taps, length);
   }
 }
 
@@ -88,8 +83,8 @@ static WinogradTile input_tile(const Winograd *g, const Worker *worker, int64_t 
                         .point_stride = g->point_stride};
 }
 
-/* The transforms smear a NaN or an infinity over the whole patch, so such a patch is done again
- * the direct way, with `taps` that are recovered from the points. */
+/* The transforms spread a NaN, an infinity or the rounding error of a huge value over the whole
+ * tile, so such a tile is computed again by direct convolution. */
 static void convolve_directly(const Winograd *g, const Worker *worker, int64_t number,
                               const float *taps, const WinogradTile *output, PostOps post_ops) {
   const Kernels *kernels = worker->kernels;
@@ -115,12 +110,13 @@ static void convolve_directly(const Winograd *g, const Worker *worker, int64_t n
   }
 }
 
+/* `is_even` tells for each tile whether its input pixels are of similar magnitudes. */
 static void store_tiles(const Winograd *g, const Worker *worker, Range tiles, Range columns,
-                        const float *weights) {
+                        const bool *is_even) {
   const Window *w = &g->window;
   const Kernels *kernels = worker->kernels;
   int64_t width = round_up(columns.count, kernels->lanes);
-  float *taps = NULL;
+  const float *taps = g->taps + columns.first * TAPS * w->channels;
   for (int64_t i = 0; i < tiles.count; i++) {
     int64_t number = tiles.first + i, line = number / g->across;
     int64_t y = line % g->down * g->tile_size, x = number % g->across * g->tile_size;
@@ -136,11 +132,7 @@ static void store_tiles(const Winograd *g, const Worker *worker, Range tiles, Ra
                          .point_stride = g->sum_stride};
     Block block = {{pixel, tile.right}, columns, tile.pixels, g->columns};
     PostOps post_ops = post_ops_for(worker, &g->epilogue, &block);
-    if (!kernels->winograd_output(&tile, &post_ops)) {
-      if (!taps) {
-        taps = worker->scratch + g->taps_offset;
-        transform_weights(kernels, g->tile_size, true, taps, weights, w->channels * width);
-      }
+    if (!is_even[i] || !kernels->winograd_output(&tile, &post_ops)) {
       convolve_directly(g, worker, number, taps, &tile, post_ops);
     }
     for (int64_t row = 0; row < tile.bottom; row++) {
@@ -166,11 +158,12 @@ static void run_winograd(const void *params, const Worker *worker, int64_t index
   int64_t channels = g->window.channels;
   Range tiles = part_of(g->window.batch * g->down * g->across, g->blocks, block);
   float *points = worker->scratch + g->points_offset, *sums = worker->scratch + g->sums_offset;
+  bool *is_even = (bool *)(worker->scratch + g->flags_offset);
   if (!is_cached(worker, block)) {
     for (int64_t i = 0; i < tiles.count; i++) {
       WinogradTile tile = input_tile(g, worker, tiles.first + i);
       tile.points = points + i * g->padded_channels;
-      kernels->winograd_input(&tile);
+      is_even[i] = kernels->winograd_input(&tile);
     }
   }
   Range columns = panel_columns(kernels, g->columns, number);
@@ -187,7 +180,7 @@ static void run_winograd(const void *params, const Worker *worker, int64_t index
     kernels->gemm(&p);
     p.a += g->point_stride, p.b += length, p.c += g->sum_stride;
   }
-  store_tiles(g, worker, tiles, columns, weights);
+  store_tiles(g, worker, tiles, columns, is_even);
 }
 
 void init_winograd(Setup *setup) {
@@ -213,9 +206,9 @@ void init_winograd(Setup *setup) {
   Packing packing = {.pack = pack_winograd,
                      .recipe = {WINOGRAD_RECIPE, g->tile_size, w->channels, g->columns},
                      .weight_floats = weight_floats,
-                     .packed_floats = g->point_count * w->channels * padded_columns,
-                     .spare_floats = taps * width};
+                     .packed_floats = (g->point_count + TAPS) * w->channels * padded_columns};
   g->weights = read_packed(setup, &packing);
+  g->taps = g->weights + g->point_count * w->channels * padded_columns;
   int64_t pixels = output_pixels(w);
   g->epilogue = read_epilogue(setup, pixels, g->columns);
   g->output = read_operand(setup, WRITTEN, pixels * g->columns);
@@ -233,7 +226,7 @@ void init_winograd(Setup *setup) {
   g->sum_stride = round_up(rows * width, 2 * LINE_FLOATS) + LINE_FLOATS;
   g->points_offset = reserve(setup, g->point_count, g->point_stride);
   g->sums_offset = reserve(setup, g->point_count, g->sum_stride);
+  g->flags_offset = reserve(setup, rows, 1);
   g->window_offset = reserve(setup, g->point_count, w->channels);
-  g->taps_offset = reserve(setup, taps, width);
   add_layer_phase(setup, run_winograd, g, g->blocks * g->panel_count, winograd_first_weights);
 }

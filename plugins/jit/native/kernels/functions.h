@@ -17,12 +17,31 @@ INLINE Vector horner(Vector x, const float *coefficients, const int count) {
   return sum;
 }
 
-/* 2^x for x <= 0. What would be subnormal is 0, since some CPUs multiply those very slowly. */
+/* Gives 2^(whole + fraction), for a fraction from -0.5 to 0.5 and a whole from -151 to 0. The fit
+ * holds a factor of 2^-24, so that one scaling reaches the subnormals. At -151 that scaling is by
+ * exactly 0, which avoids an underflow: some CPUs handle those very slowly. */
+INLINE Vector exp2_of_parts(Vector whole, Vector fraction) {
+  const float s = 0x1p-24f;
+  Vector power = POLYNOMIAL(fraction, s, 0.693147004f * s, 0.240222424f * s, 0.0555073358f * s,
+                            0.00967151765f * s, 0.00132647424f * s);
+  return vldexp(power, whole + 24.0f);
+}
+
 INLINE Vector exp2_nonpositive(Vector x) {
+  x = clamp_min(x, splat(-151));
   Vector whole = vround(x);
-  Vector power = POLYNOMIAL(x - whole, 1, 0.693147004f, 0.240222424f, 0.0555073358f, 0.00967151765f,
-                            0.00132647424f); /* From -0.5 to 0.5. */
-  return blend(less(x, splat(-125)), splat(0), vldexp(power, whole));
+  return exp2_of_parts(whole, x - whole);
+}
+
+/* Cody-Waite range reduction: ln 2 is in two parts, and the first multiplies exactly. */
+INLINE Vector minus_ln2_times(Vector x, Vector whole) {
+  return fmadd(whole, splat(2.12194440e-4f), fmadd(whole, splat(-0.693359375f), x));
+}
+
+INLINE Vector exp_nonpositive(Vector x) {
+  x = clamp_min(x, splat(-151 / LOG2_E));
+  Vector whole = vround(x * LOG2_E);
+  return exp2_of_parts(whole, minus_ln2_times(x, whole) * LOG2_E);
 }
 
 /* Gives 1 - Phi(t) for t >= 0. The fit covers 0 to 6.5, and keeps decreasing beyond that. */
@@ -40,8 +59,7 @@ INLINE Vector expm1_over_x(Vector x) {
 INLINE Vector op_exp(Vector x) {
   x = clamp_max(clamp_min(x, splat(-104)), splat(89));
   Vector whole = vround(x * LOG2_E), half = vround(whole * 0.5f);
-  /* Cody-Waite range reduction: ln 2 is in two parts, and the first multiplies exactly. */
-  Vector rest = fmadd(whole, splat(2.12194440e-4f), fmadd(whole, splat(-0.693359375f), x));
+  Vector rest = minus_ln2_times(x, whole);
   /* The scaling has two halves, because 2^whole alone may overflow or be subnormal. */
   return vldexp(vldexp(fmadd(rest, expm1_over_x(rest), splat(1)), half), whole - half);
 }
@@ -51,7 +69,7 @@ INLINE Vector op_expm1(Vector x) {
 }
 
 INLINE Vector op_sigmoid(Vector x) {
-  Vector decay = exp2_nonpositive(vabs(x) * -LOG2_E);
+  Vector decay = exp_nonpositive(-vabs(x));
   return blend(less(x, splat(0)), decay, splat(1)) / (decay + 1.0f);
 }
 
@@ -82,7 +100,7 @@ INLINE Vector op_clamp(Vector x, Vector low, Vector high) {
   return clamp_max(clamp_min(x, low), high);
 }
 INLINE Vector op_hardswish(Vector x) {
-  return op_clamp(x + 3.0f, splat(0), splat(6)) * (x * (1.0f / 6));
+  return x * (op_clamp(x + 3.0f, splat(0), splat(6)) * (1.0f / 6));
 }
 INLINE Vector op_leaky_relu(Vector x, Vector alpha) {
   return blend(less(x, splat(0)), alpha * x, x);

@@ -27,7 +27,7 @@ void KERNEL(gemm)(const Gemm *gemm);
 void KERNEL(dot_rows)(float *target, const float *x, const float *rows, int64_t stride,
                       int64_t count, int64_t depth);
 void KERNEL(depthwise)(const Depthwise *row);
-void KERNEL(winograd_input)(const WinogradTile *tile);
+bool KERNEL(winograd_input)(const WinogradTile *tile);
 bool KERNEL(winograd_output)(const WinogradTile *tile, const PostOps *post_ops);
 void KERNEL(pool)(float *target, const float *source, const Pool *pool);
 float KERNEL(reduce)(const float *row, int64_t count, Reduction reduction);

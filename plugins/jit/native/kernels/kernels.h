@@ -77,8 +77,11 @@ typedef struct SoftmaxBlock {
   int64_t rows, columns, stride;
   float *data;
   float scale;
-  const float *mask; /* It may be NULL. */
+  const float *mask; /* If it is not NULL, it is added to the scaled scores. */
   int64_t mask_stride, mask_column_stride;
+  const uint8_t *keep; /* If it is not NULL, a score becomes `fill` where it has a 0. */
+  int64_t keep_stride, keep_column_stride;
+  float fill;
   float *row_max, *total; /* Each row's maximum and sum over the blocks so far. */
   float *correction;      /* Out: the factor that rescales each row's earlier results. */
 } SoftmaxBlock;
@@ -94,7 +97,7 @@ typedef struct ChainInput {
 #define EACH_FUNCTION(X)                                                                           \
   X(abs, 1) X(neg, 1) X(floor, 1) X(ceil, 1) X(round, 1) X(sqrt, 1) X(exp, 1) X(tanh, 1) X(erf, 1) \
   X(sigmoid, 1) X(gelu, 1) X(gelu_tanh, 1) X(hardswish, 1) X(leaky_relu, 2) X(elu, 2) X(clamp, 3)  \
-  X(add, 2) X(sub, 2) X(mul, 2) X(div, 2) X(max, 2) X(min, 2)
+  X(add, 2) X(sub, 2) X(mul, 2) X(div, 2) X(max, 2) X(min, 2) X(expm1, 1)
 // clang-format on
 #define COUNT_ONE(name, arguments) +1
 enum { FUNCTION_COUNT = 0 EACH_FUNCTION(COUNT_ONE), MAX_VALUES = 48 };
@@ -131,12 +134,14 @@ typedef struct Kernels {
   void (*dot_rows)(float *target, const float *x, const float *rows, int64_t stride, int64_t count,
                    int64_t depth);
   void (*depthwise)(const Depthwise *row);
-  void (*winograd_input)(const WinogradTile *tile);
-  /* The residual is laid out as the pixels are. Returns whether every sum was finite. */
+  /* Returns false if the pixels differ too much in magnitude for the method to be accurate. */
+  bool (*winograd_input)(const WinogradTile *tile);
+  /* The residual is laid out as the pixels are. Returns false if the tile's outputs may be
+   * inaccurate or are not finite. */
   bool (*winograd_output)(const WinogradTile *tile, const PostOps *post_ops);
   void (*pool)(float *target, const float *source, const Pool *pool);
   float (*reduce)(const float *row, int64_t count, Reduction reduction);
-  /* Replaces each score by exp(score * scale + mask - the largest of those so far). */
+  /* Replaces each score by exp(its scaled and masked value - its row's maximum so far). */
   void (*online_softmax)(const SoftmaxBlock *scores);
   void (*softmax)(float *target, const float *row, int64_t count);
   void (*layer_norm)(float *target, const float *row, int64_t count, const float *gain,

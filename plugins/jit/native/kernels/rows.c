@@ -91,13 +91,32 @@ float KERNEL(reduce)(const float *row, int64_t count, Reduction reduction) {
     best = clamp_min(best, x);
     nan += blend(is_nan(x), x, splat(0));
   }
-  return horizontal_sum(nan) + sign * horizontal_max(best);
+  return horizontal_sum(nan) == 0 ? sign * horizontal_max(best) : NAN;
+}
+
+static void layer_norm_in_double(float *target, const float *row, int64_t count, const float *gain,
+                                 const float *bias, float epsilon) {
+  double sum = 0, squares = 0;
+  for (int64_t i = 0; i < count; i++) sum += row[i];
+  double mean = sum / (double)count;
+  for (int64_t i = 0; i < count; i++) squares += (row[i] - mean) * (row[i] - mean);
+  double scale = 1 / sqrt(squares / (double)count + epsilon);
+  for (int64_t i = 0; i < count; i++) {
+    double x = (row[i] - mean) * scale;
+    target[i] = (float)(gain ? x * gain[i] + bias[i] : x);
+  }
 }
 
 void KERNEL(layer_norm)(float *target, const float *row, int64_t count, const float *gain,
                         const float *bias, float epsilon) {
   float mean = centered_sum(row, count, 0, false) / (float)count;
-  float scale = 1 / sqrtf(centered_sum(row, count, mean, true) / (float)count + epsilon);
+  float variance = centered_sum(row, count, mean, true) / (float)count + epsilon;
+  /* In float32 the squares may overflow or underflow, or the mean's rounding may swamp them. */
+  if (!(variance < INFINITY && variance > 1e-30f && variance > mean * mean * 0x1p-16f)) {
+    layer_norm_in_double(target, row, count, gain, bias, epsilon);
+    return;
+  }
+  float scale = 1 / sqrtf(variance);
   for (int64_t i = 0; i < count; i += LANES) {
     Vector x = (load(row + i) - mean) * scale;
     store_partial(target + i, gain ? fmadd(x, load(gain + i), load(bias + i)) : x, count - i);
@@ -135,22 +154,36 @@ void KERNEL(softmax)(float *target, const float *row, int64_t count) {
 }
 
 /* Scales and masks a row, fills its last vector with -infinity, and returns its largest score. */
-INLINE float prepare_scores(float *row, int64_t count, float scale, const float *mask,
-                            const bool is_mask_a_row) {
+INLINE float mask_scores(const SoftmaxBlock *s, float *row, const float *mask, const uint8_t *keep,
+                         const bool is_mask_a_row, const bool selects) {
   Vector best = splat(-INFINITY), same = splat(mask ? *mask : 0);
-  int64_t i = 0;
-  for (; i + LANES <= count; i += LANES) {
-    Vector x = fmadd(load(row + i), splat(scale), is_mask_a_row ? load(mask + i) : same);
-    store(row + i, x);
-    best = clamp_min(best, x);
-  }
-  if (i < count) {
-    Vector x = fmadd(load(row + i), splat(scale), is_mask_a_row ? load(mask + i) : same);
-    x = pad_lanes(x, count - i, -INFINITY);
+  Vector scale = splat(s->scale), fill = splat(s->fill);
+  for (int64_t i = 0; i < s->columns; i += LANES) {
+    Vector x = fmadd(load(row + i), scale, is_mask_a_row ? load(mask + i) : same);
+    if (selects) x = blend(load_mask(keep + i), x, fill);
+    if (__builtin_expect(i + LANES > s->columns, 0)) x = pad_lanes(x, s->columns - i, -INFINITY);
     store(row + i, x);
     best = clamp_min(best, x);
   }
   return horizontal_max(best);
+}
+
+INLINE float prepare_scores(const SoftmaxBlock *s, int64_t r) {
+  float *row = s->data + r * s->stride;
+  const float *mask = s->mask ? s->mask + r * s->mask_stride : NULL;
+  const uint8_t *keep = s->keep ? s->keep + r * s->keep_stride : NULL;
+  bool is_mask_a_row = mask && s->mask_column_stride;
+  if (keep && s->keep_column_stride) {
+    return is_mask_a_row ? mask_scores(s, row, mask, keep, true, true)
+                         : mask_scores(s, row, mask, keep, false, true);
+  }
+  if (keep && !*keep) {
+    /* The whole row is dropped, and its scores become 0 + fill. */
+    memset(row, 0, (size_t)s->columns * sizeof *row);
+    mask = &s->fill, is_mask_a_row = false;
+  }
+  return is_mask_a_row ? mask_scores(s, row, mask, NULL, true, false)
+                       : mask_scores(s, row, mask, NULL, false, false);
 }
 
 /* The online softmax of Milakov and Gimelshein. Each pass covers all the rows before the next
@@ -158,11 +191,7 @@ INLINE float prepare_scores(float *row, int64_t count, float scale, const float 
 void KERNEL(online_softmax)(const SoftmaxBlock *given) {
   const SoftmaxBlock s = *given;
   for (int64_t r = 0; r < s.rows; r++) {
-    float *row = s.data + r * s.stride;
-    const float *mask = s.mask ? s.mask + r * s.mask_stride : NULL;
-    float best = mask && s.mask_column_stride
-                     ? prepare_scores(row, s.columns, s.scale, mask, true)
-                     : prepare_scores(row, s.columns, s.scale, mask, false);
+    float best = prepare_scores(&s, r);
     s.correction[r] = s.row_max[r];
     /* The maximum stays finite, so that a fully masked block gets weights of 0 and not NaN. */
     best = best > -FLT_MAX ? best : -FLT_MAX;

@@ -25,8 +25,9 @@
  *   fmadd(a, b, c)              a * b + c
  *   clamp_min, clamp_max        (x, bound); a NaN in x stays
  *   less, is_nan, blend         blend(mask, a, b) is a where the mask is set, and b elsewhere
+ *   all(mask), load_mask(p)     the second is set where one of LANES bytes is not 0
  *   vabs, vcopysign, vsqrt, vround, vfloor, vceil
- *   vldexp(x, n)                x * 2^n, for a whole n from -126 to 127
+ *   vldexp(x, n)                x * 2^n, for a whole n from -126 to 127; n = -127 gives 0
  *   horizontal_sum, _max        across the lanes; the maximum may ignore NaN
  *   zip_low, zip_high           a0 b0 a1 b1 ..., from the lower or the upper halves */
 #if defined(HOTSHOE_ISA_AVX512)

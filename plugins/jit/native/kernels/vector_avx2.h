@@ -21,6 +21,11 @@ INLINE Vector clamp_max(Vector x, Vector bound) { return _mm256_min_ps(bound, x)
 INLINE Mask less(Vector a, Vector b) { return _mm256_cmp_ps(a, b, _CMP_LT_OQ); }
 INLINE Mask is_nan(Vector x) { return _mm256_cmp_ps(x, x, _CMP_UNORD_Q); }
 INLINE Vector blend(Mask mask, Vector a, Vector b) { return _mm256_blendv_ps(b, a, mask); }
+INLINE bool all(Mask mask) { return _mm256_movemask_ps(mask) == 0xff; }
+INLINE Mask load_mask(const uint8_t *bytes) {
+  __m256i x = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)bytes));
+  return (Mask)_mm256_cmpgt_epi32(x, _mm256_setzero_si256());
+}
 INLINE Vector vabs(Vector x) { return _mm256_andnot_ps(splat(-0.0f), x); }
 INLINE Vector vcopysign(Vector x, Vector sign) {
   return _mm256_or_ps(vabs(x), _mm256_and_ps(splat(-0.0f), sign));

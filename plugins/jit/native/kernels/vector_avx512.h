@@ -20,6 +20,11 @@ INLINE Vector clamp_max(Vector x, Vector bound) { return _mm512_min_ps(bound, x)
 INLINE Mask less(Vector a, Vector b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
 INLINE Mask is_nan(Vector x) { return _mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q); }
 INLINE Vector blend(Mask mask, Vector a, Vector b) { return _mm512_mask_blend_ps(mask, b, a); }
+INLINE bool all(Mask mask) { return mask == 0xffff; }
+INLINE Mask load_mask(const uint8_t *bytes) {
+  __m128i x = _mm_loadu_si128((const __m128i *)bytes);
+  return _mm_test_epi8_mask(x, x);
+}
 INLINE Vector vabs(Vector x) { return _mm512_abs_ps(x); }
 INLINE Vector vcopysign(Vector x, Vector sign) {
   __m512i top = _mm512_set1_epi32(INT32_MIN);
@@ -29,7 +34,10 @@ INLINE Vector vsqrt(Vector x) { return _mm512_sqrt_ps(x); }
 INLINE Vector vround(Vector x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT); }
 INLINE Vector vfloor(Vector x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEG_INF); }
 INLINE Vector vceil(Vector x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_POS_INF); }
-INLINE Vector vldexp(Vector x, Vector exponent) { return _mm512_scalef_ps(x, exponent); }
+INLINE Vector vldexp(Vector x, Vector exponent) {
+  return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(exponent, splat(-127), _CMP_NEQ_UQ), x,
+                                exponent);
+}
 INLINE float horizontal_sum(Vector x) { return _mm512_reduce_add_ps(x); }
 INLINE float horizontal_max(Vector x) { return _mm512_reduce_max_ps(x); }
 INLINE Vector zip_low(Vector a, Vector b) {

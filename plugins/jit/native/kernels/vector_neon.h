@@ -22,6 +22,11 @@ INLINE Vector clamp_max(Vector x, Vector bound) { return vminq_f32(x, bound); }
 INLINE Mask less(Vector a, Vector b) { return vcltq_f32(a, b); }
 INLINE Mask is_nan(Vector x) { return vmvnq_u32(vceqq_f32(x, x)); }
 INLINE Vector blend(Mask mask, Vector a, Vector b) { return vbslq_f32(mask, a, b); }
+INLINE bool all(Mask mask) { return vminvq_u32(mask) != 0; }
+INLINE Mask load_mask(const uint8_t *bytes) {
+  uint32x4_t x = vmovl_u16(vget_low_u16(vmovl_u8(vld1_u8(bytes))));
+  return vtstq_u32(x, x);
+}
 INLINE Vector vabs(Vector x) { return vabsq_f32(x); }
 INLINE Vector vcopysign(Vector x, Vector sign) { return vbslq_f32(vdupq_n_u32(1u << 31), sign, x); }
 INLINE Vector vsqrt(Vector x) { return vsqrtq_f32(x); }

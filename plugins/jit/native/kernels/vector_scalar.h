@@ -17,6 +17,8 @@ INLINE Vector clamp_max(Vector x, Vector bound) { return x > bound ? bound : x; 
 INLINE Mask less(Vector a, Vector b) { return a < b; }
 INLINE Mask is_nan(Vector x) { return x != x; }
 INLINE Vector blend(Mask mask, Vector a, Vector b) { return mask ? a : b; }
+INLINE bool all(Mask mask) { return mask; }
+INLINE Mask load_mask(const uint8_t *bytes) { return *bytes != 0; }
 INLINE Vector vabs(Vector x) { return fabsf(x); }
 INLINE Vector vcopysign(Vector x, Vector sign) { return copysignf(x, sign); }
 INLINE Vector vsqrt(Vector x) { return sqrtf(x); }

@@ -45,9 +45,16 @@ INLINE void output_1d(Vector *y, const Vector *x, const int tile_size) {
   y[3] = fmadd(odd_p, splat(P * P * P), fmadd(odd_q, splat(Q * Q * Q), x[5]));
 }
 
-INLINE void input_2d(const WinogradTile *given, const int tile_size) {
+/* A pixel's L1 norm may be this many times that of another one that is not 0. */
+#define MAX_PIXEL_RATIO 0x1p8f
+
+INLINE bool input_2d(const WinogradTile *given, const int tile_size) {
   const WinogradTile p = *given;
   const int size = tile_size + 2;
+  Vector norms[6][6];
+  UNROLL for (int y = 0; y < size; y++) {
+    UNROLL for (int x = 0; x < size; x++) norms[y][x] = splat(0);
+  }
   for (int64_t channel = 0; channel < p.channels; channel += LANES) {
     Vector half[6][6], in[6], out[6];
     for (int y = 0; y < size; y++) {
@@ -61,6 +68,10 @@ INLINE void input_2d(const WinogradTile *given, const int tile_size) {
           in[x] = is_pixel ? load(row + (x - p.left) * p.pixel_stride) : splat(0);
         }
       }
+      if (p.channels - channel < LANES) {
+        UNROLL for (int x = 0; x < size; x++) in[x] = pad_lanes(in[x], p.channels - channel, 0);
+      }
+      UNROLL for (int x = 0; x < size; x++) norms[y][x] += vabs(in[x]);
       input_1d(half[y], in, tile_size);
     }
     for (int x = 0; x < size; x++) {
@@ -70,43 +81,73 @@ INLINE void input_2d(const WinogradTile *given, const int tile_size) {
       UNROLL for (int y = 0; y < size; y++) store(points + y * size * p.point_stride, out[y]);
     }
   }
+  float least = INFINITY, greatest = 0;
+  for (int y = 0; y < size; y++) {
+    UNROLL for (int x = 0; x < size; x++) {
+      float norm = horizontal_sum(norms[y][x]), nonzero = norm > 0 ? norm : INFINITY;
+      least = nonzero < least ? nonzero : least;
+      greatest = norm > greatest ? norm : greatest;
+    }
+  }
+  return greatest <= least * MAX_PIXEL_RATIO;
 }
 
-void KERNEL(winograd_input)(const WinogradTile *tile) {
+bool KERNEL(winograd_input)(const WinogradTile *tile) {
   switch (tile->tile_size) {
-  case 2: input_2d(tile, 2); break;
-  case 3: input_2d(tile, 3); break;
-  default: input_2d(tile, 4);
+  case 2: return input_2d(tile, 2);
+  case 3: return input_2d(tile, 3);
+  default: return input_2d(tile, 4);
   }
 }
+
+/* An output's rounding error grows with the tile's points, and so with its neighbours. The tile is
+ * accepted if every pixel has a channel that is not far below the points' mean magnitude, and if
+ * the points are too small to overflow. A NaN fails that test too. */
+#define MIN_OUTPUT_TO_POINT 0x1p-7f
+#define MAX_POINTS_SUM 0x1p120f
 
 INLINE bool output_2d(const WinogradTile *given, const PostOps *post_ops, const int tile_size) {
   const WinogradTile p = *given;
   const int size = tile_size + 2;
-  Vector low = splat(post_ops->low), high = splat(post_ops->high), check = splat(0);
+  Vector output_sums[4][4];
+  UNROLL for (int y = 0; y < tile_size; y++) {
+    UNROLL for (int x = 0; x < tile_size; x++) output_sums[y][x] = splat(0);
+  }
+  Vector low = splat(post_ops->low), high = splat(post_ops->high), points_sum = splat(0);
   for (int64_t channel = 0; channel < p.channels; channel += LANES) {
     Vector half[6][4], in[6], out[4];
     Vector bias = post_ops->bias ? load(post_ops->bias + channel) : splat(0);
+    if (p.channels - channel < LANES) bias = pad_lanes(bias, p.channels - channel, 0);
     for (int x = 0; x < size; x++) {
       const float *points = p.points + x * p.point_stride + channel;
       UNROLL for (int y = 0; y < size; y++) in[y] = load(points + y * size * p.point_stride);
+      Vector column_sum = vabs(in[0]);
+      UNROLL for (int y = 1; y < size; y++) column_sum += vabs(in[y]);
+      points_sum += column_sum;
       output_1d(half[x], in, tile_size);
     }
     for (int64_t y = 0; y < p.bottom; y++) {
       UNROLL for (int x = 0; x < size; x++) in[x] = half[x][y];
       output_1d(out, in, tile_size);
-      /* Each point counts in one of these two, and 0 times what is not finite is NaN. */
-      check = fmadd(out[0] + out[tile_size - 1], splat(0), check);
       UNROLL for (int x = 0; x < tile_size; x++) {
         if (x >= p.right) continue;
         int64_t offset = y * p.row_stride + x * p.pixel_stride + channel;
         Vector sum = out[x] + bias;
+        output_sums[y][x] += vabs(sum);
         if (post_ops->residual) sum += load(post_ops->residual + offset);
         store_partial(p.pixels + offset, clamped(sum, low, high), p.channels - channel);
       }
     }
   }
-  return horizontal_sum(check) == 0;
+  float total = horizontal_sum(points_sum);
+  Vector least = splat(total * (MIN_OUTPUT_TO_POINT / (float)(size * size * LANES)));
+  bool is_accurate = total < MAX_POINTS_SUM;
+  for (int64_t y = 0; y < p.bottom; y++) {
+    UNROLL for (int x = 0; x < tile_size; x++) {
+      is_accurate &= x >= p.right || !all(less(output_sums[y][x], least));
+    }
+  }
+  return is_accurate;
 }
 
 bool KERNEL(winograd_output)(const WinogradTile *tile, const PostOps *post_ops) {
