@@ -17,7 +17,7 @@ _EXACT_IN_FLOAT64 = 2.0**53
 
 
 def some(items: Sequence[str]) -> str:
-    """For a message: a decoder can have a hundred inputs."""
+    """Joins the first few items for a message, since a decoder can have a hundred inputs."""
     hidden = len(items) - _MOST_LISTED
     return ", ".join(items[:_MOST_LISTED]) + (f" and {hidden} more" if hidden > 0 else "")
 
@@ -29,7 +29,7 @@ def _expected(specs: Sequence[TensorSpec]) -> str:
 def in_order(
     specs: Sequence[TensorSpec], given: Sequence[Any], named: Mapping[str, Any]
 ) -> list[Any]:
-    """From values by position, by keyword, or in one mapping."""
+    """Puts values that come by position, by keyword or in one mapping in the inputs' order."""
     if len(given) == 1 and isinstance(mapping := given[0], Mapping):
         if repeated := mapping.keys() & named.keys():
             raise InputError(f"input {min(repeated)!r} is given twice")
@@ -148,7 +148,9 @@ def conform(spec: TensorSpec, value: Any) -> Array:
     return result
 
 
-def _misfit(spec: TensorSpec, shape: tuple[int, ...], named: dict[str, tuple[int, str]]) -> str:
+def _shape_mismatch(
+    spec: TensorSpec, shape: tuple[int, ...], named: dict[str, tuple[int, str]]
+) -> str:
     if spec.shape is None:
         return f"the rank is over {MAX_RANK}" if len(shape) > MAX_RANK else ""
     if len(shape) != len(spec.shape):
@@ -166,5 +168,5 @@ def _misfit(spec: TensorSpec, shape: tuple[int, ...], named: dict[str, tuple[int
 def check_shapes(specs: Sequence[TensorSpec], shapes: Sequence[tuple[int, ...]]) -> None:
     named: dict[str, tuple[int, str]] = {}
     for spec, shape in zip(specs, shapes, strict=True):
-        if problem := _misfit(spec, shape, named):
+        if problem := _shape_mismatch(spec, shape, named):
             raise InputError(f"expected input {spec}, but got shape {shape}: {problem}")

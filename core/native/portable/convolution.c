@@ -33,7 +33,7 @@ static int64_t packed_size(const Call *call, int64_t layout[8]) {
   Convolution c = convolution_of(call);
   layout[0] = c.depthwise ? 0 : TILE_COLUMNS;
   layout[1] = c.groups;
-  layout[2] = 'c'; /* Not the key of a matrix product with the same weight. */
+  layout[2] = 'c'; /* This sets the key apart from a matmul's with the same weight. */
   return 4 * c.groups * (c.depthwise ? c.taps : panel_floats(c.taps * c.depth, c.columns));
 }
 
@@ -50,7 +50,7 @@ static void pack(const Call *call, const float *source, float *packed) {
   }
 }
 
-/* The input pixel that a position of the window spreads onto an output pixel, or NULL. */
+/* Gives the input pixel that a position of the window spreads onto an output pixel, or NULL. */
 static const float *spread_onto(const Call *call, Pixel pixel, int64_t row, int64_t column) {
   const HsWord *a = call->attributes;
   int64_t y = pixel.y + a[TOP].integer - row * a[DILATION_Y].integer;
@@ -120,18 +120,18 @@ static void depthwise_pixel(const Convolution *c, const float *const *inputs, fl
   }
 }
 
-/* One row of an output image. */
+/* Computes one row of an output image. */
 static void depthwise_task(void *argument, int64_t index, int32_t worker) {
   const Convolution *c = argument;
   const Call *call = c->call;
   const float **inputs = (const float **)call->scratch + worker * c->taps * BLOCK_ROWS;
   int64_t width = call->output.shape[2], channels = c->groups;
-  int64_t step = call->attributes[STRIDE_X].integer * channels;
+  int64_t stride = call->attributes[STRIDE_X].integer * channels;
   float *output = (float *)call->output.data + index * width * channels;
   bool was_inside = false;
   for (Pixel pixel = output_pixel(call, index * width); pixel.x < width; pixel.x++) {
     if (was_inside && under_window(call, pixel, 0, c->window_width - 1)) {
-      for (int64_t tap = 0; tap < c->taps; tap++) inputs[tap] += step;
+      for (int64_t tap = 0; tap < c->taps; tap++) inputs[tap] += stride;
     } else {
       was_inside = find_taps(c, pixel, 0, inputs, 1);
     }

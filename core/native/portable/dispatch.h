@@ -10,7 +10,7 @@ typedef struct InstructionSet {
   const Kernel *tables[12]; /* Ends in NULL. Each table ends in a kernel without a name. */
 } InstructionSet;
 
-/* The named set, or the best one for "auto". NULL if this CPU lacks it. */
+/* Gives the named set, the best one for "auto", or NULL if this CPU lacks it. */
 const InstructionSet *find_instruction_set(const char *name);
 const Kernel *find_kernel(const InstructionSet *set, const char *name);
 

@@ -3,7 +3,8 @@
 #include "walk.h"
 
 #define ROW(name)                                                                                  \
-  static void name(int64_t count, char *const *data, const int64_t *steps, const HsWord *attributes)
+  static void name(int64_t count, char *const *data, const int64_t *strides,                       \
+                   const HsWord *attributes)
 
 /* `expression` sees the element as `a`, and the first two attributes as `p` and `q`. */
 #define UNARY(name, T, Result, attribute_count, expression)                                        \
@@ -12,7 +13,7 @@
     const T *input = (const T *)data[1];                                                           \
     T p = attribute_count > 0 ? (T)attributes[0].real : 0;                                         \
     T q = attribute_count > 1 ? (T)attributes[1].real : 0;                                         \
-    (void)steps, (void)p, (void)q;                                                                 \
+    (void)strides, (void)p, (void)q;                                                               \
     for (int64_t i = 0; i < count; i++) {                                                          \
       T a = input[i];                                                                              \
       output[i] = (Result)(expression);                                                            \
@@ -31,9 +32,9 @@
     (void)attributes;                                                                              \
     Result *restrict output = (Result *)data[0];                                                   \
     const T *left = (const T *)data[1], *right = (const T *)data[2];                               \
-    if (!steps[1]) {                                                                               \
+    if (!strides[1]) {                                                                             \
       BINARY_LOOP(T, Result, 0, i, expression)                                                     \
-    } else if (!steps[2]) {                                                                        \
+    } else if (!strides[2]) {                                                                      \
       BINARY_LOOP(T, Result, i, 0, expression)                                                     \
     } else {                                                                                       \
       BINARY_LOOP(T, Result, i, i, expression)                                                     \
@@ -147,7 +148,7 @@ BINARY(xor_rows, uint8_t, uint8_t, (a != 0) != (b != 0))
     T *restrict output = (T *)data[0];                                                             \
     const uint8_t *test = (const uint8_t *)data[1];                                                \
     const T *left = (const T *)data[2], *right = (const T *)data[3];                               \
-    bool tests = steps[1], lefts = steps[2], rights = steps[3];                                    \
+    bool tests = strides[1], lefts = strides[2], rights = strides[3];                              \
     if (tests && lefts && rights) {                                                                \
       WHERE_LOOP(T, i, i, i)                                                                       \
     } else if (tests && lefts) {                                                                   \

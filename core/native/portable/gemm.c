@@ -70,22 +70,22 @@ void multiply_block(const Block *block) {
 
 typedef struct Grid {
   const Products *products;
-  int64_t row_blocks, strips, strip_width;
+  int64_t row_blocks, column_blocks, block_width;
   const float **pointers;
 } Grid;
 
-/* Neighbouring tasks share a strip of the right operand, which then stays in cache. */
+/* Neighbouring tasks share a block of columns of the right operand, which then stays in cache. */
 static void multiply_task(void *argument, int64_t index, int32_t worker) {
   const Grid *grid = argument;
   const Products *products = grid->products;
-  int64_t row = index % grid->row_blocks * BLOCK_ROWS, strip = index / grid->row_blocks;
-  int64_t column = strip % grid->strips * grid->strip_width;
+  int64_t row = index % grid->row_blocks * BLOCK_ROWS, column_block = index / grid->row_blocks;
+  int64_t column = column_block % grid->column_blocks * grid->block_width;
   Block block = products->block;
   const float **left = grid->pointers + worker * block.taps * BLOCK_ROWS;
   block.left = left;
   block.rows = smaller(BLOCK_ROWS, products->rows - row);
-  products->describe(products->context, strip / grid->strips, row, &block, left);
-  block.columns = smaller(grid->strip_width, block.columns - column);
+  products->describe(products->context, column_block / grid->column_blocks, row, &block, left);
+  block.columns = smaller(grid->block_width, block.columns - column);
   block.panels += column * block.taps * block.depth;
   block.output += column;
   if (block.bias) block.bias += column;
@@ -93,18 +93,18 @@ static void multiply_task(void *argument, int64_t index, int32_t worker) {
 }
 
 void multiply_all(const Call *call, const Products *products) {
-  enum { STRIP_BYTES = 256 << 10, SMALLEST_SHARED = 1 << 18 };
+  enum { BLOCK_BYTES = 256 << 10, SMALLEST_SHARED = 1 << 18 };
   const Block *block = &products->block;
   int64_t depth = larger(block->taps * block->depth, 1);
   int64_t row_blocks = divide_up(products->rows, BLOCK_ROWS);
   int64_t panels = divide_up(block->columns, TILE_COLUMNS);
   int64_t wanted_tasks = 8 * portable_host->thread_budget(call->session);
-  int64_t strip_panels =
-      smaller(divide_up(STRIP_BYTES, depth * (int64_t)sizeof(float[TILE_COLUMNS])),
+  int64_t block_panels =
+      smaller(divide_up(BLOCK_BYTES, depth * (int64_t)sizeof(float[TILE_COLUMNS])),
               divide_up(panels * row_blocks * products->count, wanted_tasks));
-  Grid grid = {products, row_blocks, divide_up(panels, strip_panels), strip_panels * TILE_COLUMNS,
+  Grid grid = {products, row_blocks, divide_up(panels, block_panels), block_panels * TILE_COLUMNS,
                (const float **)call->scratch};
-  int64_t tasks = products->count * grid.strips * row_blocks;
+  int64_t tasks = products->count * grid.column_blocks * row_blocks;
   if (products->count * products->rows * block->columns >= SMALLEST_SHARED / depth) {
     portable_host->parallel_for(call->session, tasks, multiply_task, &grid);
     return;

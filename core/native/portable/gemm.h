@@ -1,4 +1,4 @@
-/* The matrix product that matmul, convolution and attention share.
+/* Matmul, convolution and attention share this indirect GEMM (XNNPACK calls it IGEMM).
  *
  * The right operand is packed into panels of TILE_COLUMNS columns. The left one is read in place,
  * through a pointer for each row and tap: a convolution has a tap for each position of its window,
@@ -22,7 +22,7 @@ enum { TILE_COLUMNS = VECTOR_FLOATS * TILE_VECTORS, BLOCK_ROWS = 8 * TILE_ROWS }
 
 typedef float Vector __attribute__((vector_size(VECTOR_FLOATS * 4), aligned(4), may_alias));
 
-/* Up to BLOCK_ROWS rows of a product. */
+/* A block is up to BLOCK_ROWS rows of a product. */
 typedef struct Block {
   int64_t rows, columns, taps, depth;
   const float *const *left; /* left[tap * BLOCK_ROWS + row] points at `depth` floats. */
@@ -33,10 +33,11 @@ typedef struct Block {
   int64_t output_stride;
 } Block;
 
-/* Several products of one size. `describe` fills in the pointers of one product's block. */
+/* This is a batch of products of one size. `describe` fills in the pointers of one product's block.
+ */
 typedef struct Products {
   int64_t count, rows;
-  Block block; /* Its sizes, but for `rows`, and its bounds. */
+  Block block; /* The caller sets its bounds, and its sizes except `rows`. */
   void (*describe)(const void *context, int64_t product, int64_t first_row, Block *block,
                    const float **left);
   const void *context;
@@ -50,7 +51,7 @@ static inline int64_t panel_floats(int64_t depth, int64_t columns) {
   return divide_up(columns, TILE_COLUMNS) * TILE_COLUMNS * depth;
 }
 
-/* The scratch that multiply_all needs. */
+/* Gives the bytes of scratch that multiply_all needs. */
 static inline int64_t pointer_bytes(const Call *call, int64_t taps) {
   int64_t bytes =
       portable_host->thread_budget(call->session) * taps * BLOCK_ROWS * (int64_t)sizeof(float *);
@@ -61,10 +62,10 @@ static inline int64_t pointer_bytes(const Call *call, int64_t taps) {
 void pack_panels(const float *source, int64_t depth, int64_t columns, int64_t depth_stride,
                  int64_t column_stride, float *panels);
 void multiply_block(const Block *block);
-/* On all threads. It uses the first pointer_bytes of the call's scratch. */
+/* Multiplies on all threads. It uses the first pointer_bytes of the call's scratch. */
 void multiply_all(const Call *call, const Products *products);
 
-/* Which matrix of `operand` goes with matrix `index` of `output`, given broadcasting. */
+/* Gives the matrix of `operand` that is broadcast to matrix `index` of `output`. */
 static inline int64_t matrix_of(const HsTensor *operand, const HsTensor *output, int64_t index) {
   int64_t matrix = 0, stride = 1;
   for (int back = 3; back <= operand->rank; back++) {

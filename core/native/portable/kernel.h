@@ -1,5 +1,5 @@
-/* What a kernel is. hotshoe/graph/ops defines each operator, and the order of its attributes.
- * rules.h says what a kernel may rely on. */
+/* This is the interface of a kernel. hotshoe/graph/ops defines each operator, and the order of its
+ * attributes. rules.h says what a kernel may rely on. */
 #ifndef HOTSHOE_PORTABLE_KERNEL_H
 #define HOTSHOE_PORTABLE_KERNEL_H
 
@@ -31,8 +31,8 @@ typedef struct Call {
   HsError *error;
 } Call;
 
-/* Handles `count` elements. data[0] is the output, and steps are in bytes. */
-typedef void (*Row)(int64_t count, char *const *data, const int64_t *steps,
+/* Handles `count` elements. data[0] is the output, and strides are in bytes. */
+typedef void (*Row)(int64_t count, char *const *data, const int64_t *strides,
                     const HsWord *attributes);
 
 struct Kernel {

@@ -6,7 +6,7 @@ enum { TRANSPOSE_B, LOW, HIGH };
 typedef struct Matmul {
   const Call *call;
   int64_t count, rows, depth, columns;
-  int64_t depth_stride, column_stride; /* Of the right operand. */
+  int64_t depth_stride, column_stride; /* These are the right operand's. */
   const float *right;
   float *panels;
 } Matmul;
@@ -73,7 +73,7 @@ static void describe(const void *context, int64_t product, int64_t first_row, Bl
       (float *)call->output.data + (product * matmul->rows + first_row) * matmul->columns;
 }
 
-/* For the types that models seldom multiply. */
+/* Plain loops serve the types that models seldom multiply. */
 #define PLAIN_ROWS(T)                                                                              \
   static void rows_of_##T(const void *context, int64_t first, int64_t end) {                       \
     const Matmul *m = context;                                                                     \

@@ -5,9 +5,9 @@
 #include "window.h"
 
 #define CONVERSIONS(type, lowest)                                                                  \
-  static void quantize_##type(int64_t count, char *const *data, const int64_t *steps,              \
+  static void quantize_##type(int64_t count, char *const *data, const int64_t *strides,            \
                               const HsWord *attributes) {                                          \
-    (void)steps;                                                                                   \
+    (void)strides;                                                                                 \
     Quantization to = quantization_at(attributes);                                                 \
     float inverse = 1 / to.scale, low = (lowest) - (float)to.zero_point;                           \
     type *restrict output = (type *)data[0];                                                       \
@@ -15,9 +15,9 @@
     for (int64_t i = 0; i < count; i++)                                                            \
       output[i] = (type)(rounded(input[i] * inverse, low, low + 255) + to.zero_point);             \
   }                                                                                                \
-  static void dequantize_##type(int64_t count, char *const *data, const int64_t *steps,            \
+  static void dequantize_##type(int64_t count, char *const *data, const int64_t *strides,          \
                                 const HsWord *attributes) {                                        \
-    (void)steps;                                                                                   \
+    (void)strides;                                                                                 \
     Quantization from = quantization_at(attributes);                                               \
     float *restrict output = (float *)data[0];                                                     \
     const type *restrict input = (const type *)data[1];                                            \
@@ -29,16 +29,16 @@ CONVERSIONS(int8_t, -128)
 CONVERSIONS(uint8_t, 0)
 
 #define PAIR(name, operator)                                                                       \
-  static void name##_row(int64_t count, char *const *data, const int64_t *steps,                   \
+  static void name##_row(int64_t count, char *const *data, const int64_t *strides,                 \
                          const HsWord *attributes) {                                               \
     Quantization a = quantization_at(attributes), b = quantization_at(attributes + 2);             \
     Target target = target_of(attributes + 4, attributes + 6);                                     \
-    int64_t step_a = steps[1], step_b = steps[2];                                                  \
+    int64_t stride_a = strides[1], stride_b = strides[2];                                          \
     int8_t *restrict output = (int8_t *)data[0];                                                   \
     const int8_t *first = (const int8_t *)data[1], *second = (const int8_t *)data[2];              \
     for (int64_t i = 0; i < count; i++) {                                                          \
-      float x = (float)(first[i * step_a] - a.zero_point) * a.scale;                               \
-      float y = (float)(second[i * step_b] - b.zero_point) * b.scale;                              \
+      float x = (float)(first[i * stride_a] - a.zero_point) * a.scale;                             \
+      float y = (float)(second[i * stride_b] - b.zero_point) * b.scale;                            \
       output[i] = to_int8((x operator y) * target.inverse, target);                                \
     }                                                                                              \
   }

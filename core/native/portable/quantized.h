@@ -15,7 +15,7 @@ static inline Quantization quantization_at(const HsWord *words) {
   return (Quantization){(float)words[0].real, (int32_t)words[1].integer};
 }
 
-/* The nearest integer within small bounds, the even one of two, and the lower bound for NaN. */
+/* Clamps to small bounds and rounds half to even. NaN gives the lower bound. */
 static inline int32_t rounded(float value, float low, float high) {
   value = value > low ? value : low;
   value = value < high ? value : high;
@@ -27,7 +27,7 @@ static inline int32_t rounded(float value, float low, float high) {
   return sum.bits - offset.bits;
 }
 
-/* An int8 result. Its bounds count in steps from the zero point. */
+/* This describes an int8 result. Its bounds are in units of the scale, from the zero point. */
 typedef struct Target {
   float inverse, low, high;
   int32_t zero_point;
@@ -40,11 +40,11 @@ static inline Target target_of(const HsWord *quantization, const HsWord *bounds)
                   (float)rounded((float)bounds[1].real * inverse, low, high), result.zero_point};
 }
 
-static inline int8_t to_int8(float steps, Target target) {
-  return (int8_t)(rounded(steps, target.low, target.high) + target.zero_point);
+static inline int8_t to_int8(float scaled, Target target) {
+  return (int8_t)(rounded(scaled, target.low, target.high) + target.zero_point);
 }
 
-/* 256 levels, 1 / `inverse` apart. They count from zero, so `lowest` is not above 0. */
+/* Dynamic quantization has 256 levels, 1 / `inverse` apart. `lowest` is the first, at most 0. */
 typedef struct Levels {
   float inverse, lowest;
 } Levels;

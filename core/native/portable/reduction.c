@@ -55,7 +55,7 @@ static HsStatus along(const Call *call, int64_t first_axis, int64_t end_axis, Pi
     for (int64_t j = 0; j < width; j++) output[j] = (T)finish(totals[j]);                          \
   }
 
-#define ARG_BEST(name, T, beats)                                                                   \
+#define ARG_REDUCE(name, T, beats)                                                                 \
   PIECE(name) {                                                                                    \
     const T *input = START_OF(lines->call->inputs[0], const T, lines->length);                     \
     int64_t *output = START_OF(lines->call->output, int64_t, 1);                                   \
@@ -94,8 +94,8 @@ static HsStatus along(const Call *call, int64_t first_axis, int64_t end_axis, Pi
   REDUCE(reduce_prod_##suffix, T, Total, 1, TIMES, AS_IS)                                          \
   REDUCE(reduce_max_##suffix, T, T, lowest, higher, AS_IS)                                         \
   REDUCE(reduce_min_##suffix, T, T, highest, lower, AS_IS)                                         \
-  ARG_BEST(argmax_##suffix, T, >)                                                                  \
-  ARG_BEST(argmin_##suffix, T, <)                                                                  \
+  ARG_REDUCE(argmax_##suffix, T, >)                                                                \
+  ARG_REDUCE(argmin_##suffix, T, <)                                                                \
   CUMSUM(cumsum_##suffix, T, Total)
 
 PIECES(f32, float, double, -INFINITY, INFINITY, MAXIMUM, MINIMUM, FLOAT_MEAN)

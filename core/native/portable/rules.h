@@ -1,6 +1,6 @@
-/* What each kernel takes. A step may come from a damaged bundle, and kernels check nothing but the
- * values of indices and divisors, so a step runs only if its operator's rule holds. The rules are
- * those of hotshoe/graph/ops. */
+/* A rule checks the operands of a kernel. A step may come from a damaged bundle, and kernels check
+ * nothing but the values of indices and divisors, so a step runs only if its operator's rule holds.
+ * The rules are those of hotshoe/graph/ops. */
 #ifndef HOTSHOE_PORTABLE_RULES_H
 #define HOTSHOE_PORTABLE_RULES_H
 
@@ -42,12 +42,12 @@ extern const Rule elementwise_rules[], movement_rules[], layer_rules[];
 
 HsStatus check_call(const char *name, const Call *call, HsError *error);
 
-/* ---- What rules are made of ---- */
+/* ---- Helpers for rules ---- */
 
 bool has_type(const HsTensor *tensor, int types);
-/* Whether the output has this operand's type. */
+/* Checks whether the output has this operand's type. */
 bool keeps_type(const Call *call, int64_t operand);
-/* Whether the output and all operands have one type. */
+/* Checks whether the output and all operands have one type. */
 bool has_one_type(const Call *call);
 
 static inline int64_t integer_at(const Call *call, int64_t index) {
@@ -62,7 +62,7 @@ static inline bool is_axis(int64_t axis, const HsTensor *tensor) {
   return axis >= 0 && axis < tensor->rank;
 }
 
-/* Some of a tensor's axes. */
+/* This is a run of a tensor's axes. */
 typedef struct Axes {
   const int64_t *sizes;
   int64_t count;
@@ -78,9 +78,9 @@ static inline Axes from(const HsTensor *tensor, int64_t first) {
 static inline Axes all_of(const HsTensor *tensor) { return from(tensor, 0); }
 
 bool are_equal(Axes a, Axes b);
-/* Whether `whole` is the three parts, one after another. */
+/* Checks whether `whole` is the three parts, one after another. */
 bool is_joined(Axes whole, Axes first, Axes second, Axes third);
-/* Whether the parts together broadcast to exactly `whole`. */
+/* Checks whether the parts together broadcast to exactly `whole`. */
 bool is_broadcast(Axes whole, const Axes *parts, int64_t count);
 
 static inline bool keeps_shape(const Call *call) {
@@ -91,7 +91,8 @@ static inline bool is_vector(const HsTensor *tensor, int types, int64_t size) {
   return has_type(tensor, types) && tensor->rank == 1 && tensor->shape[0] == size;
 }
 
-/* Whether the two attributes from `first` on are a scale and a zero point for this tensor. */
+/* Checks whether the two attributes from `first` on are a scale and a zero point for this tensor.
+ */
 bool is_quantization(const Call *call, int64_t first, const HsTensor *tensor);
 
 #endif

@@ -52,7 +52,7 @@ static bool collapses_axes(const Call *call) {
 
 static bool reduce(const Call *call) { return keeps_type(call, 0) && collapses_axes(call); }
 
-static bool arg_best(const Call *call) {
+static bool arg_reduce(const Call *call) {
   return has_type(&call->output, IS_I64) && collapses_axes(call) && hs_element_count(call->inputs);
 }
 
@@ -129,8 +129,8 @@ const Rule elementwise_rules[] = {
     REDUCTION("reduce_mean"),
     REDUCTION("reduce_max"),
     REDUCTION("reduce_min"),
-    {"argmax", 1, 1, 1, NUMBERS, arg_best},
-    {"argmin", 1, 1, 1, NUMBERS, arg_best},
+    {"argmax", 1, 1, 1, NUMBERS, arg_reduce},
+    {"argmin", 1, 1, 1, NUMBERS, arg_reduce},
     {"cumsum", 1, 1, 1, NUMBERS, along},
     {"softmax", 1, 1, 1, IS_F32, along},
     {"round_to_int8", 1, 1, 1, IS_F32, along},

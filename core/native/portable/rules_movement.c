@@ -1,7 +1,7 @@
 /* The rules of operators that move elements. */
 #include "rules.h"
 
-/* Whether the attributes from `first` on are the output's shape, and no more. */
+/* Checks whether the attributes from `first` on are the output's shape, and no more. */
 static bool states_shape(const Call *call, int64_t first) {
   if (call->attribute_count != first + call->output.rank) return false;
   for (int32_t axis = 0; axis < call->output.rank; axis++) {
@@ -96,7 +96,8 @@ static bool gather_elements(const Call *call) {
   return are_equal(all_of(output), all_of(&call->inputs[1]));
 }
 
-/* Whether `slices` has the shape of what the rows of the second operand address in the first. */
+/* Checks whether `slices` has the shape of what the rows of the second operand address in the
+ * first. */
 static bool holds_slices(const Call *call, int64_t batch_axes, const HsTensor *slices) {
   const HsTensor *x = call->inputs, *indices = &call->inputs[1];
   if (!has_type(indices, INDICES) || !is_axis(batch_axes, indices)) return false;

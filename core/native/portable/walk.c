@@ -59,19 +59,19 @@ static void merge_axes(Walk *walk) {
 static void walk_range(const void *context, int64_t first, int64_t end) {
   const Walk *walk = context;
   int last = walk->rank - 1;
-  int64_t index[HS_MAX_RANK], steps[MAX_OPERANDS], offsets[MAX_OPERANDS] = {0}, rest = first;
+  int64_t index[HS_MAX_RANK], strides[MAX_OPERANDS], offsets[MAX_OPERANDS] = {0}, rest = first;
   for (int axis = last; axis >= 0; axis--) {
     index[axis] = rest % walk->shape[axis];
     rest /= walk->shape[axis];
     for (int i = 0; i < MAX_OPERANDS; i++) offsets[i] += index[axis] * walk->strides[i][axis];
   }
-  for (int i = 0; i < MAX_OPERANDS; i++) steps[i] = walk->strides[i][last];
+  for (int i = 0; i < MAX_OPERANDS; i++) strides[i] = walk->strides[i][last];
 
   while (first < end) {
     int64_t count = smaller(walk->shape[last] - index[last], end - first);
     char *data[MAX_OPERANDS];
     for (int i = 0; i < walk->operand_count; i++) data[i] = walk->data[i] + offsets[i];
-    walk->row(count, data, steps, walk->attributes);
+    walk->row(count, data, strides, walk->attributes);
     first += count;
     for (int axis = last; axis >= 0; axis--) {
       bool wraps = axis == last || index[axis] + 1 == walk->shape[axis];
@@ -101,17 +101,17 @@ HsStatus walk_operands(const Call *call, Row row) {
 }
 
 #define COPY_ROW(size)                                                                             \
-  static void copy_##size(int64_t count, char *const *data, const int64_t *steps,                  \
+  static void copy_##size(int64_t count, char *const *data, const int64_t *strides,                \
                           const HsWord *attributes) {                                              \
     (void)attributes;                                                                              \
     char *to = data[0];                                                                            \
     const char *from = data[1];                                                                    \
-    int64_t to_step = steps[0], from_step = steps[1];                                              \
-    if (to_step == size && from_step == size) {                                                    \
+    int64_t to_stride = strides[0], from_stride = strides[1];                                      \
+    if (to_stride == size && from_stride == size) {                                                \
       memcpy(to, from, (size_t)count * size);                                                      \
       return;                                                                                      \
     }                                                                                              \
-    for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, size);      \
+    for (int64_t i = 0; i < count; i++) memcpy(to + i * to_stride, from + i * from_stride, size);  \
   }
 
 COPY_ROW(1)

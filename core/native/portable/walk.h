@@ -15,7 +15,7 @@ typedef struct Walk {
   const HsWord *attributes;
 } Walk;
 
-/* A walk over the shape of `tensor`, with no operands yet. */
+/* Starts a walk over the shape of `tensor`, with no operands yet. */
 Walk walk_over(const HsTensor *tensor);
 /* Adds a dense tensor. An axis that it lacks, or has with size 1, is broadcast. */
 void walk_add(Walk *walk, const HsTensor *tensor);
@@ -23,7 +23,7 @@ void walk_run(const Call *call, Walk *walk, Row row);
 /* Runs `row` over the call's output and all its inputs. */
 HsStatus walk_operands(const Call *call, Row row);
 
-/* The row that copies its one input, for elements of this tensor's size. */
+/* Gives the row function that copies its one input, for elements of this tensor's size. */
 Row copy_row(const HsTensor *tensor);
 
 #endif

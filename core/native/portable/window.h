@@ -24,7 +24,7 @@ static inline void next_pixel(const Call *call, Pixel *pixel) {
   pixel->image++;
 }
 
-/* NULL outside the image. */
+/* Gives NULL outside the image. */
 static inline const void *input_at(const Call *call, int64_t image, int64_t y, int64_t x) {
   const int64_t *shape = call->inputs[0].shape;
   if (y < 0 || y >= shape[1] || x < 0 || x >= shape[2]) return NULL;
@@ -32,7 +32,7 @@ static inline const void *input_at(const Call *call, int64_t image, int64_t y, i
   return (const char *)call->inputs[0].data + offset * item_size(call->inputs);
 }
 
-/* The input pixel under a position of the window for an output pixel, or NULL in the padding. */
+/* Gives the input pixel under a position of an output pixel's window, or NULL in the padding. */
 static inline const void *under_window(const Call *call, Pixel pixel, int64_t row, int64_t column) {
   const HsWord *a = call->attributes;
   return input_at(call, pixel.image,

@@ -66,7 +66,7 @@ def _divide(a: Array, b: Array) -> Any:
     if a.dtype.kind == "f":
         return a / b
     if object in (a.dtype, b.dtype):
-        # Looks at signs alone, where the other way would put a guard on each remainder.
+        # For symbolic sizes this compares signs alone. `fmod` would put a guard on each remainder.
         return np.where((a < 0) != (b < 0), -(-a // b), a // b)
     return (a - np.fmod(a, _nonzero(b))) // b
 

@@ -145,7 +145,7 @@ define("gather_elements", _gather_elements, _gather_elements_reference, axis=...
 define("gather_nd", _gather_nd, _gather_nd_reference, batch_axes=0)
 define("scatter_nd", _scatter_nd, _scatter_nd_reference)
 define("iota", lambda count: (I64, _checked((count,))), lambda count: np.arange(count), count=...)
-# Sizes as data: what ONNX's Shape gives for a dynamic tensor.
+# This holds symbolic sizes as a tensor, as ONNX's Shape gives them for a dynamic one.
 define(
     "sizes",
     lambda values, shape: (I64, shape),

@@ -42,7 +42,7 @@ class Quantization(NamedTuple):
 
 
 def is_scale(scale: Any) -> Any:
-    """Whether a number and its inverse are normal in float32."""
+    """Tells whether a number and its inverse are normal in float32."""
     return (scale >= _FLOAT32.tiny) & (scale <= 1 / _FLOAT32.tiny)
 
 
@@ -70,14 +70,14 @@ def _dequantize(x: Tensor, /, first: Quantization) -> Inferred:
     return F32, x.shape
 
 
-def _rounded(steps: Array, zero_point: Any, dtype: DType) -> Any:
+def _rounded(scaled: Array, zero_point: Any, dtype: DType) -> Any:
     limits = np.iinfo(dtype)
-    return np.fmin(np.fmax(np.rint(steps) + zero_point, limits.min), limits.max)
+    return np.fmin(np.fmax(np.rint(scaled) + zero_point, limits.min), limits.max)
 
 
 def _quantize_reference(x: Array, result: Quantization, dtype: DType = I8) -> Any:
-    steps = x.astype(np.float32) * (np.float32(1) / np.float32(result.scale))
-    return _rounded(steps, result.zero_point, dtype).astype(dtype)
+    scaled = x.astype(np.float32) * (np.float32(1) / np.float32(result.scale))
+    return _rounded(scaled, result.zero_point, dtype).astype(dtype)
 
 
 def _dequantize_reference(x: Array, first: Quantization) -> Any:
@@ -168,7 +168,7 @@ def _dynamic_matmul_reference(
 
 
 SMALLEST_RANGE = 1e-30
-"""Stands in for the range of a row of zeros."""
+"""This stands in for the range of a row of zeros."""
 
 _DEFINED_BEFORE = set(OPERATORS)
 _CONV, _MAX_POOL = OPERATORS["conv"], OPERATORS["max_pool"]
@@ -179,7 +179,7 @@ define("dequantize", _dequantize, _dequantize_reference, first=...)
 for _op in ("add", "mul"):
     _types = {"first": ..., "second": ..., "result": ..., "bounds": UNBOUNDED}
     define(f"quantized_{_op}", partial(_pair, _op), partial(_pair_reference, _op), **_types)
-# Its int32 bias counts in steps of the input's scale times that of each filter.
+# The scale of the int32 bias is the input's scale times that of each filter.
 define(
     "quantized_conv", _conv, _conv_reference, _CONV.cost, **_CONV.attributes, first=..., result=...
 )
@@ -193,7 +193,8 @@ define(
 # Dynamic quantization: the axes from `axis` on are rounded to 256 levels that span them and 0.
 # A NaN or an infinity among them makes them all NaN.
 define("round_to_int8", _round_to_int8, _round_to_int8_reference, per_output(4), (F32,), axis=...)
-# Rows rounded in that way, times weights [columns, depth]: int8, or pairs of 4 bits in uint8.
+# This multiplies rows that are rounded in that way by weights [columns, depth], which are int8,
+# or pairs of 4 bits in uint8.
 # The scales are [columns, groups along the depth].
 define(
     "dynamic_matmul",

@@ -1,4 +1,4 @@
-"""Operators along axes. A reduction takes neighbouring axes, and keeps them with size 1."""
+"""Operators along axes. A reduction takes adjacent axes, and keeps them with size 1."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def _reduce(x: Tensor, /, axes: _Axes) -> Inferred:
     return x.dtype, tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
 
 
-def _arg_best(x: Tensor, /, axis: int) -> Inferred:
+def _arg_reduce(x: Tensor, /, axis: int) -> Inferred:
     shape = _reduce(x, (axis,))[1]
     require(x.shape[axis] != 0, "axis {} of shape {} is empty", axis, x.shape)
     return I64, shape
@@ -94,10 +94,10 @@ for _name, _reference in _REDUCTIONS.items():
 # The first of equal elements wins.
 _READS = per_input(1)
 define(
-    "argmax", _arg_best, lambda x, axis: x.argmax(axis, keepdims=True), _READS, NUMBERS, axis=...
+    "argmax", _arg_reduce, lambda x, axis: x.argmax(axis, keepdims=True), _READS, NUMBERS, axis=...
 )
 define(
-    "argmin", _arg_best, lambda x, axis: x.argmin(axis, keepdims=True), _READS, NUMBERS, axis=...
+    "argmin", _arg_reduce, lambda x, axis: x.argmin(axis, keepdims=True), _READS, NUMBERS, axis=...
 )
 define("cumsum", _along, lambda x, axis: _wide(x).cumsum(axis), None, NUMBERS, axis=...)
 define("softmax", _along, softmax_reference, per_input(8), (F32,), axis=...)

@@ -15,17 +15,17 @@ from hotshoe.graph.sizes import Dim, hint, product
 from hotshoe.readers.pte import schema
 from hotshoe.readers.pte.files import Weights
 from hotshoe.readers.pte.memory import Memory
-from hotshoe.readers.pte.method import Delegated, Kernel, Method, Step
+from hotshoe.readers.pte.method import Delegated, Instruction, Kernel, Method
 from hotshoe.readers.pte.operators.call import Context, as_tensor
 from hotshoe.readers.pte.tensors import Tensor
 
-# What Python's own checks raise where a converter leaves a count or a rank unchecked.
+# Python raises these when a damaged file gives a converter a wrong count or rank.
 _FAULTS = (ModelError, ArithmeticError, LookupError, TypeError, ValueError)
 _BRANCH_ADVICE = "Export it with torch.where in place of torch.cond"
 
 
 def _viewed(node: Node, written: Tensor, view: Tensor) -> Node:
-    """What `view` holds, given what was written to the bytes that it lies in."""
+    """Gives the content of `view`, which aliases memory where `node` was written."""
     if (view.place, view.shape, view.order, view.dtype) == (
         written.place,
         written.shape,
@@ -52,7 +52,7 @@ class Conversion:
         self._memory = Memory[Node | None]()
         self._views: dict[tuple[int, Node], Node] = {}
         self._bound: dict[int, Any] = {}
-        """The values that are not in planned memory."""
+        """Holds the values that are not in planned memory."""
 
     def convert(self) -> Graph:
         method, position = self._method, 0
@@ -60,8 +60,8 @@ class Conversion:
         for index, node in zip([*method.inputs, *method.states], self._graph.inputs, strict=True):
             self._take_input(index, node, symbols)
         with np.errstate(all="ignore"):
-            while position < len(method.steps):
-                position = self._run(method.steps[position], position)
+            while position < len(method.instructions):
+                position = self._run(method.instructions[position], position)
         written = [index for index, state in method.states.items() if state.is_written]
         results = [*map(self._output, method.outputs), *map(self._read, written)]
         for number, node in enumerate(results):
@@ -91,7 +91,7 @@ class Conversion:
     def _output(self, index: int) -> Node:
         value, declared = self._read(index), self._method.value(index)
         if isinstance(declared, Tensor) and isinstance(value, Node):
-            return cast(value, declared.outer_type)
+            return cast(value, declared.io_type)
         if isinstance(declared, schema.Null):
             return constant(np.zeros(0, F32))
         if not isinstance(declared, schema.Plain) or isinstance(value, list | str | None):
@@ -127,7 +127,7 @@ class Conversion:
         if isinstance(value, Tensor) and result is not None:
             value.require_shape(result)
             result = cast(result, value.dtype)
-            # A product that is given expanded weights wants to see the weights themselves.
+            # An expand is not folded, so that `bmm` can find the weights behind it.
             result = result if result.op == "expand" else fold(result)
         if isinstance(value, Tensor) and value.place and not is_view:
             self._memory.write(value, result)
@@ -135,25 +135,33 @@ class Conversion:
         else:
             self._bound[index] = result
 
-    def _run(self, step: Step, position: int) -> int:
-        """Gives the position of the next step."""
-        kind = step.name if isinstance(step, Kernel) else type(step).__name__.lower()
+    def _run(self, instruction: Instruction, position: int) -> int:
+        """Converts one instruction, and gives the position of the next."""
+        kind = (
+            instruction.name
+            if isinstance(instruction, Kernel)
+            else type(instruction).__name__.lower()
+        )
         name = f"{position}:{kind.removeprefix('aten::').partition('.')[0]}"
         try:
-            if isinstance(step, Kernel):
-                self._call(step, name)
-            elif isinstance(step, Delegated):
-                self._delegate(step, position)
-            elif isinstance(step, schema.Move):
-                self._bound[step.target] = self._read(step.source)
-            elif isinstance(step, schema.JumpIfFalse) and not self._is_true(step.condition):
-                return step.destination
+            if isinstance(instruction, Kernel):
+                self._call(instruction, name)
+            elif isinstance(instruction, Delegated):
+                self._delegate(instruction, position)
+            elif isinstance(instruction, schema.Move):
+                self._bound[instruction.target] = self._read(instruction.source)
+            elif isinstance(instruction, schema.JumpIfFalse) and not self._is_true(
+                instruction.condition
+            ):
+                return instruction.destination
         except UnsupportedError as error:
-            is_branch = isinstance(step, schema.JumpIfFalse)
+            is_branch = isinstance(instruction, schema.JumpIfFalse)
             what = "a torch.cond on the data" if is_branch else f"{kind} with {error}"
-            cure = _BRANCH_ADVICE if is_branch else "Export it without this; see docs/executorch.md"
+            advice = (
+                _BRANCH_ADVICE if is_branch else "Export it without this; see docs/executorch.md"
+            )
             raise UnsupportedError(
-                f"the model uses what Hotshoe cannot run: {what}. {cure}"
+                f"the model uses what Hotshoe cannot run: {what}. {advice}"
             ) from None
         except _FAULTS as error:
             error_type = ShapeError if isinstance(error, ShapeError) else ModelError
@@ -164,34 +172,39 @@ class Conversion:
         condition = self._read(index)
         if isinstance(condition, Node):
             return all(self._bindings.known(condition).flat)
-        return bool(self._context.settled(condition))
+        return bool(self._context.concrete(condition))
 
-    def _call(self, step: Kernel, name: str) -> None:
-        converter, declared = step.converter, [self._method.value(i) for i in step.results]
+    def _call(self, instruction: Kernel, name: str) -> None:
+        converter, declared = (
+            instruction.converter,
+            [self._method.value(i) for i in instruction.results],
+        )
         dtype = declared[0].dtype if declared and isinstance(declared[0], Tensor) else F32
         given = converter(
-            self._context, list(map(self._read, step.arguments)), dtype, len(declared)
+            self._context, list(map(self._read, instruction.arguments)), dtype, len(declared)
         )
         updated, results = given[: len(converter.updates)], given[len(converter.updates) :]
         for node in given:
             if isinstance(node, Node):
                 self._graph.add(node, name)
         for argument, node in zip(converter.updates, updated, strict=True):
-            self._write(self._method.origin(step.arguments[argument]), node)
+            self._write(self._method.origin(instruction.arguments[argument]), node)
         if not converter.is_in_place:
-            for index, result in zip(step.results, results, strict=True):
+            for index, result in zip(instruction.results, results, strict=True):
                 self._write(index, result, is_view=converter.is_view)
 
-    def _delegate(self, step: Delegated, position: int) -> None:
-        """A delegate sees its tensors as they lie in memory."""
-        method, arguments = self._method, step.arguments
+    def _delegate(self, instruction: Delegated, position: int) -> None:
+        """Converts a delegate call. A delegate sees its tensors in their dim order."""
+        method, arguments = self._method, instruction.arguments
         given = {}
-        for number in step.blob.inputs:
+        for number in instruction.blob.inputs:
             node = self._read(arguments[number])
             if not isinstance(node, Node):
                 raise ModelError(f"its argument {number} is not a tensor")
             given[number] = method.tensor(arguments[number]).to_physical(node)
-        results = step.blob.convert(given, self._weights, self._graph, f"{position}:xnnpack/")
+        results = instruction.blob.convert(
+            given, self._weights, self._graph, f"{position}:xnnpack/"
+        )
         for number, node in results.items():
             tensor = method.tensor(arguments[number])
             node = tensor.from_physical(node) if tensor.shape else build.reshape(node, ())

@@ -1,4 +1,4 @@
-"""Where the bytes of weights and delegates are, in a .pte file and the .ptd files beside it."""
+"""Finds the bytes of weights and delegates in a .pte file and the .ptd files beside it."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def _entries(data: memoryview) -> _Entries:
 
 
 class Weights:
-    """A model's data by name, and constants that are views of its files."""
+    """Looks up a model's named data, and makes constants that are views of its files."""
 
     def __init__(
         self, file: ProgramFile, external: Mapping[str, memoryview], origin: bytes
@@ -109,7 +109,7 @@ class Weights:
         return {name: self._read(name) for name in self._external if name != OWN_DATA_FILE}
 
     def named(self, key: str, size: int, shape: tuple[int, ...] | None = None) -> memoryview:
-        """From the program, else the .ptd file with the model's name, else the others."""
+        """Searches the program, then the .ptd file with the model's name, then the others."""
         if key in self.file.named:
             return part(self.file.named[key], 0, size, f"weight {key!r}")
         found = (
@@ -132,6 +132,6 @@ class Weights:
     def constant(
         self, data: memoryview, dtype: DType, shape: tuple[int, ...], place: object
     ) -> Constant:
-        """`place` tells it from the model's other weights."""
+        """Makes a constant. `place` identifies it among the model's weights."""
         array = np.frombuffer(part(data, 0, prod(shape) * dtype.itemsize, "a weight"), dtype)
         return Constant.of(array.reshape(shape), (self._origin, place))

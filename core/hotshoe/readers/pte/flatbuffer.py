@@ -79,7 +79,7 @@ class Table:
 
 
 def number(code: str) -> Any:
-    """`code` is that of the struct module."""
+    """Declares a scalar field. `code` is a format character of the struct module."""
     default = struct.unpack("<" + code, bytes(struct.calcsize("<" + code)))[0]
     return _Field(lambda decoder, place: decoder.number("<" + code, place), default)
 
@@ -115,7 +115,7 @@ def tables(kind: type[Table]) -> Any:
 
 
 def union(*kinds: type[Table]) -> Any:
-    """One of the tables. None stands for a kind that is missing, or newer than this reader."""
+    """Declares a union of tables. A kind that is missing or unknown is read as None."""
 
     def read(decoder: _Decoder, tag_place: int, place: int) -> Any:
         tag = decoder.number("<B", tag_place)
@@ -129,7 +129,7 @@ def unread() -> Any:
 
 
 def item(items: Any, index: int, what: str) -> Any:
-    """`items[index]`, for an index that comes from a file."""
+    """Gives `items[index]`, and checks the index, since it comes from a file."""
     if not 0 <= index < len(items):
         raise ModelError(f"it is damaged: it refers to {what} {index}, and has {len(items)}")
     return items[index]

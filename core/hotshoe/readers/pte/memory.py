@@ -23,7 +23,7 @@ def _range(tensor: Tensor) -> tuple[tuple[int, int], tuple[int, int]]:
 
 class Memory(Generic[_Content]):
     def __init__(self) -> None:
-        # In order, and without overlap.
+        # These ranges are sorted, and do not overlap.
         self._starts: list[tuple[int, int]] = []
         self._ends: list[tuple[int, int]] = []
         self._written: list[tuple[Tensor, _Content]] = []
@@ -38,7 +38,7 @@ class Memory(Generic[_Content]):
         self._written[overlap] = [(tensor, content)]
 
     def read(self, tensor: Tensor) -> tuple[Tensor, _Content] | None:
-        """The tensor that was written there and its content, or None if nothing was."""
+        """Gives the last tensor written to these bytes and its content, or None."""
         (start, end), overlap = _range(tensor), self._overlap(tensor)
         if not (found := self._written[overlap]):
             return None

@@ -1,4 +1,4 @@
-"""One method of a program, checked as far as that is possible without the sizes of a call."""
+"""Decodes one method of a program, and checks all that does not depend on input shapes."""
 
 from __future__ import annotations
 
@@ -37,11 +37,11 @@ class Delegated(NamedTuple):
     arguments: Sequence[int]
 
 
-Step = Kernel | Delegated | schema.Move | schema.JumpIfFalse | schema.Free
+Instruction = Kernel | Delegated | schema.Move | schema.JumpIfFalse | schema.Free
 
 
 class Problems(Counter[tuple[str, str]]):
-    """What cannot be run, by kind and name."""
+    """Counts the unsupported features of a program, by kind and name."""
 
 
 class Method:
@@ -56,17 +56,21 @@ class Method:
         self.values = [self._value(value.content) for value in plan.values]
         if len(plan.chains) != 1:
             raise ModelError(f"it is damaged: method {plan.name!r} has {len(plan.chains)} chains")
-        instructions = plan.chains[0].instructions
-        self.steps = [self._step(each.content, index) for index, each in enumerate(instructions)]
+        chain = plan.chains[0].instructions
+        self.instructions = [
+            self._instruction(each.content, index) for index, each in enumerate(chain)
+        ]
         self.states: dict[int, State] = {}
-        self._same: dict[int, int] = {}
-        for step in self.steps:
-            if isinstance(step, Kernel) and step.converter.is_in_place:
-                self._same.update(dict.fromkeys(step.results, self.origin(step.arguments[0])))
+        self._aliases: dict[int, int] = {}
+        for instruction in self.instructions:
+            if isinstance(instruction, Kernel) and instruction.converter.is_in_place:
+                self._aliases.update(
+                    dict.fromkeys(instruction.results, self.origin(instruction.arguments[0]))
+                )
 
     def origin(self, index: int) -> int:
-        """What an in-place operator returns is the very tensor that it was given."""
-        return self._same.get(index, index)
+        """Maps the result of an in-place operator to the argument that it aliases."""
+        return self._aliases.get(index, index)
 
     def _value(self, content: Any) -> Value:
         if content is None:
@@ -83,7 +87,7 @@ class Method:
         return item(self.values, index, "value")  # type: ignore[no-any-return]
 
     def members(self, index: int) -> Sequence[int]:
-        """The values in a list, or else the value itself."""
+        """Gives the indices of a list's items, or the index itself for any other value."""
         value = self.value(index)
         if not isinstance(value, schema.Indices):
             return [index]
@@ -93,7 +97,7 @@ class Method:
             raise ModelError("it is damaged: a list holds a list")
         return members
 
-    def _step(self, content: Any, position: int) -> Step:
+    def _instruction(self, content: Any, position: int) -> Instruction:
         if isinstance(content, schema.KernelCall):
             return self._kernel(content)
         if isinstance(content, schema.DelegateCall):
@@ -110,7 +114,7 @@ class Method:
             raise ModelError(f"it is damaged: instruction {position} is of no known kind")
         return content  # type: ignore[no-any-return]
 
-    def _kernel(self, call: schema.KernelCall) -> Step:
+    def _kernel(self, call: schema.KernelCall) -> Instruction:
         operator = item(self._plan.operators, call.operator, "operator")
         name = ".".join(filter(None, (operator.name, operator.overload)))
         converter = CONVERTERS.get(name)
@@ -127,22 +131,29 @@ class Method:
         return Kernel(name, converter, call.arguments[:count], written or results)
 
     def _accesses(self) -> Iterator[tuple[int, str]]:
-        """Each value that the method touches, in order: "read", "write", "update" or "alias"."""
+        """Yields each access to a value, in order, as "read", "write", "update" or "alias"."""
         yield from ((index, "write") for index in self.inputs)
-        for step in self.steps:
-            if isinstance(step, Kernel):
-                yield from ((m, "read") for index in step.arguments for m in self.members(index))
-                yield from ((step.arguments[i], "update") for i in step.converter.updates)
-                if not step.converter.is_in_place:
-                    access = "alias" if step.converter.is_view else "write"
-                    yield from ((index, access) for index in step.results)
-            elif isinstance(step, Delegated):
-                for ids, access in ((step.blob.inputs, "read"), (step.blob.outputs, "write")):
-                    yield from ((item(step.arguments, i, "argument"), access) for i in ids)
-            elif isinstance(step, schema.Move):
-                yield from ((step.source, "read"), (step.target, "alias"))
-            elif isinstance(step, schema.JumpIfFalse):
-                yield step.condition, "read"
+        for instruction in self.instructions:
+            if isinstance(instruction, Kernel):
+                yield from (
+                    (m, "read") for index in instruction.arguments for m in self.members(index)
+                )
+                yield from (
+                    (instruction.arguments[i], "update") for i in instruction.converter.updates
+                )
+                if not instruction.converter.is_in_place:
+                    access = "alias" if instruction.converter.is_view else "write"
+                    yield from ((index, access) for index in instruction.results)
+            elif isinstance(instruction, Delegated):
+                for ids, access in (
+                    (instruction.blob.inputs, "read"),
+                    (instruction.blob.outputs, "write"),
+                ):
+                    yield from ((item(instruction.arguments, i, "argument"), access) for i in ids)
+            elif isinstance(instruction, schema.Move):
+                yield from ((instruction.source, "read"), (instruction.target, "alias"))
+            elif isinstance(instruction, schema.JumpIfFalse):
+                yield instruction.condition, "read"
         yield from ((index, "read") for index in self.outputs)
 
     def _find_states(self) -> None:
@@ -187,7 +198,7 @@ class Method:
         tensor = self.tensor(index)
         if tensor.is_dynamic or not (tensor.place or tensor.name):
             raise ModelError(f"it is damaged: nothing gives value {index} before it is used")
-        # One without a place gets its memory from the application, which knows it by name.
+        # A buffer without planned memory is allocated by the application, which knows its name.
         is_shared = not tensor.place or tensor.place[0] >= _FIRST_SHARED_MEMORY
         owner = "" if is_shared else self.name
         name = repr(
@@ -199,7 +210,7 @@ class Method:
         value = self.value(index)
         if isinstance(value, Tensor):
             sizes = (None if value.is_dynamic and size != 1 else size for size in value.shape)
-            return TensorSpec(name, value.outer_type, tuple(sizes))
+            return TensorSpec(name, value.io_type, tuple(sizes))
         if isinstance(value, schema.Null):
             return TensorSpec(name, F32, (0,))
         if not isinstance(value, schema.Int | schema.Bool | schema.Double | schema.String):
@@ -217,7 +228,7 @@ class Method:
             )
         )
         given: list[Any] = [getattr(self.values[index], "content", None) for index in self.outputs]
-        if not self.steps and not inputs and None not in given:
+        if not self.instructions and not inputs and None not in given:
             return Signature(inputs, outputs, values=given)
         if any(spec.dtype.kind == "U" for spec in (*inputs, *outputs)):
             self._problems["feature", "text as an input or output"] += 1

@@ -1,4 +1,4 @@
-"""An ExecuTorch program: its methods, and one error for all in them that cannot be run."""
+"""Reads an ExecuTorch program's methods, and lists all unsupported features in one error."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from hotshoe.readers.pte.tensors import Tensor
 from hotshoe.readers.pte.xnnpack import Blob
 from hotshoe.signature import Array, Signature
 
-# By the kind of problem: how to name one, and the way out.
+# For each kind of problem, this has the wording of one and a hint.
 _ADVICE = {
     "delegate": (
         "the delegate {}",
@@ -35,7 +35,7 @@ _ADVICE = {
 
 
 def _unsupported(problems: Problems) -> UnsupportedError:
-    # A loop's own bookkeeping would only confuse.
+    # A loop comes with `et_copy_index`, which would only confuse the message.
     found = sorted(key for key in problems if "::et_copy_index" not in key[1]) or sorted(problems)
     named = (_ADVICE[kind][0].format(n if n.isprintable() else repr(n)) for kind, n in found)
     advice = dict.fromkeys(_ADVICE[kind][1] for kind, _ in found)

@@ -22,7 +22,7 @@ def _leaves(tree: Any, path: tuple[object, ...]) -> Iterator[str]:
 
 
 def names(structure: str, count: int, prefix: str) -> list[str]:
-    """`structure` is PyTorch's pytree as JSON. What has no key is named by its position."""
+    """`structure` is PyTorch's pytree as JSON. A leaf without a key is named by its position."""
     numbered = [f"{prefix}_{index}" for index in range(count)]
     with suppress(ValueError, TypeError, LookupError, AttributeError, RecursionError):
         keys = zip(_leaves(json.loads(structure)[1], ()), numbered, strict=True)

@@ -43,7 +43,7 @@ class Tensor(Table):
 
 
 class Plain(Table):
-    """A value that is just its content."""
+    """This is a value that the file holds inline, such as a number or a string."""
 
     content: bool | int | float | str | tuple[float, ...] | None = None
 
@@ -77,7 +77,7 @@ class BoolList(Plain):
 
 
 class Indices(Table):
-    """A list of other values."""
+    """This is a list that refers to other values by their indices."""
 
     items: tuple[int, ...]
 

@@ -57,13 +57,13 @@ class Tensor:
     declared: schema.Tensor
     dtype: DType
     shape: tuple[int, ...]
-    """For a dynamic tensor, the upper bounds."""
+    """For a dynamic tensor, these are upper bounds."""
     order: tuple[int, ...]
-    """The axes as they lie in memory, the outermost first."""
+    """This is the dim order: the axes as they lie in memory, the outermost first."""
     size: int
-    """In bytes."""
+    """The size is in bytes."""
     place: tuple[int, int] | None
-    """Its memory and offset, if the exporter has planned them. Tensors share places."""
+    """This is the memory id and offset, if the exporter planned them. Tensors may overlap."""
 
     @classmethod
     def checked(cls, declared: schema.Tensor, memory_sizes: tuple[int, ...]) -> Tensor:
@@ -104,8 +104,8 @@ class Tensor:
         return self.declared.dynamism != 0
 
     @property
-    def outer_type(self) -> DType:
-        """As an input or output. NumPy has no bfloat16, so that is float32."""
+    def io_type(self) -> DType:
+        """Gives its type as an input or output. NumPy has no bfloat16, so that is float32."""
         return np.dtype(np.float16) if self.declared.scalar_type == HALF else self.dtype
 
     @property
@@ -127,7 +127,7 @@ class Tensor:
             require(node.shape == self.shape, "it gives shape {}, not {}", node.shape, self.shape)
 
     def data(self, weights: Weights) -> Node:
-        """A constant, or the initial value of a state."""
+        """Reads a constant, or the initial value of a state."""
         declared, extra = self.declared, self.declared.extra
         place: object = declared.buffer
         if not self.size:

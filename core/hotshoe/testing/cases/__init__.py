@@ -19,7 +19,7 @@ for _found in pkgutil.iter_modules(__path__, f"{__name__}."):
 
 
 def draw(op: str, number: int, operand_type: str = "float32") -> Drawn:
-    """An operator's numbered case, the same each time. Its float32 values fit `operand_type`."""
+    """Draws an operator's numbered case, always alike. Its float32 values fit `operand_type`."""
     for attempt in itertools.count():
         with suppress(UnfitError):
             return CASES[op](Case(f"{op} {number} {attempt}", operand_type))

@@ -73,7 +73,7 @@ class Case:
         )
 
     def layer_weights(self, shape: Sequence[int], terms: int) -> Array:
-        """Scaled as a trained layer's are, so that many of the sums fall within its bounds."""
+        """Draws weights as small as a trained layer's, so that many sums fall within its bounds."""
         limit = max(terms, 1) ** -0.5
         return self.array(shape, low=-limit, high=limit)
 
@@ -84,7 +84,7 @@ class Case:
         return Weight(array) if self.pick(True, False) else array
 
     def broadcast_to(self, shape: Shape, fewest: int = 0) -> Shape:
-        """A shape that broadcasts to this one, and is often the same."""
+        """Draws a shape that broadcasts to this one, and is often the same."""
         kept = shape[self.pick(0, self.between(0, len(shape) - fewest)) :]
         return self.pick(kept, tuple(self.pick(size, 1) for size in kept))
 

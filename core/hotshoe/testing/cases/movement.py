@@ -1,4 +1,4 @@
-"""Cases for the operators that move, select or make up elements."""
+"""Cases for the operators that move, select or generate elements."""
 
 from __future__ import annotations
 

@@ -58,7 +58,7 @@ def quantized_conv(c: Case) -> Drawn:
     (x, weight, *_), attrs = network.conv(c)
     filters, *window = _shape(weight)
     random = _random(c)
-    # Wide enough for most sums to stay within int8.
+    # The range is wide enough for most sums to stay within int8.
     divisor = 2 * int(np.sqrt(np.prod(window)) * 100) + 1
     scales = (random.integers(1, 4, filters) / 64).astype(np.float32)
     weights = np.maximum(_integers(c, _shape(weight)), -127)
@@ -92,7 +92,7 @@ def dynamic_matmul(c: Case) -> Drawn:
     columns, random, is_small = c.pick(*CHANNELS, 300), _random(c), c.pick(True, False)
     x = _rows(c, (*c.shape(1, 2, SIZES[:8]), groups * length))
     weights = np.maximum(_integers(c, (columns, groups * length)), -127)
-    # Few bits each: a backend may keep the scales of groups in bfloat16.
+    # The scales have few bits, since a backend may keep those of groups in bfloat16.
     scales = random.integers(1, 200, (columns, groups)) / 2 ** (11 if is_small else 15)
     stored = pack_nibbles(weights >> 4) if is_small else weights
     constants = (stored, scales.astype(np.float32), c.array((columns,)))

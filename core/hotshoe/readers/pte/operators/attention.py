@@ -7,15 +7,15 @@ from hotshoe.graph import Node, apply, build, constant
 from hotshoe.graph.ops.definition import BOOL, F32
 from hotshoe.readers.composites.movement import positions
 from hotshoe.readers.pte.operators.call import Dim, Item, converts
-from hotshoe.readers.pte.operators.indexing import put, run_from
+from hotshoe.readers.pte.operators.indexing import positions_from, put
 
 _LLAMA = "llama"
 
 
 @converts("update_cache.out", _LLAMA, updates=(1,))
 def _update_cache(values: Node, cache: Node, start: Dim | Item) -> list[Node]:
-    # Its result only keeps the call in its place.
-    return [put(cache, [None, run_from(start, values.shape[1])], values), constant([0], F32)]
+    # The operator's own result is a dummy, which keeps the export from dropping the call.
+    return [put(cache, [None, positions_from(start, values.shape[1])], values), constant([0], F32)]
 
 
 def _heads_first(x: Node, heads: Dim) -> Node:
@@ -40,7 +40,7 @@ def _attend(
         raise UnsupportedError("dropout")
     _, count, heads, depth = q.shape
     if mask is None:
-        own = build.unsqueeze(run_from(start, count), [1])
+        own = build.unsqueeze(positions_from(start, count), [1])
         last = own if is_causal else build.narrow(own, 0, count - 1, 1)
         # ExecuTorch never reads a hidden key, so this mask selects. One that is given adds.
         mask = apply("less_equal", positions(k.shape[1], 1, 2), last)

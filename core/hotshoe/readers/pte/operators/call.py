@@ -28,7 +28,7 @@ Dim = int | Size
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    """`tensor.item() + offset`. It stays data where it can, so a new value needs no new plan."""
+    """Stands for `tensor.item() + offset`. As a tensor, it needs no plan for each value."""
 
     tensor: Node
     offset: Dim = 0
@@ -42,10 +42,10 @@ Operand = Node | Scalar
 class Context:
     bindings: Bindings
     ranges: dict[Node, tuple[Node, int]] = field(default_factory=dict)
-    """For the scales of dynamic quantization: the tensor, and the first axis that each spans."""
+    """Maps dynamic quantization's scales to their tensor and the first axis that they span."""
 
-    def settled(self, value: Any) -> Any:
-        """An item's value in this call. Plans then depend on the input that it comes from."""
+    def concrete(self, value: Any) -> Any:
+        """Gives an item's value in this call, which makes its source a shape input."""
         if not isinstance(value, Item):
             return value
         number = self.bindings.known(value.tensor).item()
@@ -78,15 +78,15 @@ def along_axis(function: Callable[[Node, int], Node], x: Node, axis: int) -> Nod
     return build.reshape(function(vector, build.axis_of(axis, vector.rank)), x.shape)
 
 
-def _fitted(value: Any, annotation: Any, context: Context) -> Any:
+def _coerced(value: Any, annotation: Any, context: Context) -> Any:
     options = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
     if type(value) in options or object in options:
         return value
     if isinstance(value, Item):
-        return _fitted(context.settled(value), annotation, context)
+        return _coerced(context.concrete(value), annotation, context)
     for option in options:
         if isinstance(value, list) and get_origin(option) is list:
-            return [_fitted(each, get_args(option)[0], context) for each in value]
+            return [_coerced(each, get_args(option)[0], context) for each in value]
         if option in (int, float) and isinstance(value, int | Size):
             return option(int(value))
     raise ModelError(f"it is given a {type(value).__name__} where it takes another type")
@@ -96,11 +96,11 @@ def _fitted(value: Any, annotation: Any, context: Context) -> Any:
 class Converter:
     function: Callable[..., Any]
     updates: tuple[int, ...]
-    """The arguments that it changes. It gives their new values first, then its results."""
+    """The operator changes these arguments. Their new values come before its results."""
     is_in_place: bool
-    """Its one result is its first argument."""
+    """The operator returns its first argument."""
     is_view: bool
-    """Its one result has no memory of its own."""
+    """The operator's result has no memory of its own."""
 
     @cached_property
     def _parameters(self) -> tuple[list[Any], list[str]]:
@@ -116,7 +116,7 @@ class Converter:
         self, context: Context, given: Sequence[Any], dtype: DType, count: int
     ) -> list[Any]:
         annotations, keywords = self._parameters
-        arguments = [_fitted(*pair, context) for pair in zip(given, annotations, strict=True)]
+        arguments = [_coerced(*pair, context) for pair in zip(given, annotations, strict=True)]
         offered = {"context": context, "dtype": dtype, "count": count}
         result = self.function(*arguments, **{name: offered[name] for name in keywords})
         return result if isinstance(result, list) else [result]
@@ -130,7 +130,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def converts(
     names: str, namespace: str = "aten", updates: tuple[int, ...] = ()
 ) -> Callable[[_Function], _Function]:
-    """`names` has operators with their overloads, and spaces between them."""
+    """Registers a converter. `names` lists operators with their overloads, separated by spaces."""
 
     def register(function: _Function) -> _Function:
         for name in names.split():

@@ -164,7 +164,7 @@ def _divide(a: Node, b: Operand, mode: str | None, *, dtype: DType) -> Node:
 
 
 def _compared_type(a: Node, b: Operand) -> DType:
-    """As PyTorch promotes: a number, or a tensor without axes, does not widen a float."""
+    """Follows PyTorch's type promotion: a number or a 0-d tensor does not widen a float."""
     other = b.tensor if isinstance(b, Item) else b
     if not isinstance(other, Node):
         if a.dtype.kind == "f" or isinstance(other, float):
@@ -253,22 +253,22 @@ def _elu(x: Node, alpha: float, scale: float, input_scale: float) -> Node:
 
 
 @converts("logit.out")
-def _logit(x: Node, margin: float | None, *, dtype: DType) -> Node:
+def _logit(x: Node, eps: float | None, *, dtype: DType) -> Node:
     x = cast(x, dtype)
-    if margin is not None and margin >= 0:
+    if eps is not None and eps >= 0:
         # This is no clamp: above 0.5 the two bounds cross.
-        x = apply("where", apply("less", x, margin), margin, apply("min", x, 1 - margin))
+        x = apply("where", apply("less", x, eps), eps, apply("min", x, 1 - eps))
     return apply("log", x / apply("sub", 1, x))
 
 
 @converts("glu.out")
-def _gated(x: Node, axis: int) -> Node:
+def _glu(x: Node, axis: int) -> Node:
     half = x.shape[axis] // 2
     return build.narrow(x, axis, 0, half) * apply("sigmoid", build.narrow(x, axis, half, half))
 
 
 @converts("native_dropout.out")
-def _dropout(x: Node, chance: float, is_training: bool | None) -> list[Node]:
-    if is_training is not False and chance:
+def _dropout(x: Node, probability: float, is_training: bool | None) -> list[Node]:
+    if is_training is not False and probability:
         raise UnsupportedError("training mode")
     return [x, build.expand(as_tensor(True, BOOL), x.shape)]

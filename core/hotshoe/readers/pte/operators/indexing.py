@@ -1,4 +1,4 @@
-"""Slices, gathers and scatters. A position that is an item becomes an index, and so stays data."""
+"""Slices, gathers and scatters. A position from `.item()` becomes an index tensor."""
 
 from __future__ import annotations
 
@@ -19,30 +19,30 @@ from hotshoe.readers.pte.operators.call import (
     at_least_1d,
     converts,
 )
-from hotshoe.readers.pte.operators.movement import distance
+from hotshoe.readers.pte.operators.movement import item_distance
 
 _Position = Dim | Item
 _MASK_TYPES = ("bool", "uint8")
 
 
-def run_from(start: _Position, count: Dim, step: int = 1) -> Node:
+def positions_from(start: _Position, count: Dim, step: int = 1) -> Node:
     return apply("iota", count=count) * step + as_tensor(start, I64)
 
 
 def _span(
     size: Dim, start: _Position | None, end: _Position | None, step: int, context: Context
 ) -> tuple[_Position, Dim]:
-    """The start and count of a slice."""
+    """Gives the start and count of a slice."""
     require(step > 0, "its step is {}", step)
-    if isinstance(start, Item) and (length := distance(start, end)) is not None:
+    if isinstance(start, Item) and (length := item_distance(start, end)) is not None:
         return start, max(-(-length // step), 0)
-    first, last = context.settled(start or 0), size if end is None else context.settled(end)
+    first, last = context.concrete(start or 0), size if end is None else context.concrete(end)
     return slice_range(size, first, last, step)[:2]
 
 
-def _taken(x: Node, axis: int, start: _Position, count: Dim, step: int = 1) -> Node:
+def _narrow_or_gather(x: Node, axis: int, start: _Position, count: Dim, step: int = 1) -> Node:
     if isinstance(start, Item):
-        return gather(x, run_from(start, count, step), axis)
+        return gather(x, positions_from(start, count, step), axis)
     return narrow(x, axis, start, count, step)
 
 
@@ -60,12 +60,12 @@ def _slice(
     *,
     context: Context,
 ) -> Node:
-    return _taken(x, axis, *_span(x.shape[axis], start, end, step, context), step)
+    return _narrow_or_gather(x, axis, *_span(x.shape[axis], start, end, step, context), step)
 
 
 @converts("narrow_copy.out")
 def _narrow(x: Node, axis: int, start: _Position, count: Dim) -> Node:
-    return _taken(x, axis, _from_end(start, x.shape[axis]), count)
+    return _narrow_or_gather(x, axis, _from_end(start, x.shape[axis]), count)
 
 
 @converts("select_copy.int_out")
@@ -109,7 +109,7 @@ def _scatter(x: Node, axis: int, indices: Node, source: Operand) -> Node:
 
 
 def _indexed(x: Node, indices: list[Node | None]) -> tuple[list[int], list[Node], list[int]]:
-    """The indexed axes, their indices, and the other axes."""
+    """Gives the indexed axes, their indices, and the other axes."""
     given = {axis: index for axis, index in enumerate(indices) if index}
     require(given and len(indices) <= x.rank, "{} indices do not fit {}", len(indices), x.shape)
     if any(index.dtype.name in _MASK_TYPES for index in given.values()):
@@ -123,7 +123,7 @@ def _stacked(indices: list[Node]) -> Node:
     return build.concat([build.unsqueeze(expand(index, shape), [-1]) for index in indices], -1)
 
 
-def _are_neighbours(axes: list[int]) -> bool:
+def _are_adjacent(axes: list[int]) -> bool:
     return axes[-1] - axes[0] < len(axes)
 
 
@@ -134,15 +134,15 @@ def _index(x: Node, indices: list[Node | None]) -> Node:
         return gather(x, given[0], axes[0])
     stacked = _stacked(given)
     result = apply("gather_nd", transpose(x, axes + others), stacked)
-    # As in NumPy, the indices' axes take the place of neighbours, and otherwise come first.
-    count, before = stacked.rank - 1, axes[0] * _are_neighbours(axes)
+    # As in NumPy, the indices' axes take the place of adjacent axes, and otherwise come first.
+    count, before = stacked.rank - 1, axes[0] * _are_adjacent(axes)
     order = [*range(count, count + before), *range(count), *range(count + before, result.rank)]
     return transpose(result, order)
 
 
 def put(x: Node, indices: list[Node | None], values: Node) -> Node:
     axes, given, others = _indexed(x, indices)
-    if not _are_neighbours(axes):
+    if not _are_adjacent(axes):
         order = axes + others
         result = put(transpose(x, order), [*given], values)
         return transpose(result, [order.index(axis) for axis in range(x.rank)])
@@ -169,11 +169,13 @@ def _index_put(x: Node, indices: list[Node | None], values: Node, accumulates: b
     return put(x, indices, values)
 
 
-def _replaced(x: Node, source: Node, axis: int, start: _Position, count: Dim, step: int) -> Node:
+def _with_slice_replaced(
+    x: Node, source: Node, axis: int, start: _Position, count: Dim, step: int
+) -> Node:
     axis, source = axis_of(axis, x.rank), cast(source, x.dtype)
     # A scatter can update a state in place, but more backends take a concatenation.
     if isinstance(start, Item) or step != 1 or x.op == "input":
-        return put(x, [*[None] * axis, run_from(start, count, step)], source)
+        return put(x, [*[None] * axis, positions_from(start, count, step)], source)
     require(source.shape[axis] == count, "{} does not fit a slice of {}", source.shape, count)
     parts = (
         narrow(x, axis, 0, start),
@@ -194,13 +196,15 @@ def _slice_scatter(
     *,
     context: Context,
 ) -> Node:
-    return _replaced(x, source, axis, *_span(x.shape[axis], start, end, step, context), step)
+    return _with_slice_replaced(
+        x, source, axis, *_span(x.shape[axis], start, end, step, context), step
+    )
 
 
 @converts("select_scatter.out")
 def _select_scatter(x: Node, source: Node, axis: int, index: _Position) -> Node:
     start = _from_end(index, x.shape[axis])
-    return _replaced(x, build.unsqueeze(source, [axis]), axis, start, 1, 1)
+    return _with_slice_replaced(x, build.unsqueeze(source, [axis]), axis, start, 1, 1)
 
 
 @converts("as_strided_copy.out")

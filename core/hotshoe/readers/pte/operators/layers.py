@@ -21,7 +21,7 @@ _LARGEST_TABLE = 1 << 24
 
 
 @converts("mm.out bmm.out")
-def _product(a: Node, b: Node) -> Node:
+def _matmul(a: Node, b: Node) -> Node:
     # A linear layer whose input is not contiguous comes as a product with copies of its weights.
     copies = b.inputs[0] if b.op == "reshape" else b
     if (
@@ -41,7 +41,7 @@ def _linear(x: Node, weight: Node, bias: Node | None) -> Node:
 
 
 @converts("addmm.out")
-def _add_product(added: Node, a: Node, b: Node, beta: int | float, alpha: int | float) -> Node:
+def _addmm(added: Node, a: Node, b: Node, beta: int | float, alpha: int | float) -> Node:
     if (alpha, beta, a.dtype) == (1, 1, F32) and same_shape(added.shape, b.shape[1:]):
         return apply("matmul", a, b, added)
     result = apply("matmul", a, b) * as_tensor(alpha, a.dtype)
@@ -49,7 +49,7 @@ def _add_product(added: Node, a: Node, b: Node, beta: int | float, alpha: int | 
 
 
 def _axes(x: Node, *lists: Sequence[int]) -> list[windows.Axis]:
-    """From the window, strides, dilations and padding. A single number stands for all axes."""
+    """Joins the window, strides, dilations and padding. A single number stands for all axes."""
     sizes = x.shape[2:]
     if len(sizes) not in (1, 2, 3):
         raise UnsupportedError(f"{len(sizes)} spatial axes")
@@ -72,13 +72,15 @@ def _convolution(
     pads: list[int],
     dilations: list[int],
     is_transposed: bool,
-    extra: list[int],
+    output_padding: list[int],
     groups: int,
 ) -> Node:
     axes = _axes(x, [*map(int, weight.shape[2:])], strides, dilations, pads)
     if not is_transposed:
         return windows.conv(x, weight, bias, axes, groups)
-    return windows.conv_transpose(x, weight, bias, axes, groups, ((extra or [0]) * 3)[: len(axes)])
+    return windows.conv_transpose(
+        x, weight, bias, axes, groups, ((output_padding or [0]) * 3)[: len(axes)]
+    )
 
 
 def _on_batch(x: Node, function: Callable[[Node], Node]) -> Node:
@@ -146,10 +148,10 @@ def _adaptive_pool(x: Node, sizes: list[int]) -> Node:
     return x
 
 
-def _targets(
+def _output_sizes(
     x: Node, sizes: list[int] | None, scales: list[float] | None
 ) -> list[tuple[int, int, float]]:
-    """Each spatial axis, its new size, and its scale."""
+    """Gives each spatial axis with its new size and its scale."""
     old = [int(size) for size in x.shape[2:]]
     new = sizes or [int(size * scale) for size, scale in zip(old, scales or (), strict=True)]
     require(all(0 < size <= _LARGEST_TABLE for size in new), "cannot resize to {}", new)
@@ -159,8 +161,8 @@ def _targets(
 
 @converts("upsample_nearest2d.vec_out")
 def _nearest(x: Node, sizes: list[int] | None, scales: list[float] | None) -> Node:
-    for axis, size, scale in _targets(x, sizes, scales):
-        # In float32, as in PyTorch: a tie must fall the same way.
+    for axis, size, scale in _output_sizes(x, sizes, scales):
+        # PyTorch computes this in float32, and a tie must round the same way.
         places = np.floor(np.arange(size, dtype=F32) * np.float32(1 / scale))
         x = build.gather(x, constant(np.minimum(places, int(x.shape[axis]) - 1), I64), axis)
     return x
@@ -168,26 +170,26 @@ def _nearest(x: Node, sizes: list[int] | None, scales: list[float] | None) -> No
 
 @converts("upsample_bilinear2d.vec_out")
 def _bilinear(
-    x: Node, sizes: list[int] | None, aligns_corners: bool, scales: list[float] | None
+    x: Node, sizes: list[int] | None, align_corners: bool, scales: list[float] | None
 ) -> Node:
-    how = Sampling("linear", "align_corners" if aligns_corners else "half_pixel")
-    for axis, size, scale in _targets(x, sizes, scales):
+    how = Sampling("linear", "align_corners" if align_corners else "half_pixel")
+    for axis, size, scale in _output_sizes(x, sizes, scales):
         x = x if size == x.shape[axis] else resized(x, axis, scale, size, how)
     return x
 
 
 def _antialiased(how: Sampling) -> Callable[..., Node]:
     def convert(
-        x: Node, sizes: list[int], aligns_corners: bool, height: float | None, width: float | None
+        x: Node, sizes: list[int], align_corners: bool, height: float | None, width: float | None
     ) -> Node:
-        targets = _targets(x, sizes, None)
+        targets = _output_sizes(x, sizes, None)
         for (axis, size, ratio), scale in zip(targets, (height, width), strict=True):
             if size == (old := int(x.shape[axis])):
                 continue
-            if aligns_corners and 1 in (size, old):
+            if align_corners and 1 in (size, old):
                 raise UnsupportedError("align_corners and a size of 1")
             # With antialiasing, PyTorch's align_corners changes the scale and nothing else.
-            factor = (size - 1) / (old - 1) if aligns_corners else scale or ratio
+            factor = (size - 1) / (old - 1) if align_corners else scale or ratio
             x = resized(x, axis, factor, size, how)
         return x
 
@@ -202,7 +204,7 @@ converts("_upsample_bicubic2d_aa.out")(_antialiased(_ANTIALIASING._replace(mode=
 
 
 def _affine(x: Node, gain: Node | None, bias: Node | None) -> list[Any]:
-    """A norm's results. Its statistics are for training."""
+    """Gives a norm's results. The mean and deviation are None, since only training uses them."""
     x = x * gain if gain else x
     return [x + bias if bias else x, None, None]
 

@@ -1,4 +1,4 @@
-"""Making, copying and rearranging tensors. A dim order is the file's business, not the graph's."""
+"""Operators that make, copy and rearrange tensors. The graph ignores their dim orders."""
 
 from __future__ import annotations
 
@@ -83,8 +83,8 @@ def _scalar_tensor(value: Scalar, *, dtype: DType) -> Node:
     return as_tensor(value, dtype)
 
 
-def distance(start: Scalar, end: Scalar | None) -> Dim | None:
-    """From an item to the same item with another offset."""
+def item_distance(start: Scalar, end: Scalar | None) -> Dim | None:
+    """Gives `end - start` if both are one item with different offsets, and otherwise None."""
     if isinstance(start, Item) and isinstance(end, Item) and start.tensor is end.tensor:
         return end.offset - start.offset
     return None
@@ -94,12 +94,12 @@ def distance(start: Scalar, end: Scalar | None) -> Dim | None:
 def _range(
     start: Scalar, end: Scalar, step: Dim | float, *, dtype: DType, context: Context
 ) -> Node:
-    length = distance(start, end)
+    length = item_distance(start, end)
     if length is None:
-        start, end = context.settled(start), context.settled(end)
+        start, end = context.concrete(start), context.concrete(end)
     numbers = [n for n in (start, end, step) if not isinstance(n, Item)]
     if is_real := any(isinstance(number, float) for number in numbers):
-        start, end = (float(context.settled(n)) for n in (start, end))
+        start, end = (float(context.concrete(n)) for n in (start, end))
         count: Dim = math.ceil((end - start) / float(step))
     else:
         count = -(-(end - start if length is None else length) // step)  # type: ignore[operator, assignment]
@@ -162,7 +162,7 @@ def _repeat(x: Node, counts: list[Dim]) -> Node:
 
 @converts("cat.out")
 def _concatenate(parts: list[Node], axis: int, *, dtype: DType) -> Node:
-    # An empty vector joins anything.
+    # PyTorch ignores a part of shape [0], whatever the rank of the others.
     kept = [as_tensor(part, dtype) for part in parts if not same_shape(part.shape, (0,))]
     return build.concat(kept, axis) if kept else as_tensor(parts[0], dtype)
 

@@ -48,7 +48,7 @@ def _dequantize(
 
 
 def _quantized_from(x: Node, source: Node) -> bool:
-    """Whether `x` is what `_quantize` has made of `source`."""
+    """Tells whether `x` is the result of `_quantize` on `source`."""
     for op in ("cast", "clamp", "add", "round", "mul"):
         if x.op != op:
             return False
@@ -132,10 +132,10 @@ def _dequantize_rows(
     return _dequantize(x, scales, zeros, [*x.shape[:-1], 1], low, high, context)
 
 
-def _ranges(
+def _choose_qparams(
     x: Node, axis: int, low: int, high: int, smallest: float, context: Context
 ) -> list[Node]:
-    """The scales and zero points that span the axes from `axis` on, and 0."""
+    """Chooses scales and zero points whose range covers 0 and the axes from `axis` on."""
     axes = range(axis, x.rank)
     bottom = apply("min", build.reduce("reduce_min", x, axes), 0)
     top = apply("max", build.reduce("reduce_max", x, axes), 0)
@@ -156,12 +156,12 @@ def _ranges(
 def _tensor_range(
     x: Node, low: int, high: int, smallest: float, _: object, *, context: Context
 ) -> list[Node]:
-    return _ranges(x, 0, low, high, smallest, context)
+    return _choose_qparams(x, 0, low, high, smallest, context)
 
 
 @converts("choose_qparams_per_token_asymmetric.out", _DECOMPOSED)
 def _row_ranges(x: Node, _: object, *, context: Context) -> list[Node]:
-    return _ranges(x, x.rank - 1, -128, 127, float(np.finfo(F32).eps), context)
+    return _choose_qparams(x, x.rank - 1, -128, 127, float(np.finfo(F32).eps), context)
 
 
 def _unpacked(rows: Node, bits: int) -> Node:

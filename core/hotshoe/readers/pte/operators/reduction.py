@@ -18,7 +18,7 @@ _Axes = int | list[int] | None
 
 
 def _axes(x: Node, axes: _Axes) -> Sequence[int]:
-    """None, or an empty list, means all of them."""
+    """Gives the axes to reduce. None or an empty list means all of them."""
     listed = [axes] if isinstance(axes, int) else axes
     return listed if listed and x.rank else range(x.rank)
 
@@ -53,11 +53,11 @@ def _any(x: Node, axes: _Axes, keep: bool) -> Node:
 
 
 @converts("any.all_out")
-def _any_at_all(x: Node) -> Node:
+def _any_of_all(x: Node) -> Node:
     return _any(x, None, False)
 
 
-def _position_of(op: str) -> Callable[..., Node]:
+def _arg_reduction(op: str) -> Callable[..., Node]:
     def convert(x: Node, axis: int | None, keep: bool) -> Node:
         if axis is None or not x.rank:
             return reshape(apply(op, reshape(x, [product(x.shape)]), axis=0), [1] * x.rank * keep)
@@ -67,21 +67,21 @@ def _position_of(op: str) -> Callable[..., Node]:
     return convert
 
 
-def _best_and_position(end: str) -> Callable[..., list[Node]]:
+def _reduction_with_indices(end: str) -> Callable[..., list[Node]]:
     def convert(x: Node, axis: int, keep: bool) -> list[Node]:
         best = reduce(f"reduce_{end}", x, _axes(x, axis), keep=keep)
-        return [best, _position_of(f"arg{end}")(x, axis, keep)]
+        return [best, _arg_reduction(f"arg{end}")(x, axis, keep)]
 
     return convert
 
 
 for _end in ("max", "min"):
-    converts(f"arg{_end}.out")(_position_of(f"arg{_end}"))
-    converts(f"{_end}.dim_{_end}")(_best_and_position(_end))
+    converts(f"arg{_end}.out")(_arg_reduction(f"arg{_end}"))
+    converts(f"{_end}.dim_{_end}")(_reduction_with_indices(_end))
 
 
 @converts("topk.values")
-def _top(x: Node, count: int, axis: int, largest: bool, is_sorted: bool) -> list[Node]:
+def _top_k(x: Node, count: int, axis: int, largest: bool, is_sorted: bool) -> list[Node]:
     if not x.rank:
         return [x, as_tensor(0, I64)]
     axis = axis_of(axis, x.rank)
@@ -94,9 +94,9 @@ def _variance_and_mean(x: Node, axes: _Axes, correction: float | None, keep: boo
     along = _axes(x, axes)
     mean = reduce("reduce_mean", x, along)
     count = as_tensor(product([x.shape[axis] for axis in along]), x.dtype)
-    freedom = apply("max", count - (1 if correction is None else correction), 0)
+    degrees_of_freedom = apply("max", count - (1 if correction is None else correction), 0)
     centred = x - mean
-    variance = reduce("reduce_sum", centred * centred, along, keep=keep) / freedom
+    variance = reduce("reduce_sum", centred * centred, along, keep=keep) / degrees_of_freedom
     return [variance, reshape(mean, variance.shape)]
 
 
@@ -106,7 +106,7 @@ def _variance(x: Node, axes: _Axes, correction: float | None, keep: bool) -> Nod
 
 
 @converts("var.out")
-def _biased_or_not(x: Node, axes: _Axes, is_unbiased: bool, keep: bool) -> Node:
+def _variance_with_flag(x: Node, axes: _Axes, is_unbiased: bool, keep: bool) -> Node:
     return _variance(x, axes, float(is_unbiased), keep)
 
 

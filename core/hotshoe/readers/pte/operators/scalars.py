@@ -43,7 +43,7 @@ def _computed(function: Callable[..., Any], *numbers: Any) -> Any:
 
 
 def _with_items(function: Callable[..., Any], a: Scalar, b: Scalar) -> Item | Dim | None:
-    """Sums that keep an integer item as data."""
+    """Adds or subtracts without reading an integer item's value, or else gives None."""
     if function is operator.add and not isinstance(a, Item):
         a, b = b, a
     if function not in (operator.add, operator.sub) or not isinstance(a, Item):
@@ -58,7 +58,7 @@ def _with_items(function: Callable[..., Any], a: Scalar, b: Scalar) -> Item | Di
 def _binary(function: Callable[..., Any]) -> Callable[..., Any]:
     def convert(a: Scalar, b: Scalar, *, context: Context) -> Any:
         kept = _with_items(function, a, b)
-        return _computed(function, *map(context.settled, (a, b))) if kept is None else kept
+        return _computed(function, *map(context.concrete, (a, b))) if kept is None else kept
 
     return convert
 

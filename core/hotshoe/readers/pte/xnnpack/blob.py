@@ -41,7 +41,7 @@ class Blob:
             )
         self._graph = schema.Graph.decode(data)
         self._values = {value.tensor.id: value for value in map(_value, self._graph.values)}
-        # The numbers of the call's arguments, and their values.
+        # These map the call's argument numbers to the blob's values.
         self.inputs, self.outputs = (
             {v.tensor.argument: v for v in self._values.values() if v.tensor.flags & flag}
             for flag in (_INPUT, _OUTPUT)
@@ -72,26 +72,26 @@ class Blob:
     def convert(
         self, given: Mapping[int, Node], weights: Weights, graph: Graph, prefix: str
     ) -> dict[int, Node]:
-        """From the inputs to the outputs, both by the numbers of the call's arguments."""
+        """Builds the blob's nodes. Inputs and outputs are keyed by the call's argument numbers."""
         # A blob has no scalars: it declares them as vectors of one element.
         stored = {
             v.tensor.id: build.with_rank(given[number], 1) for number, v in self.inputs.items()
         }
-        reals: dict[int, Node] = {}
+        floats: dict[int, Node] = {}
 
-        def real(identifier: int) -> Node:
+        def as_float(identifier: int) -> Node:
             value = self._values.get(identifier)
             if value is None or not (identifier in stored or value.tensor.buffer):
                 raise ModelError(f"nothing gives its tensor {identifier}")
-            if identifier not in reals and identifier in stored:
-                reals[identifier] = value.real(stored[identifier])
-            elif identifier not in reals:
-                reals[identifier] = value.constant(lambda *place: self._buffer(weights, *place))
-            return reals[identifier]
+            if identifier not in floats and identifier in stored:
+                floats[identifier] = value.dequantized(stored[identifier])
+            elif identifier not in floats:
+                floats[identifier] = value.constant(lambda *place: self._buffer(weights, *place))
+            return floats[identifier]
 
         for position, node in enumerate(self._graph.nodes):
             operation: Any = node.operation
-            result = NODES[node.kind](operation, *map(real, _operands(node)))
+            result = NODES[node.kind](operation, *map(as_float, _operands(node)))
             if node.bounds and (node.bounds.low, node.bounds.high) != UNBOUNDED:
                 # As in PyTorch, the upper bound wins over a higher lower one.
                 low, high = min(node.bounds.low, node.bounds.high), node.bounds.high
@@ -101,9 +101,9 @@ class Blob:
             # NHWC result, as it does before a dynamically quantized convolution.
             if node.kind != "Convert":
                 result = output.with_declared_shape(result)
-            stored[operation.output] = output.stored(result)
-            reals.pop(operation.output, None)
-            graph.add(real(operation.output), f"{prefix}{position}:{node.kind}")
+            stored[operation.output] = output.quantized(result)
+            floats.pop(operation.output, None)
+            graph.add(as_float(operation.output), f"{prefix}{position}:{node.kind}")
         return {number: stored[value.tensor.id] for number, value in self.outputs.items()}
 
 

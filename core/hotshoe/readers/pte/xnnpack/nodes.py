@@ -14,7 +14,7 @@ from hotshoe.readers.composites.resize import Sampling, resized
 
 _TRANSPOSED_SECOND, _TRANSPOSED_FIRST, _ALIGNED_CORNERS = 1, 2, 8
 
-# The flags that each kind may have, besides those that say how weights are stored or packed.
+# Each kind may have these flags, besides those that say how weights are stored or packed.
 FLAGS = {
     "FullyConnected": _TRANSPOSED_SECOND,
     "BatchMatrixMultiply": _TRANSPOSED_FIRST | _TRANSPOSED_SECOND,
@@ -110,7 +110,7 @@ _SAME = {
 
 NODES: dict[str, Callable[..., Node]] = {
     **{kind: partial(_same, op) for kind, op in _SAME.items()},
-    # The result's bounds and type do all the work of these.
+    # These three only apply the bounds and the type of their result.
     **dict.fromkeys(("Clamp", "Convert", "Copy"), lambda n, x: x),
     **{f"Concatenate{i}": lambda n, *parts: build.concat(parts, n.axis) for i in range(2, 6)},
     "Square": lambda n, x: x * x,

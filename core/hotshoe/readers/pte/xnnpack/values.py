@@ -1,4 +1,4 @@
-"""The tensors of a blob. In the graph each is float32: a quantized one stands for its reals."""
+"""The tensors of a blob. In the graph each is float32, and a quantized one is dequantized."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from hotshoe.signature import DType
 
 _HALVES = {2: HALF, 14: BFLOAT16}
 _NIBBLES = (8, 10)
-# How a constant is stored, by the blob's numbers for types, which are not XNNPACK's own.
+# This maps the blob's type numbers, which are not XNNPACK's own, to the stored types.
 TYPES = {
     1: F32,
     2: np.dtype("f2"),
@@ -87,30 +87,30 @@ class Value(NamedTuple):
         is_static = isinstance(self.scaling, schema.PerTensor)
         return Quantization(self.scaling.scale, self.scaling.zero_point) if is_static else None  # type: ignore[union-attr]
 
-    def real(self, stored: Node) -> Node:
-        """The reals that a tensor of this type stands for."""
+    def dequantized(self, stored: Node) -> Node:
+        """Dequantizes a tensor of this type. A float tensor is left as it is."""
         if quantization := self._quantization():
             require(stored.dtype == TYPES[self.tensor.datatype], "an input is {}", stored.dtype)
             return apply("dequantize", stored, first=quantization)
         require(stored.dtype == F32, "an input is {}, not float32", stored.dtype)
         return stored
 
-    def with_declared_shape(self, real: Node) -> Node:
+    def with_declared_shape(self, x: Node) -> Node:
         """Checks a result against this tensor's sizes."""
         shape = self.tensor.shape
         # The sizes are upper bounds, and 0 for a dynamic one in older files.
-        if real.rank != len(shape) and prod(shape) == 1:
-            real = build.reshape(real, shape)
-        fits = real.rank == len(shape) and all(
-            not most or size <= most for size, most in zip(real.shape, shape, strict=True)
+        if x.rank != len(shape) and prod(shape) == 1:
+            x = build.reshape(x, shape)
+        fits = x.rank == len(shape) and all(
+            not most or size <= most for size, most in zip(x.shape, shape, strict=True)
         )
-        require(fits, "shape {} is beyond the bounds {} of the export", real.shape, shape)
-        return real
+        require(fits, "shape {} is beyond the bounds {} of the export", x.shape, shape)
+        return x
 
-    def stored(self, real: Node) -> Node:
-        """Rounds a result to this tensor's type."""
+    def quantized(self, x: Node) -> Node:
+        """Quantizes a result to this tensor's type. A float tensor is left as it is."""
         if quantization := self._quantization():
-            return apply("quantize", real, result=quantization, dtype=TYPES[self.tensor.datatype])
+            return apply("quantize", x, result=quantization, dtype=TYPES[self.tensor.datatype])
         if isinstance(self.scaling, schema.PerToken):
-            return apply("round_to_int8", real, axis=max(real.rank - self.scaling.axes_in_row, 0))
-        return real
+            return apply("round_to_int8", x, axis=max(x.rank - self.scaling.axes_in_row, 0))
+        return x
