@@ -118,9 +118,9 @@ def test_keywords_and_dicts_give_names():
     ("name", "message"),
     [
         ("vulkan", "the delegate VulkanBackend.* no partitioner or XnnpackPartitioner"),
-        ("operators", r"custom operator acme::twist\.out; the operator aten::rand\.out\. Export"),
+        ("operators", r"custom operator acme::twist\.out; the operator aten::rand\.out; export"),
         ("branch", r"torch\.cond on the data.*torch\.where"),
-        ("loop", r"run: a loop.*map or scan\. Export the loop's body"),
+        ("loop", r"run: a loop.*map or scan; export the loop's body"),
     ],
 )
 def test_what_cannot_run_is_named_with_a_way_out(name, message):

@@ -21,7 +21,8 @@ from hotshoe.readers.pte.tensors import Tensor
 
 # Python raises these when a damaged file gives a converter a wrong count or rank.
 _FAULTS = (ModelError, ArithmeticError, LookupError, TypeError, ValueError)
-_BRANCH_ADVICE = "Export it with torch.where in place of torch.cond"
+UNSUPPORTED = "the model uses what Hotshoe cannot run"
+_BRANCH_ADVICE = "export it with torch.where in place of torch.cond"
 
 
 def _viewed(node: Node, written: Tensor, view: Tensor) -> Node:
@@ -158,11 +159,9 @@ class Conversion:
             is_branch = isinstance(instruction, schema.JumpIfFalse)
             what = "a torch.cond on the data" if is_branch else f"{kind} with {error}"
             advice = (
-                _BRANCH_ADVICE if is_branch else "Export it without this; see docs/executorch.md"
+                _BRANCH_ADVICE if is_branch else "export it without this; see docs/executorch.md"
             )
-            raise UnsupportedError(
-                f"the model uses what Hotshoe cannot run: {what}. {advice}"
-            ) from None
+            raise UnsupportedError(what, problem=UNSUPPORTED, hint=advice) from None
         except _FAULTS as error:
             error_type = ShapeError if isinstance(error, ShapeError) else ModelError
             raise error_type(f"instruction {position} ({kind}): {error}") from error

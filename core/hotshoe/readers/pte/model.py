@@ -8,7 +8,7 @@ from hotshoe.errors import ModelError, UnsupportedError
 from hotshoe.graph import Graph
 from hotshoe.graph.bindings import Bindings
 from hotshoe.readers.pte import schema
-from hotshoe.readers.pte.conversion import Conversion
+from hotshoe.readers.pte.conversion import UNSUPPORTED, Conversion
 from hotshoe.readers.pte.files import ProgramFile, Weights
 from hotshoe.readers.pte.method import Method, Problems
 from hotshoe.readers.pte.tensors import Tensor
@@ -19,18 +19,18 @@ from hotshoe.signature import Array, Signature
 _ADVICE = {
     "delegate": (
         "the delegate {}",
-        "Export it with no partitioner or XnnpackPartitioner, and choose the backend in `load`",
+        "export it with no partitioner or XnnpackPartitioner, and choose the backend in `load`",
     ),
     "custom": (
         "the custom operator {}",
-        "Export it without the custom operators, written in PyTorch's own",
+        "export it without the custom operators, written in PyTorch's own",
     ),
     "operator": (
         "the operator {}",
-        "Export it without those operators; docs/operators.md lists those that are read",
+        "export it without those operators; docs/operators.md lists those that are read",
     ),
-    "loop": ("{}", "Export the loop's body and loop in Python, or unroll it with a Python `for`"),
-    "feature": ("{}", "Export it without these; see docs/executorch.md"),
+    "loop": ("{}", "export the loop's body and loop in Python, or unroll it with a Python `for`"),
+    "feature": ("{}", "export it without these; see docs/executorch.md"),
 }
 
 
@@ -39,9 +39,7 @@ def _unsupported(problems: Problems) -> UnsupportedError:
     found = sorted(key for key in problems if "::et_copy_index" not in key[1]) or sorted(problems)
     named = (_ADVICE[kind][0].format(n if n.isprintable() else repr(n)) for kind, n in found)
     advice = dict.fromkeys(_ADVICE[kind][1] for kind, _ in found)
-    return UnsupportedError(
-        f"the model uses what Hotshoe cannot run: {'; '.join(named)}. {'. '.join(advice)}"
-    )
+    return UnsupportedError("; ".join(named), problem=UNSUPPORTED, hint="; ".join(advice))
 
 
 class PteModel:
