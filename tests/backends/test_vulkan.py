@@ -25,7 +25,8 @@ from support.models import (
     tokens,
 )
 from support.processes import python
-from support.random_models import RandomImageModel
+from support.search.engines import find_faults
+from support.search.generator import generate
 from support.toy_plugin import compile_c
 
 X = floats(2, 96)
@@ -57,9 +58,10 @@ def test_models(tiling):
 
 def test_random_graphs():
     for seed in range(25):
-        model, feed = RandomImageModel(seed).model, {"x": floats(2, 4, 9, 4)}
-        module = hotshoe.load(model, ["vulkan"], options={"vulkan": {"tiling": "shared"}})
-        assert_close(module(feed), oracle(model, feed))
+        case = generate(seed, ["images"], is_tame=True)
+        # A GPU need not keep NaN and infinities, which a division by zero can make.
+        if all(x.is_finite.all() for known in case.bounds() for x in known.values()):
+            assert not find_faults(case, ["vulkan"], {"vulkan": {"tiling": "shared"}}), seed
 
 
 def test_fp16_rounds_the_weights_and_nothing_else():

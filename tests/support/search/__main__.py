@@ -1,6 +1,7 @@
 """Runs the search for as long as it is asked to, and prints each kind of fault once."""
 
 import argparse
+import logging
 import multiprocessing
 import os
 import sys
@@ -55,6 +56,7 @@ def main():
     parser.add_argument("--engines", nargs="+", default=ENGINES, help=f"default: {ENGINES}")
     parser.add_argument("--families", nargs="+", default=list(MOTIFS), choices=list(MOTIFS))
     given = parser.parse_args()
+    logging.getLogger("hotshoe").setLevel(logging.ERROR)  # Many graphs fall back to "portable".
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(HOTSHOE_CACHE_DIR=folder, HOTSHOE_CACHE_SIZE="20M")
         return search(range(given.seed, given.seed + given.count), given.families, given.engines)

@@ -1,5 +1,7 @@
 """Where ONNX Runtime is no oracle. Hotshoe's results there are still held to the intervals."""
 
+import platform
+
 import numpy as np
 
 
@@ -32,13 +34,19 @@ _DEPARTURES = {
 }
 
 
+def _departs(op, operands):
+    # The table describes its x86-64 kernels. Its others are trusted with finite numbers alone.
+    if platform.machine() != "x86_64" and not all(x.is_finite.all() for x in operands):
+        return True
+    with np.errstate(all="ignore"):
+        return op in _DEPARTURES and np.any(_DEPARTURES[op](*operands))
+
+
 def unreliable_values(case, known):
     """The names of the values that a departure reaches."""
     names = set()
     for node in case.nodes:
         operands = [known[name] for name in node.inputs if name]
-        departs = _DEPARTURES.get(node.op)
-        with np.errstate(all="ignore"):
-            if names.intersection(node.inputs) or (departs and np.any(departs(*operands))):
-                names.update(node.outputs)
+        if names.intersection(node.inputs) or _departs(node.op, operands):
+            names.update(node.outputs)
     return names
