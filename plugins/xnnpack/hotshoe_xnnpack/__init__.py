@@ -1,4 +1,4 @@
-"""The XNNPACK backend's hooks. What only compiling needs is imported then, not at a warm start."""
+"""The XNNPACK backend's hooks. Each imports its code when called, to keep a warm start fast."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Writes each operator in XNNPACK's. Layer norm and attention are composed, as it has neither."""
+"""Lowers each operator to XNNPACK's nodes, with workarounds where its kernels lose NaN or range."""
 
 from __future__ import annotations
 
@@ -155,7 +155,7 @@ def _pad(graph: Subgraph, node: Node) -> int:
     widths = (*node.attrs["before"], *node.attrs["after"])
     value, number = graph[x], float(fill.constant.array())
     if x.dtype.kind != "f":
-        scale, zero_point = graph.settle(value)
+        scale, zero_point = graph.quantization(value)
         number = (number - zero_point) * scale
     return graph.add(Kind.PAD, node.shape, [value], number, *widths)
 
@@ -164,7 +164,7 @@ def _concat(graph: Subgraph, node: Node) -> int:
     axis = node.attrs["axis"]
     parts = [(graph[x], x.shape[axis]) for x in node.inputs]
     if node.dtype.kind != "f":
-        shared = graph.settle(parts[0][0])
+        shared = graph.quantization(parts[0][0])
         parts[1:] = [(quantized.read_as(graph, x, shared), x.shape[axis]) for x in node.inputs[1:]]
     if len(parts) == 1:
         return graph.add(Kind.RESHAPE, node.shape, [parts[0][0]])
@@ -214,7 +214,9 @@ _LOWERINGS: dict[str, Callable[[Subgraph, Node], int]] = {
 def lower(partition: Partition, options: Options) -> Program:
     graph = Subgraph(partition)
     for node in partition.nodes:
-        parts = winograd.expand(node) if options["winograd"] and winograd.pays_off(node) else [node]
+        parts = (
+            winograd.expand(node) if options["winograd"] and winograd.is_faster(node) else [node]
+        )
         for part in parts[:-1]:
             graph[part] = _LOWERINGS[part.op](graph, part)
         graph[node] = _LOWERINGS[parts[-1].op](graph, parts[-1])

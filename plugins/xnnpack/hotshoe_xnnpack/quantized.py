@@ -1,4 +1,4 @@
-"""Writes the quantized operators in XNNPACK's."""
+"""Lowers the quantized operators to XNNPACK's nodes."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ def _convert(graph: Subgraph, x: int, node: Node, quantization: Quantization | N
 
 
 def read_as(graph: Subgraph, x: Node, wanted: Quantization) -> int:
-    """The integers of `x`, as a value that XNNPACK takes to have this scale and zero point."""
+    """Gives the integers of `x` as a value that has the wanted scale and zero point."""
     value = graph[x]
-    scale, zero_point = graph.settle(value, wanted)
+    scale, zero_point = graph.quantization(value, wanted)
     if (scale, zero_point) == wanted:
         return value
     # A value has one quantization, so the same integers are made again by way of floats.
@@ -28,7 +28,7 @@ def read_as(graph: Subgraph, x: Node, wanted: Quantization) -> int:
     return _convert(graph, floats, x, wanted)
 
 
-def _pair(graph: Subgraph, node: Node) -> int:
+def _binary(graph: Subgraph, node: Node) -> int:
     a, b = (
         read_as(graph, x, node.attrs[name])
         for x, name in zip(node.inputs, ("first", "second"), strict=True)
@@ -41,15 +41,15 @@ def _conv(graph: Subgraph, node: Node) -> int:
     x, weight, scales, bias = node.inputs
     inputs = [
         read_as(graph, x, node.attrs["first"]),
-        graph.scaled(graph.packed(weight), Datatype.INT8_CHANNELS, scales),
-        graph.scaled(graph.packed(bias), Datatype.INT32_CHANNELS, scales),
+        graph.with_scales(graph.packed(weight), Datatype.INT8_CHANNELS, scales),
+        graph.with_scales(graph.packed(bias), Datatype.INT32_CHANNELS, scales),
     ]
     result = graph.add(Kind.CONVOLUTION, node.shape, inputs, *flattened(node.attrs))
     return graph.typed(result, node.dtype, node.attrs["result"])
 
 
 def _headroom(depth: int) -> float:
-    """A power of two above the most by which a row's sum with int8 weights exceeds its values."""
+    """Gives a power of two that bounds the growth of a row's dot product with int8 weights."""
     return float(256 << depth.bit_length())
 
 
@@ -59,9 +59,10 @@ def _to_bfloat16(scales: np.ndarray) -> np.ndarray:
 
 
 def _quantize_rows(graph: Subgraph, x: Node) -> tuple[int, int]:
-    """The rows of `x` over their headroom, in int8; and for each row 0, or NaN if it is not finite.
+    """Divides `x` by its headroom, so that nothing overflows, and quantizes each row to int8.
 
-    XNNPACK quantizes a NaN to some integer, and its range overflows for huge values.
+    XNNPACK quantizes a NaN to some integer. So the second result has a value to add to each row
+    of the product: 0, or NaN if the row is not finite.
     """
     small = graph.binary("mul", graph[x], graph.literal(1 / _headroom(x.shape[-1])))
     total = graph.reduce("reduce_sum", small, [x.rank - 1])
@@ -76,10 +77,10 @@ def _dynamic_matmul(graph: Subgraph, node: Node) -> int:
     assert scales.constant
     if groups > 1:
         halves = Constant.derived(_to_bfloat16, [scales.constant], np.dtype("u2"), given.shape)
-        graph.scaled(filters, Datatype.INT4_BLOCKS, constant(halves), depth // groups)
+        graph.with_scales(filters, Datatype.INT4_BLOCKS, constant(halves), depth // groups)
     else:
         datatype = Datatype.INT4_CHANNELS if weight.dtype == np.uint8 else Datatype.INT8_CHANNELS
-        graph.scaled(filters, datatype, scales)
+        graph.with_scales(filters, datatype, scales)
     rows, zero_or_nan = graph.once(_quantize_rows, x)
     # XNNPACK leaves this bias out of the key that it asks the cache with, so it is mapped.
     inputs = [rows, filters, graph[bias]]
@@ -90,8 +91,8 @@ def _dynamic_matmul(graph: Subgraph, node: Node) -> int:
 LOWERINGS: dict[str, Callable[[Subgraph, Node], int]] = {
     "quantize": lambda g, n: _convert(g, g[n.inputs[0]], n, n.attrs["result"]),
     "dequantize": lambda g, n: _convert(g, read_as(g, n.inputs[0], n.attrs["first"]), n),
-    "quantized_add": _pair,
-    "quantized_mul": _pair,
+    "quantized_add": _binary,
+    "quantized_mul": _binary,
     "quantized_conv": _conv,
     "dynamic_matmul": _dynamic_matmul,
 }

@@ -1,4 +1,4 @@
-"""Writes the blob that native/subgraph.c reads. In words:
+"""Writes the blob that native/subgraph.c reads. Its 64-bit words are laid out so:
 
 blob   the value count, the values, then nodes to the end
 value  its `Storage`; its index there, or the number itself for a literal; its rank; its sizes;
@@ -36,7 +36,7 @@ class Kind(IntEnum):
 
 
 class Datatype(IntEnum):
-    """By XNNPACK's numbers."""
+    """The values are XNNPACK's numbers for the types."""
 
     FLOAT, INT8, UINT8 = 1, 3, 4
     INT8_CHANNELS, INT32_CHANNELS, INT4_CHANNELS, INT8_DYNAMIC, INT4_BLOCKS = 6, 7, 8, 9, 12
@@ -54,8 +54,8 @@ _UNIT = (1.0, 0)
 
 
 @dataclass(slots=True)
-class _Integers:
-    """A type that values share. Our graph's integers have no scale until an operator gives one."""
+class _QuantizedType:
+    """A type that several values share. It has no scale until an operator gives it one."""
 
     datatype: Datatype
     parameters: tuple[float, int] | None = None
@@ -66,11 +66,11 @@ def flattened(attrs: Mapping[str, Any]) -> list[Any]:
 
 
 class Subgraph:
-    """A value is its number in the blob."""
+    """Builds the blob of one partition. Methods name a value by its index in the blob."""
 
     def __init__(self, partition: Partition) -> None:
         self._values: list[tuple[int, float, Shape]] = []
-        self._types: dict[int, _Integers] = {}
+        self._types: dict[int, _QuantizedType] = {}
         self._nodes: list[float] = []
         self._weights: list[Node] = []
         self._shared: dict[Hashable, Any] = {}
@@ -90,7 +90,7 @@ class Subgraph:
         return self.typed(value, node.dtype)
 
     def __getitem__(self, node: Node) -> int:
-        """The value that holds a node's result."""
+        """Gives the value that holds a node's result."""
         # Each use of a constant gets a value of its own, with its own type and packed form.
         return self._weight(Storage.MAPPED, node) if node.constant else self._results[node]
 
@@ -103,13 +103,13 @@ class Subgraph:
         return self._values[value][2]
 
     def reshaped(self, node: Node, shape: Shape) -> int:
-        """The value that holds a node's result in another shape."""
+        """Gives a value that holds a node's result in another shape."""
         if node.constant:
             return self._weight(Storage.MAPPED, node, shape)
         return self[node] if shape == node.shape else self.add(Kind.RESHAPE, shape, [self[node]])
 
     def packed(self, node: Node, shape: Shape | None = None) -> int:
-        """A constant that XNNPACK reads only to pack it, through its weights cache."""
+        """Adds a constant that XNNPACK reads only to pack it, through its weights cache."""
         return self._weight(Storage.DEFERRED, node, shape)
 
     def literal(self, number: float) -> int:
@@ -117,25 +117,25 @@ class Subgraph:
 
     def typed(self, value: int, dtype: Any, quantization: Quantization | None = None) -> int:
         if dtype in _ACTIVATIONS:
-            self._types[value] = _Integers(_ACTIVATIONS[dtype], quantization)
+            self._types[value] = _QuantizedType(_ACTIVATIONS[dtype], quantization)
         return value
 
-    def settle(self, value: int, wanted: Quantization = _UNIT) -> Quantization:
-        """The quantization of a value: that which it has, or else this one from now on."""
+    def quantization(self, value: int, wanted: Quantization = _UNIT) -> Quantization:
+        """Gives a value's scale and zero point. If it has none yet, it takes `wanted`."""
         shared = self._types[value]
         shared.parameters = shared.parameters or wanted
         return shared.parameters
 
-    def scaled(self, value: int, datatype: Datatype, scales: Node, block: int = 0) -> int:
+    def with_scales(self, value: int, datatype: Datatype, scales: Node, block: int = 0) -> int:
         """Gives a weight a scale for each channel, or for each block of a channel."""
         self._weights.append(scales)
-        self._types[value] = _Integers(datatype, (len(self._weights) - 1, block))
+        self._types[value] = _QuantizedType(datatype, (len(self._weights) - 1, block))
         return value
 
     def dynamic_int8(self, x: int) -> int:
         """Quantizes each row of a float value with a scale of its own."""
         value = self.unary("convert", x)
-        self._types[value] = _Integers(Datatype.INT8_DYNAMIC)
+        self._types[value] = _QuantizedType(Datatype.INT8_DYNAMIC)
         return value
 
     def once(self, build: Callable[..., _Result], *arguments: Hashable) -> _Result:
@@ -172,5 +172,5 @@ class Subgraph:
         for value, (storage, place, shape) in enumerate(self._values):
             words += (storage, place, len(shape), *shape)
             own = self._types.get(value)
-            words += (own.datatype, *self.settle(value)) if own else (Datatype.FLOAT,)
+            words += (own.datatype, *self.quantization(value)) if own else (Datatype.FLOAT,)
         return Program(pack_words(words + self._nodes), self._weights)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _FLOAT32 = np.dtype(np.float32)
 _MAX_RANK = 6
-_GROUP_STEP = 32
+_GROUP_MULTIPLE = 32
 _MOST_SCORES = 1 << 28
 # Changing a value's quantization goes through floats, which must not overflow.
 _SMALLEST_SCALE, _LARGEST_SCALE = 2.0**-60, 2.0**60
@@ -71,7 +71,7 @@ def _quantized_conv(node: Node) -> str | None:
     return _convolution(node)
 
 
-def _quantized_pair(node: Node) -> str | None:
+def _quantized_binary(node: Node) -> str | None:
     first, second, result = (node.attrs[name].scale for name in ("first", "second", "result"))
     is_sum = node.op == "quantized_add"
     factors, lowest = ((first, second), 2**-10) if is_sum else ((first * second,), 2**-16)
@@ -88,8 +88,8 @@ def _dynamic_matmul(node: Node) -> str | None:
     if scales.constant and not np.abs(scales.constant.array()).max() <= _LARGEST_SCALE:
         return "its scales are too large"
     groups = scales.shape[1]
-    if groups > 1 and (weight.dtype != np.uint8 or x.shape[-1] // groups % _GROUP_STEP):
-        return f"its groups are not 4-bit weights in multiples of {_GROUP_STEP}"
+    if groups > 1 and (weight.dtype != np.uint8 or x.shape[-1] // groups % _GROUP_MULTIPLE):
+        return f"its groups are not 4-bit weights in multiples of {_GROUP_MULTIPLE}"
     return _convolution(node)
 
 
@@ -107,8 +107,8 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
     "avg_pool": _pool,
     "quantized_max_pool": _pool,
     "quantized_conv": _quantized_conv,
-    "quantized_add": _quantized_pair,
-    "quantized_mul": _quantized_pair,
+    "quantized_add": _quantized_binary,
+    "quantized_mul": _quantized_binary,
     "dynamic_matmul": _dynamic_matmul,
     "attention": _attention,
     "masked_attention": _attention,

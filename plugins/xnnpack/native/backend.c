@@ -12,7 +12,7 @@ struct HsExecutable {
   Weights weights;
   float *literals;
   bool is_set_up;
-  XnnExternal externals[]; /* The inputs, then the outputs, where they were in the last call. */
+  XnnExternal externals[]; /* These are the last call's inputs, then its outputs. */
 };
 
 static const HsOptionSpec option_specs[] = {
@@ -39,7 +39,7 @@ static const HsOptionSpec option_specs[] = {
                 "rounding error.",
     },
 };
-/* The flags that the first of those options set. The others are for the Python half. */
+/* The first two options set these runtime flags. Only the lowering reads the third. */
 static const uint32_t option_flags[] = {XNN_CONSISTENT_ARITHMETIC, XNN_TRANSIENT_INDIRECTION};
 
 static HsStatus probe(void *context, const HsOptions *options, HsDevice *device, HsError *error) {
@@ -131,7 +131,7 @@ static HsStatus execute(void *context, HsExecutable *step, const HsExecuteArgs *
   return checked(status, "run", error);
 }
 
-/* Bundles hold blobs, so raise the version with any change to what one says. */
+/* Bundles hold blobs, so raise the version with any change to their format or meaning. */
 static const void *find_extension(void *context, const char *name, uint32_t version) {
   static const HsStoredBlobs blobs = {sizeof blobs, .version = 2, .oldest_version = 1};
   (void)context;

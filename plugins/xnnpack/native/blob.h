@@ -1,4 +1,4 @@
-/* Reading a blob, as hotshoe_xnnpack/subgraph.py describes and writes it. */
+/* Declares the reader of a blob. hotshoe_xnnpack/subgraph.py describes the format. */
 #ifndef HOTSHOE_XNNPACK_BLOB_H
 #define HOTSHOE_XNNPACK_BLOB_H
 
@@ -13,7 +13,7 @@ typedef struct Value {
   bool is_converted; /* A quantize or a dequantize computes it. */
   size_t rank, shape[XNN_MAX_RANK], count;
   size_t block; /* How many elements share a scale, if the type has blocks. */
-  float scale;  /* This and the zero point are 0, but for a quantized activation. */
+  float scale;  /* This and the zero point are 0, except in a quantized activation. */
   int32_t zero_point;
   Weight *weight;
 } Value;

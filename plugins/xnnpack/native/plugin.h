@@ -1,4 +1,4 @@
-/* What the plugin's files share. */
+/* Declares the functions and types that the plugin's files share. */
 #ifndef HOTSHOE_XNNPACK_PLUGIN_H
 #define HOTSHOE_XNNPACK_PLUGIN_H
 
@@ -15,7 +15,7 @@ static inline HsStatus checked(XnnStatus status, const char *action, HsError *er
   return hs_fail(error, HS_INTERNAL, "XNNPACK could not %s (status %d)", action, status);
 }
 
-/* ---- session.c: what all the runtimes of one session share ---- */
+/* ---- session.c: the workspace and threads of a session ---- */
 
 typedef struct Shared {
   HsSession *session;
@@ -31,12 +31,12 @@ HsStatus shared_state(HsSession *session, Shared **shared, HsError *error);
 enum { RECIPE_WORDS = 24, MOST_OTHER_SOURCES = 2 };
 
 typedef struct Weight {
-  const void *address; /* What XNNPACK knows it by. */
+  const void *address; /* XNNPACK identifies the weight by this address. */
   bool is_deferred;    /* Nothing is at that address until XNNPACK is about to pack it. */
   bool is_packed;      /* It is the kernel of an operator, and `recipe` is set. */
-  void *copy;          /* Owned. See `mark_packed`. */
+  void *copy;          /* `mark_packed` may allocate it. */
   double recipe[RECIPE_WORDS];
-  uint32_t other_count, others[MOST_OTHER_SOURCES]; /* What is packed with it: scales and bias. */
+  uint32_t other_count, others[MOST_OTHER_SOURCES]; /* They index its scales and its bias. */
 } Weight;
 
 static inline void add_source(Weight *weight, uint32_t index) {
@@ -47,7 +47,7 @@ typedef struct Weights {
   XnnWeightsCache cache; /* XNNPACK keeps a pointer to it. The rest is for `init` alone. */
   const HsInitArgs *args;
   Weight *each;
-  char *originals[2]; /* Room for one kernel, and for one bias. */
+  char *originals[2]; /* These hold one kernel and one bias before packing. */
   void *packed;
   size_t packed_capacity;
   HsStatus status;
@@ -59,7 +59,7 @@ HsStatus weight_address(Weights *weights, uint32_t index, bool deferred, const v
 /* XNNPACK's cache key names a kernel by its address, so no two operators may pack from the same
  * one. Where the address is taken, this moves the weight to a copy. False if memory runs out. */
 bool mark_packed(Weights *weights, Weight *weight);
-/* Frees what only `init` needed. */
+/* Frees the buffers that only `init` uses. */
 void close_weights(Weights *weights);
 
 /* ---- subgraph.c ---- */

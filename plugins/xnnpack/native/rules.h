@@ -1,4 +1,4 @@
-/* A node of a blob, and whether its operands, its result and its parameters fit its kind. */
+/* Declares a blob's node, and the rules that check its operands, result and parameters. */
 #ifndef HOTSHOE_XNNPACK_RULES_H
 #define HOTSHOE_XNNPACK_RULES_H
 
@@ -13,14 +13,15 @@ typedef struct Node {
   uint32_t inputs[MAX_INPUTS], output;
   const Value *operands[MAX_INPUTS], *first, *second, *result;
   HsWord parameters[MAX_PARAMETERS];
-  size_t sizes[MAX_PARAMETERS]; /* The same, for those that are integers. */
-  uint64_t pointers_per_pixel;  /* Out: the size of the operator's indirection buffer. */
+  size_t sizes[MAX_PARAMETERS]; /* These are the parameters, read as integers. */
+  uint64_t pointers_per_pixel;  /* Defining the node sets this size of its indirection buffer. */
 } Node;
 
-/* For a node that has as many operands as its kind takes. */
+/* A rule may assume that the node has a valid number of operands. */
 typedef bool Rule(const Node *node);
-Rule unary_holds, binary_holds, fully_connected_holds, batch_matmul_holds, convolution_holds,
-    deconvolution_holds, max_pool_holds, average_pool_holds, softmax_holds, reduce_holds,
-    reshape_holds, transpose_holds, slice_holds, pad_holds, concatenate_holds;
+Rule unary_is_valid, binary_is_valid, fully_connected_is_valid, batch_matmul_is_valid,
+    convolution_is_valid, deconvolution_is_valid, max_pool_is_valid, average_pool_is_valid,
+    softmax_is_valid, reduce_is_valid, reshape_is_valid, transpose_is_valid, slice_is_valid,
+    pad_is_valid, concatenate_is_valid;
 
 #endif

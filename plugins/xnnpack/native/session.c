@@ -47,8 +47,7 @@ static int helper_count(void *context) {
 }
 
 static void schedule(void *context, void *argument, void (*task)(void *)) {
-  /* pthreadpool counts on every task being run. One that runs here just does the work and leaves.
-   */
+  /* pthreadpool needs every task to run, so the caller runs one that gets no thread. */
   if (host->lend_thread(((Shared *)context)->session, task, argument) != HS_OK) task(argument);
 }
 

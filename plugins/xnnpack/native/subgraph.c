@@ -4,7 +4,7 @@
 
 #include "rewrites.h"
 
-/* About what XNNPACK keeps for an operator and its result. */
+/* XNNPACK keeps about this many bytes for an operator and its result. */
 enum { BYTES_PER_NODE = 2560 };
 
 #define INTEGER(index) ((uint32_t)node->sizes[index])
@@ -54,7 +54,7 @@ static XnnStatus set_recipe(Node *node, int kind, const size_t *settings, size_t
                       : XNN_SUCCESS;
 }
 
-/* A number for a kernel's operand, with the padding that XNNPACK may read. */
+/* A scalar operand needs padding, as XNNPACK's kernels may read past it. */
 typedef float Scalar[HS_ALIGNMENT / sizeof(float)];
 
 static XnnStatus with_scalar(Node *node, int op, const Scalar number, uint32_t output) {
@@ -78,8 +78,7 @@ static XnnStatus unary(Node *node) {
     node->inputs[0] = without_nan;
   }
 #endif
-  /* The flag picks the CPU's own square root. The default estimate fails at both ends of the range.
-   */
+  /* The flag picks the CPU's exact square root. The default estimate fails for extreme values. */
   bool is_root = op == XNN_SQUARE_ROOT || op == XNN_RECIPROCAL_ROOT;
   return xnn_define_unary(node->subgraph, op, (float[]){REAL(1), REAL(2)},
                           ONE(is_root ? XNN_CONSISTENT_ARITHMETIC : 0));
@@ -165,28 +164,28 @@ static XnnStatus concatenate(Node *node) {
                                 node->inputs, node->output, 0);
 }
 
-/* In the order of `Kind` in subgraph.py. */
+/* The rows are in the order of `Kind` in subgraph.py. */
 static const struct {
   const char *action;
   XnnStatus (*define)(Node *node);
-  Rule *holds;
+  Rule *is_valid;
   size_t fewest_inputs, most_inputs;
 } kinds[] = {
-    {"define a unary operator", unary, unary_holds, 1, 1},
-    {"define a binary operator", binary, binary_holds, 2, 2},
-    {"define a fully connected layer", fully_connected, fully_connected_holds, 2, 3},
-    {"define a batch matmul", batch_matmul, batch_matmul_holds, 2, 2},
-    {"define a convolution", convolution, convolution_holds, 2, 3},
-    {"define a deconvolution", deconvolution, deconvolution_holds, 2, 3},
-    {"define a max pool", max_pool, max_pool_holds, 1, 1},
-    {"define an average pool", average_pool, average_pool_holds, 1, 1},
-    {"define a softmax", softmax, softmax_holds, 1, 1},
-    {"define a reduction", reduce, reduce_holds, 1, 1},
-    {"define a reshape", reshape, reshape_holds, 1, 1},
-    {"define a transpose", transpose, transpose_holds, 1, 1},
-    {"define a slice", slice, slice_holds, 1, 1},
-    {"define a pad", pad, pad_holds, 1, 1},
-    {"define a concatenation", concatenate, concatenate_holds, 1, MAX_INPUTS},
+    {"define a unary operator", unary, unary_is_valid, 1, 1},
+    {"define a binary operator", binary, binary_is_valid, 2, 2},
+    {"define a fully connected layer", fully_connected, fully_connected_is_valid, 2, 3},
+    {"define a batch matmul", batch_matmul, batch_matmul_is_valid, 2, 2},
+    {"define a convolution", convolution, convolution_is_valid, 2, 3},
+    {"define a deconvolution", deconvolution, deconvolution_is_valid, 2, 3},
+    {"define a max pool", max_pool, max_pool_is_valid, 1, 1},
+    {"define an average pool", average_pool, average_pool_is_valid, 1, 1},
+    {"define a softmax", softmax, softmax_is_valid, 1, 1},
+    {"define a reduction", reduce, reduce_is_valid, 1, 1},
+    {"define a reshape", reshape, reshape_is_valid, 1, 1},
+    {"define a transpose", transpose, transpose_is_valid, 1, 1},
+    {"define a slice", slice, slice_is_valid, 1, 1},
+    {"define a pad", pad, pad_is_valid, 1, 1},
+    {"define a concatenation", concatenate, concatenate_is_valid, 1, MAX_INPUTS},
 };
 
 static HsStatus define_node(Reader *reader) {
@@ -212,7 +211,7 @@ static HsStatus define_node(Reader *reader) {
     node.sizes[i] = (size_t)node.parameters[i].integer;
   }
   if (reader->damaged || result->has_data || node.input_count < kinds[kind].fewest_inputs ||
-      node.input_count > kinds[kind].most_inputs || !kinds[kind].holds(&node))
+      node.input_count > kinds[kind].most_inputs || !kinds[kind].is_valid(&node))
     return damaged(reader);
   result->has_data = true;
   result->is_converted = kinds[kind].define == unary && node.sizes[0] == XNN_CONVERT;

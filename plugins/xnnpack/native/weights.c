@@ -22,7 +22,7 @@ static size_t fail(Weights *weights, HsStatus status) {
   return MISSING;
 }
 
-/* The index of the kernel at an address, or else the number of weights. */
+/* Gives the index of the kernel at an address, or else the number of weights. */
 static uint32_t packed_from(const Weights *weights, const void *address) {
   uint32_t index = 0;
   while (index < weights->args->weight_count &&
@@ -104,7 +104,7 @@ static size_t look_up_or_insert(void *context, const XnnCacheKey *key, void *pac
   return status == HS_OK ? offset : fail(weights, status);
 }
 
-/* What is stored never moves, so an offset can simply be the address. */
+/* Packed weights never move, so an offset can simply be the address. */
 static void *to_address(void *context, size_t offset) {
   (void)context;
   return (void *)offset;
