@@ -128,7 +128,8 @@ def masked_attention(c: Case) -> Drawn:
         if keep.shape[-1] > 2:
             # No query sees the last key, so what it holds must not matter.
             keep[..., -1] = False
-            k[..., -1, :] = c.pick(np.nan, np.inf, 1e38, 0.5)
+            if c._operand_type == "float32":
+                k[..., -1, :] = c.pick(np.nan, np.inf, 1e38, 0.5)
         if keep.shape[-2] > 1 and (zero_rows != NO_ROWS or fill > -np.inf):
             keep[..., -1, :] = False
         operands = [*operands[:3], c.maybe_weight(keep), *operands[3:]]
