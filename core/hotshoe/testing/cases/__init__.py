@@ -11,9 +11,9 @@ import itertools
 import pkgutil
 from contextlib import suppress
 
-from hotshoe.testing.cases.drawing import Case, Drawn, Recipe, UnfitError
+from hotshoe.testing.cases.drawing import Case, CaseMaker, Drawn, UnfitError
 
-CASES: dict[str, Recipe] = {}
+CASES: dict[str, CaseMaker] = {}
 for _found in pkgutil.iter_modules(__path__, f"{__name__}."):
     CASES.update(getattr(importlib.import_module(_found.name), "CASES", {}))
 

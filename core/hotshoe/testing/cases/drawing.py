@@ -15,7 +15,7 @@ from hotshoe.testing.graphs import Operand, Weight
 T = TypeVar("T")
 Shape = tuple[int, ...]
 Drawn = tuple[Sequence[Operand], dict[str, Any]]
-Recipe = Callable[["Case"], Drawn]
+CaseMaker = Callable[["Case"], Drawn]
 
 F32 = ["float32"]
 # float32 comes up most, as it is what models use and what every backend takes.

@@ -11,14 +11,14 @@ from hotshoe.testing.cases.drawing import (
     FLOATS,
     NUMBERS,
     Case,
+    CaseMaker,
     Drawn,
-    Recipe,
 )
 
 
 def unary(
     types: Sequence[str] = FLOATS, low: float = -4, high: float = 4, **choices: Sequence[object]
-) -> Recipe:
+) -> CaseMaker:
     def case(c: Case) -> Drawn:
         attrs = {name: c.pick(*values) for name, values in choices.items()}
         return [c.array(c.shape(), c.pick(*types), low, high)], attrs
@@ -32,7 +32,7 @@ def binary(
     right: tuple[int, int] = (-4, 4),
     whole: bool = False,
     nonzero: bool = False,
-) -> Recipe:
+) -> CaseMaker:
     def case(c: Case) -> Drawn:
         shape, dtype = c.shape(), c.pick(*types)
         a, b = (c.array(c.broadcast_to(shape), dtype, *limits) for limits in (left, right))
@@ -54,7 +54,7 @@ def cast(c: Case) -> Drawn:
     return [c.array(c.shape(), source, low, 100)], {"dtype": np.dtype(target)}
 
 
-CASES: dict[str, Recipe] = {
+CASES: dict[str, CaseMaker] = {
     **dict.fromkeys(["abs", "neg", "sign"], unary(NUMBERS)),
     **dict.fromkeys(["floor", "ceil", "round", "exp", "sin", "cos", "atan", "isnan"], unary()),
     "expm1": unary(),

@@ -8,8 +8,8 @@ from hotshoe.testing.cases.drawing import (
     EVERY_TYPE,
     SIZES,
     Case,
+    CaseMaker,
     Drawn,
-    Recipe,
     assume,
 )
 from hotshoe.testing.graphs import Weight
@@ -104,7 +104,7 @@ def sizes(c: Case) -> Drawn:
     return [], {"values": tuple(values), "shape": (len(values),)}
 
 
-CASES: dict[str, Recipe] = {
+CASES: dict[str, CaseMaker] = {
     "reshape": reshape,
     "expand": expand,
     "transpose": transpose,

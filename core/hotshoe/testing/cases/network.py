@@ -15,8 +15,8 @@ from hotshoe.testing.cases.drawing import (
     F32,
     SIZES,
     Case,
+    CaseMaker,
     Drawn,
-    Recipe,
 )
 from hotshoe.testing.graphs import Operand, Weight
 
@@ -136,7 +136,7 @@ def masked_attention(c: Case) -> Drawn:
     return operands, {**attrs, "fill": fill, "zero_rows": zero_rows}
 
 
-CASES: dict[str, Recipe] = {
+CASES: dict[str, CaseMaker] = {
     "matmul": matmul,
     "conv": conv,
     "conv_transpose": conv_transpose,

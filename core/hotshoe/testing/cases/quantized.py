@@ -13,7 +13,7 @@ import numpy as np
 from hotshoe.graph.ops.quantized import Quantization, pack_nibbles
 from hotshoe.signature import Array
 from hotshoe.testing.cases import network
-from hotshoe.testing.cases.drawing import BOUNDS, CHANNELS, SIZES, Case, Drawn, Recipe
+from hotshoe.testing.cases.drawing import BOUNDS, CHANNELS, SIZES, Case, CaseMaker, Drawn
 from hotshoe.testing.graphs import Operand, Weight
 
 
@@ -99,7 +99,7 @@ def dynamic_matmul(c: Case) -> Drawn:
     return [x, *map(Weight, constants)], {"bounds": c.pick(*BOUNDS)}
 
 
-CASES: dict[str, Recipe] = {
+CASES: dict[str, CaseMaker] = {
     "quantize": quantize,
     "dequantize": dequantize,
     "quantized_add": lambda c: _pair(c, 2 / 64, c.pick(1, 4) / 64, c.pick(3, 5, 7) / 64),

@@ -10,13 +10,13 @@ from hotshoe.testing.cases.drawing import (
     INTEGERS,
     NUMBERS,
     Case,
+    CaseMaker,
     Drawn,
-    Recipe,
     assume,
 )
 
 
-def reduction(low: float = -4, high: float = 4, types: Sequence[str] = NUMBERS) -> Recipe:
+def reduction(low: float = -4, high: float = 4, types: Sequence[str] = NUMBERS) -> CaseMaker:
     def case(c: Case) -> Drawn:
         x = c.array(c.shape(1), c.pick(*types), low, high)
         first = c.axis(x)
@@ -25,7 +25,7 @@ def reduction(low: float = -4, high: float = 4, types: Sequence[str] = NUMBERS) 
     return case
 
 
-def along_axis(types: Sequence[str] = NUMBERS, empty: bool = True) -> Recipe:
+def along_axis(types: Sequence[str] = NUMBERS, empty: bool = True) -> CaseMaker:
     def case(c: Case) -> Drawn:
         x = c.any_array(types, 1)
         assume(empty or x.size)
@@ -40,7 +40,7 @@ def layer_norm(c: Case) -> Drawn:
     return [x, *affine], {"epsilon": c.pick(1e-5, 0.1)}
 
 
-CASES: dict[str, Recipe] = {
+CASES: dict[str, CaseMaker] = {
     **dict.fromkeys(["reduce_sum", "reduce_mean"], reduction(-1, 4)),
     **dict.fromkeys(["reduce_max", "reduce_min"], reduction()),
     "reduce_prod": lambda c: c.pick(reduction(0.99, 1.01, FLOATS), reduction(-2, 3, INTEGERS))(c),
