@@ -4,12 +4,14 @@ import os
 import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 import hotshoe
+from hotshoe import native
 from hotshoe.graph import Constant
 from hotshoe.planning.compiler import Compiler
 from support.bundles import bundle
@@ -158,3 +160,16 @@ def test_a_relative_path_in_a_deleted_working_directory(tmp_path, monkeypatch):
     gone.rmdir()
     with pytest.raises(hotshoe.ModelError, match="working directory no longer exists"):
         hotshoe.load("model.onnx")
+
+
+@pytest.mark.parametrize("size", [0, 5000, 50000])
+def test_the_cores_library_cut_short_says_to_reinstall(tmp_path, size):
+    (cut := tmp_path / "libhotshoe.so").write_bytes(Path(native.LIBRARY).read_bytes()[:size])
+    with pytest.raises(ImportError, match="cut short; reinstall"):
+        native._check_whole(str(cut))
+
+
+def test_a_bundle_loads_without_taking_a_lock(path):
+    path = bundle(path.with_suffix(".hsb"), path, [], [X.shape])
+    code = "import sys, hotshoe; hotshoe.load(sys.argv[1]); print('filelock' in sys.modules)"
+    assert python(code, path) == "False"

@@ -3,7 +3,8 @@
 import pytest
 
 import hotshoe
-from support.bundles import bundle
+from hotshoe.graph import apply
+from support.bundles import backends_for, bundle, graph_method, graph_of, input_like, write_methods
 from support.c_api import Model
 from support.models import assert_close, floats, one_operator
 
@@ -21,6 +22,17 @@ whole = hotshoe_backend()
 def fail(partition, options): raise ValueError("the toy broke")
 @hookimpl
 def hotshoe_backend(): return whole._replace(group=fail)
+"""
+RETYPING = """
+import numpy as np
+from hotshoe.graph import apply
+from hotshoe.passes import Pass
+def retype(graph):
+    cast = apply("cast", graph.outputs[0], dtype=np.dtype("int64"))
+    graph.outputs[0] = cast
+    graph.nodes.append(cast)
+@hookimpl
+def hotshoe_passes(): return [Pass("mine", retype)]
 """
 FAULTS = {
     "init": ('-DFAILS_IN="init"', ""),
@@ -69,6 +81,33 @@ def test_no_warning_comes_when_a_named_backend_takes_part(caplog):
     for choice in (["absent", "xnnpack"], ["absent", "portable"], "auto"):
         hotshoe.load(NEGATE, choice)(X)
     assert not caplog.messages
+
+
+def test_a_bundle_whose_backend_declined_a_case_gives_no_warning(install_plugin, tmp_path, caplog):
+    toy = install_plugin("-DRANK=900", "-DALIASED=-1", source="aliasing_backend.c")
+    backends, x = backends_for([toy]), input_like(X)
+    methods = [
+        graph_method(name, [graph_of([x], [apply(name, x)])], backends) for name in ("neg", "abs")
+    ]
+    module = hotshoe.load(write_methods(tmp_path / "m.hsb", backends, methods), "auto")
+    assert_close(module.method("abs")(X), [abs(X)])
+    assert "takes no part" in dict(module.method("abs").explain().skipped)[toy]
+    assert not caplog.messages
+
+
+def test_a_failure_to_tune_is_one_warning(install_plugin, caplog):
+    toy = install_plugin(python=RAISES.format("hotshoe_tune", "ValueError"))
+    module = hotshoe.load(NEGATE, toy)
+    for _ in range(5):
+        assert_close(module(X), [-X])
+    (warning,) = caplog.messages
+    assert "the toy broke" in warning
+
+
+def test_a_pass_that_changes_an_outputs_type_gives_an_error(install_plugin):
+    toy = install_plugin(python=RETYPING)
+    with pytest.raises(hotshoe.BackendError, match="does not fit the call"):
+        hotshoe.load(NEGATE, toy)(X)
 
 
 def test_the_c_api_warns_too(tmp_path, caplog):

@@ -76,7 +76,7 @@ def test_waiting_callers_are_served_in_order(monkeypatch, model):
     with pool.session():
         for count, thread in enumerate(threads, 1):
             thread.start()
-            while len(pool._waiters) < count:
+            while len(pool.waiters) < count:
                 time.sleep(0.001)
     # This caller has just given the session back, and must not take it again ahead of the others.
     module(x)
@@ -91,6 +91,27 @@ def test_an_interrupted_waiter_loses_no_session(monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             module(x)
     assert_close(module(x), oracle(mlp(), {"x": x}))
+
+
+def test_interrupts_at_any_point_of_a_call_strand_no_session():
+    code = """
+        import random, signal, sys, numpy as np, hotshoe
+        module, x = hotshoe.load(sys.argv[1]).method("add"), np.ones(4, "float32")
+        for _ in range(1100):
+            module(x)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        pool, kept = module._method.sessions, []
+        for _ in range(1000):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(5e-5, 1e-4))
+                while True:
+                    module(x)
+            except KeyboardInterrupt as interrupt:
+                kept.append(interrupt)  # An interactive session keeps the traceback too.
+            assert len(pool.idle) == 1
+        print("ok")
+    """
+    assert python(code, pte.path("counter")) == "ok"
 
 
 def test_closing_during_calls(backend):

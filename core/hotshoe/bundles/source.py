@@ -10,7 +10,7 @@ import numpy as np
 from hotshoe.bundles.notes import read_notes
 from hotshoe.cache import Cache
 from hotshoe.digest import digest
-from hotshoe.errors import BackendUnavailableError, InputError, OptionError, UnsupportedError
+from hotshoe.errors import BackendUnavailableError, InputError, OptionError
 from hotshoe.native import cause_and_hint, error_type, ffi, lib, new_sized, text
 from hotshoe.native.memory import allocate
 from hotshoe.native.tensors import Tensors, data_of, dtype_of, shape_of
@@ -19,7 +19,7 @@ from hotshoe.planning.plan import Plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.plugins.selection import OptionsByBackend, Selection, Skipped
 from hotshoe.runtime.model_file import ModelFile
-from hotshoe.runtime.plan_source import MethodSource, PlanSource, Shapes
+from hotshoe.runtime.plan_source import MethodSource, NoPlanError, PlanSource, Shapes
 from hotshoe.signature import Array, Signature, State, TensorSpec, ValuesNeededError
 
 
@@ -195,7 +195,7 @@ class BundleSource(PlanSource):
         if not plans[0].step_count:
             return plans[0]
         problem = f"takes no part of method {method!r} for these inputs"
-        raise UnsupportedError(backend=backend, problem=problem, hint="choose another, or 'auto'")
+        raise NoPlanError(backend=backend, problem=problem, hint="choose another, or 'auto'")
 
     def _read_plan(self, stored: Any, output_shapes: Sequence[Sequence[int]]) -> Plan:
         names = [*self.backends]

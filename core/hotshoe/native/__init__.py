@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 from functools import cache
 from typing import Any
 
@@ -13,6 +14,18 @@ from hotshoe import errors
 _generated = importlib.import_module("hotshoe.native._ffi")
 ffi: Any = _generated.ffi
 LIBRARY = os.path.join(os.path.dirname(os.path.abspath(_generated.__file__ or "")), "libhotshoe.so")
+
+
+def _check_whole(path: str) -> None:
+    """dlopen dies of SIGBUS on a library that is cut short. ELF's section headers come last."""
+    with open(path, "rb", buffering=0) as file:
+        header, size = file.read(64), os.fstat(file.fileno()).st_size
+    is_elf64 = header.startswith(b"\x7fELF\x02")
+    if size < 64 or (is_elf64 and int.from_bytes(header[40:48], sys.byteorder) >= size):
+        raise ImportError(f"{path} is cut short; reinstall Hotshoe")
+
+
+_check_whole(LIBRARY)
 lib: Any = ffi.dlopen(LIBRARY, ffi.RTLD_NOW | ffi.RTLD_LOCAL)
 
 _ERRORS: dict[int, type[errors.HotshoeError]] = {
@@ -32,11 +45,11 @@ def text(characters: Any) -> str:
 
 
 def cause_and_hint(error: Any) -> tuple[str, str]:
-    """The two parts of an HsError's message. The hint is empty unless `hs_hint` wrote one."""
+    """Splits an HsError's message. The hint is empty unless `hs_hint` wrote one."""
     message, offset = ffi.string(error.message), error.hint_offset
-    parts = (
-        (message[: offset - 2], message[offset:]) if 2 <= offset < len(message) else (message, b"")
-    )
+    # A backend may have rewritten the message since, which leaves the offset stale.
+    has_hint = offset >= 2 and message[offset - 2 : offset] == b"; "
+    parts = (message[: offset - 2], message[offset:]) if has_hint else (message, b"")
     return str(parts[0], "utf-8", "replace"), str(parts[1], "utf-8", "replace")
 
 

@@ -103,6 +103,7 @@ class Plugin:
     def __init__(self, info: BackendInfo, before_opening: Callable[[Plugin], None] | None) -> None:
         self.name, self.python = info.name, import_plugin(info)
         self.hooks_version = self.python.hooks_version
+        self._may_tune = self.python.implements("hotshoe_tune")
         self.spec: BackendSpec = self.python.call("hotshoe_backend")
         if not isinstance(self.spec, BackendSpec):
             raise BackendError("hotshoe_backend gave no BackendSpec", hint=_REINSTALL)
@@ -141,7 +142,16 @@ class Plugin:
         return self.python.call("hotshoe_passes") or ()
 
     def tune(self) -> None:
-        self.python.call("hotshoe_tune", find_extension=self._extension_address)
+        """Tuning is only a gain, so a hook that fails is logged once and not called again."""
+        if not self._may_tune:
+            return
+        try:
+            self.python.call("hotshoe_tune", find_extension=self._extension_address)
+        except HotshoeError as error:
+            import logging
+
+            self._may_tune = False
+            logging.getLogger("hotshoe").warning("%s", error)
 
     def _extension_address(self, name: str, version: int) -> int:
         table = lib.hs_backend_extension(self.table, name.encode(), version)

@@ -50,7 +50,8 @@ class Method:
         self._until_tuning -= 1
         if self._until_tuning <= 0:
             self._tune()
-        session = self.sessions.acquire()
+        sessions, has_missed = self.sessions, False
+        session = sessions.acquire()
         try:
             call = self._calls.get(tuple(shapes)) or self.prepare(session, arrays).call
             while True:
@@ -62,12 +63,19 @@ class Method:
                     return results
                 if not session.failure.is_miss:
                     raise session.run_error(status)
+                if has_missed:
+                    raise BackendError(
+                        "the plan that was made for these inputs does not fit the call",
+                        hint="check that no plugin's pass changes the type of an output",
+                    )
                 del buffers[len(shapes) :]
-                call = self.prepare(session, arrays).call
+                call, has_missed = self.prepare(session, arrays).call, True
         except MemoryError as error:
             raise _out_of_memory(shapes) from error
         finally:
-            self.sessions.release(session)
+            sessions.idle.append(session)
+            if sessions.waiters:
+                sessions.serve_waiters()
 
     def prepare(self, session: Session, arrays: Sequence[Array]) -> PreparedPlan:
         """Starts the states, and finds or adds the session's plan for these inputs."""

@@ -39,11 +39,11 @@ class Placement:
         raise UnsupportedError(_causes(plan, selection), problem=problem, hint=hint)
 
     def warn(self, plan: Plan, selection: Selection, failed: Sequence[Skipped]) -> None:
-        """Logs that a plan does not run where the caller would expect."""
+        """Logs that no named backend runs any of the plan, or else which backends have `failed`."""
         if self._has_warned:
             return
         if _runs_on_none_named(plan, selection):
-            causes = _causes(plan, selection.without(failed))
+            causes = _causes(plan, selection)
             message = f"none of the backends {list(selection.choice)} takes any part: {causes}"
         elif failed:
             message = "; ".join(f"backend {backend!r} {reason}" for backend, reason in failed)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from hotshoe.cache import Cache
 from hotshoe.digest import digest
+from hotshoe.errors import UnsupportedError
 from hotshoe.planning.plan import Plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.plugins.selection import OptionsByBackend, Selection
@@ -14,6 +15,10 @@ from hotshoe.runtime.model_file import ModelFile, Source
 from hotshoe.signature import Array, Signature, State, TensorSpec
 
 Shapes = tuple[tuple[int, ...], ...]
+
+
+class NoPlanError(UnsupportedError):
+    """A bundle has no plan for a backend, since it declined every node. That is no failure."""
 
 
 class PlanSource(ABC):

@@ -6,6 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from hotshoe.cache import Cache, Key
@@ -17,7 +18,7 @@ from hotshoe.planning.plan import Plan
 from hotshoe.plugins.selection import Selection, Skipped
 from hotshoe.runtime.calls import Call, NativeSignature
 from hotshoe.runtime.placement import Placement
-from hotshoe.runtime.plan_source import MethodSource, Shapes
+from hotshoe.runtime.plan_source import MethodSource, NoPlanError, Shapes
 from hotshoe.runtime.sessions import PreparedPlan, Session
 from hotshoe.runtime.weights import WeightsLostError, WeightSource
 from hotshoe.signature import Array, ValuesNeededError
@@ -81,6 +82,7 @@ class Planner:
             self._settle_selection(request)
             known = self._prepared.get(self._inputs_key(request))
             failed = known.failed if known else ()
+            faults: list[Skipped] = []
             while True:
                 try:
                     prepared = self._reuse(request, failed) or self._make(request, failed)
@@ -89,8 +91,10 @@ class Planner:
                         raise
                     reason = error.reason if error.problem else f"cannot take it: {error.reason}"
                     failed = (*failed, Skipped(error.backend, reason))
+                    if not isinstance(error, NoPlanError):
+                        faults.append(failed[-1])
                 else:
-                    self._placement.warn(prepared.plan, self.selection, failed)
+                    self._placement.warn(prepared.plan, self.selection.without(failed), faults)
                     return prepared
 
     def _settle_selection(self, request: Request) -> None:
@@ -112,18 +116,20 @@ class Planner:
             return None
 
     def _make(self, request: Request, failed: Failed) -> PreparedPlan:
-        with self.cache.lock(self._plan_key(request, failed)):
+        model, backends = self.source.model, self.selection.without(failed).backends
+        # A bundle's plan is cheap to read, so it is worth neither a lock nor an entry in the cache.
+        with self.cache.lock(self._plan_key(request, failed)) if model.compiles else nullcontext():
             # Whoever held the lock may have made the plan meanwhile.
             if prepared := self._reuse(request, failed):
                 return prepared
-            model, backends = self.source.model, self.selection.without(failed).backends
             plan, shape_inputs = model.plan(self.source, backends, request.shapes, request.arrays)
             self._note_shape_inputs(shape_inputs)
             prepared = self._bind(plan, request, failed)
             prepared.from_cache = not model.compiles
             self._add(prepared, request)
-            # The plan is written last, so that whoever finds it finds its weights too.
-            self.cache.write(self._plan_key(request, failed), plan.block.view)
+            if model.compiles:
+                # The plan is written last, so that whoever finds it finds its weights too.
+                self.cache.write(self._plan_key(request, failed), plan.block.view)
             return prepared
 
     def _bind(self, plan: Plan, request: Request, failed: Failed) -> PreparedPlan:

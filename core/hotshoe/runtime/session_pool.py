@@ -11,20 +11,25 @@ from contextlib import contextmanager, suppress
 
 from hotshoe.runtime.sessions import Session
 
-# A waiter looks this often for a session that an interrupt made its caller drop.
+# A waiter checks this often, in case an interrupt stopped the thread that was to wake it.
 _POLL_SECONDS = 0.1
 
 
 class _Waiter:
     def __init__(self) -> None:
         self.session: Session | None = None
-        self.is_served = threading.Event()
+        self.asleep = threading.Lock()
+        self.asleep.acquire()
 
 
 class SessionPool:
     """A session is handed straight to the caller that has waited longest, so none can barge in.
 
     Without contention it takes no lock, since `pop` and `append` of a list are atomic.
+
+    Python raises KeyboardInterrupt on entering a function and after a call to C, and a traceback
+    keeps its locals alive. So a session is taken by iterating and is given back without a call to
+    Python: otherwise Ctrl-C could strand it, and the next call would wait for good.
     """
 
     def __init__(self, new_session: Callable[[], Session], size: int) -> None:
@@ -33,37 +38,35 @@ class SessionPool:
         _pools.add(self)
 
     def _start_empty(self) -> None:
-        self._idle: list[Session] = []
+        self.idle: list[Session] = []
         """The session used last, and so the warmest, is on top."""
-        self._waiters: deque[_Waiter] = deque()
+        self.waiters: deque[_Waiter] = deque()
+        self._popping: Iterator[Session] = iter(self.idle.pop, None)
         self._alive: weakref.WeakSet[Session] = weakref.WeakSet()
         self._lock = threading.Lock()
 
     def acquire(self) -> Session:
+        """Takes a session, which the caller gives back as `session` does."""
         try:
-            if not self._waiters:
-                return self._idle.pop()
+            if not self.waiters:
+                for session in self._popping:
+                    return session
         except IndexError:
             pass
         waiter = _Waiter()
         try:
-            self._waiters.append(waiter)
-            self._serve_waiters()
-            while not waiter.is_served.wait(_POLL_SECONDS):
-                self._serve_waiters()
+            self.waiters.append(waiter)
+            self.serve_waiters()
+            while not waiter.session:
+                if not waiter.asleep.acquire(timeout=_POLL_SECONDS):
+                    self.serve_waiters()
         except BaseException:
             with self._lock, suppress(ValueError):
-                self._waiters.remove(waiter)
+                self.waiters.remove(waiter)
             if waiter.session:
-                self.release(waiter.session)
+                self.idle.append(waiter.session)
             raise
-        assert waiter.session
         return waiter.session
-
-    def release(self, session: Session) -> None:
-        self._idle.append(session)
-        if self._waiters:
-            self._serve_waiters()
 
     @contextmanager
     def session(self) -> Iterator[Session]:
@@ -71,20 +74,24 @@ class SessionPool:
         try:
             yield session
         finally:
-            self.release(session)
+            self.idle.append(session)
+            self.serve_waiters()
 
-    def _serve_waiters(self) -> None:
+    def serve_waiters(self) -> None:
         with self._lock:
-            while self._waiters:
+            while self.waiters:
+                waiter = self.waiters[0]
                 try:
-                    session = self._idle.pop()
+                    for session in self._popping:
+                        waiter.session = session
+                        break
                 except IndexError:
                     if len(self._alive) >= self._size:
                         return
                     self._alive.add(session := self._new_session())
-                waiter = self._waiters.popleft()
-                waiter.session = session
-                waiter.is_served.set()
+                    waiter.session = session
+                del self.waiters[0]
+                waiter.asleep.release()
 
 
 _pools: weakref.WeakSet[SessionPool] = weakref.WeakSet()

@@ -22,12 +22,13 @@ HsStatus hs_stored_option(const HsStoredOption *stored, HsOption *option, HsErro
 
 HsStatus hs_check_stored(const HsStoredBackend *stored, const HsBackend *backend, HsError *error) {
   HsStoredBlobs blobs = blobs_of(backend);
-  if (!blobs.version) return hs_fail(error, HS_UNAVAILABLE, "runs no bundles; upgrade its plugin");
+  if (!blobs.version)
+    return hs_hint(error, hs_fail(error, HS_UNAVAILABLE, "runs no bundles"), "upgrade its plugin");
   if (stored->blob_version > blobs.version || stored->blob_version < blobs.oldest_version) {
-    return hs_fail(error, HS_UNAVAILABLE,
-                   "reads blobs of versions %u to %u, and the bundle's have version %u; %s",
-                   (unsigned)blobs.oldest_version, (unsigned)blobs.version,
-                   (unsigned)stored->blob_version,
+    hs_fail(
+        error, HS_UNAVAILABLE, "reads blobs of versions %u to %u, and the bundle's have version %u",
+        (unsigned)blobs.oldest_version, (unsigned)blobs.version, (unsigned)stored->blob_version);
+    return hs_hint(error, HS_UNAVAILABLE,
                    stored->blob_version > blobs.version ? "upgrade it" : "make the bundle again");
   }
   for (uint32_t i = 0; i < stored->option_count; i++) {
@@ -35,9 +36,8 @@ HsStatus hs_check_stored(const HsStoredBackend *stored, const HsBackend *backend
     HsError reason;
     HS_TRY(hs_stored_option(&stored->options[i], &option, error));
     if (hs_check_option(backend, &option, &reason) == HS_OK) continue;
-    return hs_fail(error, HS_UNAVAILABLE,
-                   "does not take the bundle's options (%.1500s); make the bundle again",
-                   reason.message);
+    hs_fail(error, HS_UNAVAILABLE, "does not take the bundle's options (%.1500s)", reason.message);
+    return hs_hint(error, HS_UNAVAILABLE, "make the bundle again");
   }
   return HS_OK;
 }

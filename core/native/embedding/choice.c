@@ -105,7 +105,7 @@ static HsStatus consider(HsModel *model, const char *name, size_t length, const 
   if (is_stored && model->candidates[index].is_named) return HS_OK;
   if (is_stored) model->candidates[index].is_named = true;
 
-  HsError reason;
+  HsError reason = {.struct_size = sizeof reason};
   HsStatus status =
       is_stored ? try_backend(model, index, args, &reason) : explain_absence(bundle, &reason);
   if (status == HS_OK) return HS_OK;
