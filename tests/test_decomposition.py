@@ -156,10 +156,11 @@ def test_a_pipeline_without_integers_makes_none():
 )
 def test_a_cheap_run_stays_with_the_backend_on_both_its_sides(middle, second_takes_it, owner):
     x, weight = Node("input", (), {}, F32, (8, 64)), constant(floats(64, 64))
-    first = apply("matmul", x, weight)
+    integers = constant(np.ones((64, 64), np.int8)), *map(constant, (floats(64, 1), floats(64)))
+    first = apply("dynamic_matmul", x, *integers)
     between = apply(middle, first, *[weight] * (middle == "matmul"))
     graph = Graph([x])
-    graph.add(apply("matmul", between, weight), "layer")
+    graph.add(apply("dynamic_matmul", between, *integers), "layer")
     backends = [Picky(lambda n: n is between), Picky(lambda n: second_takes_it or n is not between)]
     owners, declines = assign(graph, [*backends, portable()])
     assert (owners, len(declines)) == ([1, owner, 1], 2 + owner)
