@@ -170,6 +170,25 @@ def test_a_quantized_chain_whose_constant_raises_the_rank(is_integer, side):
     assert result.ravel().tolist() == [2, 4, 6, 8, 2, 4, 6, 8]
 
 
+@pytest.mark.parametrize("kind", ["float", "scalar", "input"])
+def test_quantized_chains_of_every_length(kind):
+    """XNNPACK's look-up table fusion corrupts the heap for a chain of ten nodes."""
+    unit = Quantization(1.0, 0)
+    types = {"first": unit, "second": unit, "result": unit}
+
+    def chain(x, length):
+        y = apply("dequantize", x, first=unit)
+        for _ in range(length if kind == "float" else length % 2):
+            y = apply("add", y, constant(f32(1)))
+        y = apply("quantize", y, result=unit)
+        for _ in range(0 if kind == "float" else length // 2):
+            other = x if kind == "input" else constant(np.int8(1))
+            y = apply("quantized_add", y, other, **types, bounds=(-100.0, 100.0))
+        return y
+
+    check(lambda x: [chain(x, n) for n in range(24)], np.arange(-9, 9, dtype=np.int8), atol=0)
+
+
 @pytest.mark.parametrize("op", ["max", "min"])
 def test_arithmetic_is_not_taken_for_a_constant(op):
     """XNNPACK would make these clamps to 0 or 1, and drop the operand's NaN and its shape."""

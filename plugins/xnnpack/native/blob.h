@@ -9,8 +9,10 @@ enum { INTERNAL, INPUT, OUTPUT, MAPPED, DEFERRED, LITERAL };
 typedef struct Value {
   uint32_t id;
   int storage, type;
-  bool has_data;     /* It is given, or an earlier node computes it. */
-  bool is_converted; /* A quantize or a dequantize computes it. */
+  bool has_data;          /* It is given, or an earlier node computes it. */
+  bool is_converted;      /* A quantize or a dequantize computes it. */
+  bool feeds_elementwise; /* An earlier unary or binary node reads it. */
+  size_t chain_length;    /* At most this many nodes before it could join one look-up table. */
   size_t rank, shape[XNN_MAX_RANK], count;
   size_t block; /* How many elements share a scale, if the type has blocks. */
   float scale;  /* This and the zero point are 0, except in a quantized activation. */

@@ -5,11 +5,13 @@
  * that work. Four rewrites remain:
  *
  *   zero padding into a convolution      sound
- *   quantized chains into look-up tables needs `keep_rank`
+ *   quantized chains into look-up tables needs `keep_rank` and `limit_chain`
  *   dequantize into a batch matmul       cannot be turned off, so `hide_dequantize` avoids it
  *   dynamic quantization into the GEMM   sound
  */
 #include "rewrites.h"
+
+enum { LONGEST_CHAIN = 9 };
 
 XnnStatus run_sound_rewrites(XnnSubgraph *subgraph) {
   xnn_subgraph_clean_up(subgraph);
@@ -50,6 +52,27 @@ XnnStatus keep_rank(Node *node) {
     if (other->weight && other->count == 1 && other->rank > node->operands[index]->rank)
       return reshape_operand(node, index, other->rank);
   }
+  return XNN_SUCCESS;
+}
+
+XnnStatus limit_chain(Node *node, size_t length) {
+  for (size_t index = 0; index < node->input_count; index++) {
+    const Value *x = node->operands[index], *other = node->operands[node->input_count - 1 - index];
+    /* A chain starts at an 8-bit value. Its other operands are scalars, or values that it has read.
+     */
+    bool is_in_chain = x->chain_length || x->type != XNN_FLOAT32;
+    bool can_join = other == x || other->count == 1 || other->feeds_elementwise;
+    if (!is_in_chain || !can_join) continue;
+    size_t total = x->chain_length + length;
+    if (total > LONGEST_CHAIN) {
+      XnnStatus status = reshape_operand(node, index, x->rank);
+      if (status != XNN_SUCCESS) return status;
+      total = length;
+    }
+    if (node->result->chain_length < total) node->result->chain_length = total;
+  }
+  for (size_t index = 0; index < node->input_count; index++)
+    node->operands[index]->feeds_elementwise = true;
   return XNN_SUCCESS;
 }
 

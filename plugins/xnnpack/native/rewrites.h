@@ -11,6 +11,11 @@ XnnStatus run_sound_rewrites(XnnSubgraph *subgraph);
  * take in a constant of one element that raises the rank. */
 XnnStatus keep_rank(Node *node);
 
+/* Call it before defining a unary or binary node, which becomes `length` of XNNPACK's. A look-up
+ * table of ten nodes makes XNNPACK call realloc on a stack array, so this ends chains before that.
+ */
+XnnStatus limit_chain(Node *node, size_t length);
+
 /* Call it before defining a batch matmul. XNNPACK would multiply by the integers behind a
  * dequantized operand and scale afterwards, which overflows early, in kernels that lose a NaN. */
 XnnStatus hide_dequantize(Node *node);

@@ -11,7 +11,8 @@ typedef struct Node {
   Weights *weights;
   size_t input_count, parameter_count;
   uint32_t inputs[MAX_INPUTS], output;
-  const Value *operands[MAX_INPUTS], *first, *second, *result;
+  Value *operands[MAX_INPUTS], *result;
+  const Value *first, *second;
   HsWord parameters[MAX_PARAMETERS];
   size_t sizes[MAX_PARAMETERS]; /* These are the parameters, read as integers. */
   uint64_t pointers_per_pixel;  /* Defining the node sets this size of its indirection buffer. */

@@ -66,11 +66,13 @@ static XnnStatus with_scalar(Node *node, int op, const Scalar number, uint32_t o
 static XnnStatus unary(Node *node) {
   static const Scalar minus_one = {-1};
   int op = (int)INTEGER(0);
+  bool quantizes = node->result->type == XNN_INT8 || node->result->type == XNN_UINT8;
+  XNN_TRY(limit_chain(node, 1 + (size_t)quantizes));
   /* XNNPACK's negation subtracts from 0, which gives 0 where -0 is right. */
   if (op == XNN_NEGATE) return with_scalar(node, XNN_MULTIPLY, minus_one, node->output);
 #ifdef __x86_64__
   /* Its x86 kernels quantize NaN to the highest integer. Their max gives -inf for it instead. */
-  if (op == XNN_CONVERT && (node->result->type == XNN_INT8 || node->result->type == XNN_UINT8)) {
+  if (quantizes) {
     static const Scalar lowest = {-INFINITY};
     uint32_t without_nan;
     XNN_TRY(define_like(node->subgraph, node->first, NULL, &without_nan));
@@ -86,6 +88,8 @@ static XnnStatus unary(Node *node) {
 
 static XnnStatus binary(Node *node) {
   const double bounds[] = {REAL(1), REAL(2)};
+  /* XNNPACK applies bounds in a second node. */
+  XNN_TRY(limit_chain(node, node->parameter_count > 1 ? 2 : 1));
   XNN_TRY(keep_rank(node));
   return xnn_define_binary(node->subgraph, (int)INTEGER(0),
                            node->parameter_count > 1 ? bounds : NULL, TWO(0));
