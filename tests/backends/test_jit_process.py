@@ -54,8 +54,6 @@ def test_a_first_result_needs_no_compiler_and_a_warm_one_imports_one_module(path
 # It makes a model's chain hot, and then runs the rest of the program.
 HOT = """
     import ctypes, logging, os, sys, threading, time, numpy as np, hotshoe
-    from hotshoe.cache import Cache
-    from hotshoe.plugins.selection import select
     logging.basicConfig(stream=sys.stdout, format="%(message).24s")
     logging.getLogger("hotshoe.toolchain").setLevel(logging.DEBUG)
     module = hotshoe.load(sys.argv[1], "jit", threads=1)
@@ -65,7 +63,6 @@ HOT = """
 
     def heat():
         assert all(module(x)[0].tobytes() == first for _ in range(20))
-        select(["jit"], {}, Cache(None)).backends[0].plugin.tune()
 
     def wait_for_builds():
         for thread in threading.enumerate():

@@ -23,12 +23,14 @@ def build_options(isa: str) -> HotshoeOptions:
 def chain_source(chain: bytes) -> str:
     """Translates a `Chain` of kernels.h. The source holds only indices and our operators' names."""
     inputs, scalars, length, *code = struct.unpack(f"<{len(chain) // 8}q", chain)
-    values = [f"given[{i}]" for i in range(inputs + scalars)]
+    values = [f"given[{i}][k]" for i in range(inputs + scalars)]
     lines = [f"#define INPUTS {inputs}", f"#define SCALARS {scalars}", '#include "chain.h"']
-    lines.append("INLINE Vector evaluate(const Vector *given) {")
+    lines.append("INLINE void evaluate(Value result, Value *given, const int count) {")
     for i in range(length):
         function, *indices = code[4 * i : 4 * i + 4]
         name, count = list(FUNCTIONS.items())[function]
-        lines.append(f"  Vector v{i} = op_{name}({', '.join(values[p] for p in indices[:count])});")
-        values.append(f"v{i}")
-    return "\n".join([*lines, f"  return {values[-1]};", "}", ""])
+        arguments = ", ".join(values[index] for index in indices[:count])
+        lines.append(f"  DEFINE_VALUE(v{i}, op_{name}({arguments}))")
+        values.append(f"v{i}[k]")
+    lines.append(f"  UNROLL for (int k = 0; k < count; k++) result[k] = {values[-1]};")
+    return "\n".join([*lines, "}", ""])

@@ -23,6 +23,7 @@ typedef struct Separable {
 static void pack_depthwise(const Kernels *kernels, const int64_t *recipe, const float *weight,
                            float *packed) {
   int64_t channels = recipe[1], taps = recipe[2], lanes = kernels->lanes;
+  memset(packed, 0, (size_t)(round_up(channels, lanes) * taps) * sizeof *packed);
   for (int64_t c = 0; c < channels; c += lanes) {
     kernels->transpose(packed + c * taps, lanes, weight + c * taps, taps,
                        min64(lanes, channels - c), taps);

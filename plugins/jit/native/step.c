@@ -150,7 +150,6 @@ const float *read_packed(Setup *setup, const Packing *packing) {
     status = weight && packed ? host->read_weight(store, index, weight, error)
                               : hs_fail(error, HS_OUT_OF_MEMORY, "no memory to pack a weight");
     if (status == HS_OK) {
-      memset(packed, 0, (size_t)size);
       packing->pack(setup->kernels, packing->recipe, weight, packed);
       status = host->store_packed(store, &key, packed, size, &stored, error);
     }

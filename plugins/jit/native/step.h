@@ -145,7 +145,7 @@ void add_chain_use(Setup *setup, ChainEntry *entry, int64_t elements);
 void add_layer_phase(Setup *setup, Task *task, const void *params, int64_t count,
                      Prefetch (*first_weights)(const void *params, int64_t index));
 
-/* How to pack a weight. `pack` gets a zeroed buffer. */
+/* How to pack a weight. `pack` must write every float, spare lanes included. */
 typedef struct Packing {
   void (*pack)(const Kernels *kernels, const int64_t *recipe, const float *weight, float *packed);
   /* The first word tells the packers apart. `read_packed` adds the kernels' panel format. */
