@@ -15,7 +15,7 @@ import pytest
 import hotshoe
 from hotshoe.cache import Cache, Key, folder
 from hotshoe.planning.compiler import Compiler
-from hotshoe.runtime.source import ModelSource
+from hotshoe.runtime.model_source import ModelSource
 from support.models import assert_close, cnn, floats, mlp, oracle
 from support.processes import finish, python, start
 

@@ -176,7 +176,7 @@ def test_inputs_that_cannot_be_made_up_wait_for_a_call(toy, races):
     with pytest.raises(hotshoe.InputError, match="index"):
         module([5])
     assert module([0])[0] == 7
-    assert [task.are_real for task in races] == [False, True, True]
+    assert [task.has_real_inputs for task in races] == [False, True, True]
 
 
 def test_a_file_that_is_gone_by_the_first_call_still_runs(toy, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hotshoe
-from hotshoe.runtime.source import ModelSource
+from hotshoe.runtime.model_source import ModelSource
 from support.models import Builder, assert_close, cnn, encoder, floats, oracle, tokens
 
 

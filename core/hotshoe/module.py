@@ -1,4 +1,4 @@
-"""`Module`, the public face of a loaded model."""
+"""`Module`, the public class for a loaded model."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ class Module:
             # The source.
             file, address = _fetch(source, home)
 
-            # The backends. One's option may move the cache, so nothing is parsed any sooner.
+            # The backends. They come before parsing, since one's option may move the cache.
             selection = select(backend, options, home)
             cache = Cache(selection.cache_dir) if selection.cache_dir else home
             note_other_cache(home, cache)
@@ -157,7 +157,7 @@ class Module:
         )
 
     def method(self, name: str) -> Module:
-        """Another method of the same model, as a module. An ONNX model has just "forward"."""
+        """Gives another method of the model, as a module. An ONNX model has only "forward"."""
         model = self._loaded()
         return self if name == self._name else type(self)(model, name, self._family)
 
@@ -196,7 +196,7 @@ class Module:
 
 
 def planner_of(module: Module) -> Planner:
-    """Serves the command line, which looks deeper than a report does."""
+    """Gives a module's planner to the command line, which shows more than a report does."""
     return (module._method or module._refuse()).planner
 
 

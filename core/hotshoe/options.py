@@ -34,7 +34,7 @@ def _checked_text(text: str, limit: int, what: str) -> str:
 
 
 def os_bytes(text: str) -> bytes:
-    """UTF-8, but for a path that the system gave us in other bytes."""
+    """Encodes as UTF-8, keeping the original bytes of a path that is not valid UTF-8."""
     return text.encode("utf-8", "surrogateescape")
 
 

@@ -1,4 +1,4 @@
-"""What a call gives."""
+"""The outputs of a call."""
 
 from __future__ import annotations
 

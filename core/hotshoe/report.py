@@ -1,4 +1,4 @@
-"""What runs where, and why."""
+"""The report that says which backend runs each node, and why."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Report(NamedTuple):
     """The keys that were given for backends that are not installed or not chosen."""
     devices: Mapping[str, str]
     from_cache: bool
-    """Nothing had to be compiled or packed."""
+    """It is true if nothing had to be compiled or packed."""
 
     @property
     def flops(self) -> dict[str, int]:
@@ -99,14 +99,14 @@ def duration(seconds: float) -> str:
 
 
 def printable(text: str) -> str:
-    """A name from a model may hold a terminal's control codes."""
+    """Escapes terminal control codes, which a name from a model may hold."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Empty if there are no rows."""
+    """Formats aligned columns, or gives an empty string if there are no rows."""
     cells = [headings, *([printable(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

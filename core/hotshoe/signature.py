@@ -1,4 +1,4 @@
-"""What a model takes and gives."""
+"""Describes a model's inputs, outputs and states."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class State(NamedTuple):
     shape: tuple[int, ...]
     is_written: bool
     has_initial_value: bool
-    """Otherwise it starts as zeros."""
+    """A state without one starts as zeros."""
 
 
 class Signature(NamedTuple):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from hotshoe.bundles import MAGIC
 from hotshoe.cache import Cache
 from hotshoe.runtime.model_file import ModelFile
+from hotshoe.runtime.model_source import ModelSource
 from hotshoe.runtime.plan_source import PlanSource
-from hotshoe.runtime.source import ModelSource
 
 
 def open_source(file: ModelFile, cache: Cache) -> PlanSource:

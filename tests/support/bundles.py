@@ -14,7 +14,7 @@ from hotshoe.bundles.writing import write_bundle
 from hotshoe.cache import Cache
 from hotshoe.graph import OPERATORS, Graph, Node, apply, constant
 from hotshoe.planning.lowering import make_plan
-from hotshoe.runtime.source import ModelSource
+from hotshoe.runtime.model_source import ModelSource
 from hotshoe.signature import Signature, TensorSpec, static_shape
 from hotshoe.testing import Weight, reference
 from hotshoe.testing.cases import draw

@@ -17,8 +17,8 @@ from hotshoe.plugins.plugin import Backend, load_plugin
 from hotshoe.plugins.selection import OptionsByBackend, not_installed
 from hotshoe.report import Declined, describe_declined
 from hotshoe.runtime.inputs import check_shapes
+from hotshoe.runtime.model_source import ModelSource
 from hotshoe.runtime.plan_source import MethodSource
-from hotshoe.runtime.source import ModelSource
 from hotshoe.signature import Array, Signature, ValuesNeededError
 
 

@@ -29,7 +29,7 @@ def _as_tensor(value: bool | int | float | str) -> Array:
 
 
 class Index:
-    """Its size is known before the data has been placed, since an offset is always one word."""
+    """A bundle's index. An offset is one word, so its size is known before data is placed."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Index:
         return sum(8 if isinstance(part, Constant) else len(part) for part in self._parts)
 
     def to_bytes(self, offsets: Mapping[bytes, int]) -> bytes:
-        """`offsets` are by the constants' keys."""
+        """Serializes the index. `offsets` maps each constant's key to the offset of its data."""
         return b"".join(
             packed([offsets[part.key]]) if isinstance(part, Constant) else part
             for part in self._parts

@@ -74,7 +74,7 @@ def _in_order(
 
 
 class Sharing:
-    """A constant is stored at the last point of its history that all its forms have in common."""
+    """Chooses what to store: the last common ancestor of all the forms of a constant."""
 
     def __init__(self, wanted: Sequence[Constant]) -> None:
         self._origins: dict[bytes, _Origin | None] = {}

@@ -18,7 +18,7 @@ from hotshoe.errors import HotshoeError
 from hotshoe.native import ffi, lib, new_sized, text
 from hotshoe.native.memory import map_file
 from hotshoe.plugins.plugin import Backend
-from hotshoe.runtime.source import ModelSource
+from hotshoe.runtime.model_source import ModelSource
 
 _VERSION = 1
 # The magic, the version and the checksum; then the first of what that covers, the two sizes.
@@ -33,7 +33,7 @@ class Written(NamedTuple):
 
 
 def _write_data(file: BinaryIO, index: Index, source: ModelSource) -> dict[bytes, int]:
-    """One constant at a time, and equal bytes once. Gives their offsets."""
+    """Writes one constant at a time, and equal bytes only once. Gives their offsets."""
     offsets, by_content = {}, dict[bytes, int]()
     for constant in index.data:
         with source.reading():
@@ -64,7 +64,7 @@ def _write_file(file: BinaryIO, index: Index, source: ModelSource) -> int:
 
 
 def _check(file: BinaryIO, size: int) -> None:
-    """What the reader would refuse is better found here than on the device."""
+    """Reads the bundle back, so that a fault shows here and not on the device."""
     block, bundle = map_file(file.fileno(), size, populate=True), ffi.new("HsBundle **")
     error = new_sized("HsError")
     if lib.hs_bundle_read(block.pointer, size, bundle, error):
@@ -78,7 +78,7 @@ def write_bundle(
     backends: Sequence[Backend],
     methods: Sequence[Method],
 ) -> Written:
-    """It replaces the file in one step, so a program that has the old one mapped goes on."""
+    """Writes a bundle by an atomic rename, so a program that maps the old file keeps working."""
     target = os.path.realpath(path)
     if os.path.exists(target) and not os.path.isfile(target):
         raise HotshoeError(f"cannot write {os.fspath(path)!r}: it is a folder or a device")

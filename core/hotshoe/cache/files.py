@@ -49,7 +49,7 @@ class MappedFile:
 
     def __init__(self, path: str, *, keep_open: bool = True) -> None:
         """Without `keep_open` it holds no descriptor, and deleting the file counts as a change."""
-        self.path, self._is_torn = path, False
+        self.path, self._changed_during_read = path, False
         self._descriptor: int | None = None
         try:
             with self._opened() as descriptor:
@@ -109,7 +109,7 @@ class MappedFile:
         with self._noticing_changes() as descriptor:
             status, known = os.fstat(descriptor), self._status
             if (
-                self._is_torn
+                self._changed_during_read
                 or status.st_size != known.st_size
                 or not os.path.samestat(status, known)
             ):
@@ -133,7 +133,7 @@ class MappedFile:
                     raise self._changed()
             except ModelError:
                 # What was parsed meanwhile may be kept, so restoring the file is no remedy.
-                self._is_torn = True
+                self._changed_during_read = True
                 raise
             if len(self.data):
                 drop_pages(self._block)

@@ -12,8 +12,8 @@ from hotshoe.cli.shapes import parse_shape
 from hotshoe.errors import HotshoeError, InputError
 from hotshoe.native.tensors import data_of, shape_of
 from hotshoe.runtime.inputs import check_shapes, some
+from hotshoe.runtime.model_source import ModelSource
 from hotshoe.runtime.plan_source import MethodSource
-from hotshoe.runtime.source import ModelSource
 from hotshoe.signature import Array, TensorSpec, static_shape
 
 _DEFAULT_SIZE = 16

@@ -1,4 +1,4 @@
-"""How far a backend's results are from `portable`'s, and how far they may be."""
+"""Measures the error of a backend's results against `portable`'s, and sets its tolerance."""
 
 from __future__ import annotations
 
@@ -23,13 +23,13 @@ def usual_tolerance(reference: Trial, trial: Trial) -> float:
 
 
 def difference(result: Array, expected: Array, *, is_quantized: bool) -> float:
-    """The largest error as a share of the largest value; for labels, the share that differ."""
+    """Gives the largest error over the largest value, or for labels the fraction that differ."""
     if (result.shape, result.dtype) != (expected.shape, expected.dtype):
         return math.inf
-    is_amount = expected.dtype.kind == "f" or (
+    is_numeric = expected.dtype.kind == "f" or (
         is_quantized and expected.dtype.name.endswith("int8")
     )
-    if not is_amount:
+    if not is_numeric:
         return float(np.count_nonzero(result != expected) / max(expected.size, 1))
     finite = np.isfinite(expected)
     if not np.array_equal(result[~finite], expected[~finite], equal_nan=True):

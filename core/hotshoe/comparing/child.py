@@ -28,8 +28,8 @@ def _probe(job: Job, selection: Selection) -> Probe:
     name, first = job.backends[0], selection.backends[0]
     if first.name != name:
         return Probe(fingerprint(selection, name), "", 0, dict(selection.skipped)[name])
-    objection = emulated(first).reason if first.is_emulated and not job.takes_emulated else ""
-    return Probe(fingerprint(selection, name), first.device, first.rank, objection)
+    skip_reason = emulated(first).reason if first.is_emulated and not job.takes_emulated else ""
+    return Probe(fingerprint(selection, name), first.device, first.rank, skip_reason)
 
 
 def _replies(receive: Callable[[], Any]) -> Iterator[object]:
@@ -39,14 +39,16 @@ def _replies(receive: Callable[[], Any]) -> Iterator[object]:
         selection = select(job.backends, task.options, cache)
     probe = _probe(job, selection)
     yield probe
-    if probe.objection:
+    if probe.skip_reason:
         return
 
     source = MethodSource(open_source(ModelFile(task.origin), cache), task.method)
     if source.digest != task.digest:
         raise ModelError(f"{source.model.name!r} has changed since it was loaded")
     selection = source.model.restrict(selection, {})
-    runner = Runner(source, selection, cache, task.arrays, task.threads, are_real=task.are_real)
+    runner = Runner(
+        source, selection, cache, task.arrays, task.threads, has_real_inputs=task.has_real_inputs
+    )
     for backend, reason in runner.failed:
         if backend == job.backends[0]:
             raise BackendError(reason, backend=backend)

@@ -25,10 +25,10 @@ from hotshoe.runtime.plan_source import MethodSource, Shapes
 from hotshoe.signature import Array, DType
 
 # Programs with different options or devices share a key, and must not displace each other.
-_MOST_VERDICTS = 8
+_MOST_DECISIONS = 8
 
 
-class Verdict(NamedTuple):
+class Decision(NamedTuple):
     """The outcome of a race. The cache stores it as JSON."""
 
     winners: Sequence[str]
@@ -78,31 +78,31 @@ class Fastest:
         machine = (core_build(), cpu_signature(), self._threads, [*present.values()])
         name = digest(source.digest, machine, self._limits.tolerance)
         key = Key(source.model.group, "fastest", name)
-        verdict, was_measured = self._remembered(key, present), False
-        if not verdict:
+        decision, was_measured = self._remembered(key, present), False
+        if not decision:
             # Of many workers that start together, one measures while the others keep still.
             with self._cache.lock(key):
-                if not (verdict := self._remembered(key, present)):
-                    verdict, was_measured = self._race(source, shapes, arrays, present), True
-                    if verdict.winners or verdict.budget_that_ran_out:
+                if not (decision := self._remembered(key, present)):
+                    decision, was_measured = self._race(source, shapes, arrays, present), True
+                    if decision.winners or decision.budget_that_ran_out:
                         past = self._cache.read_json(key) or ()
-                        self._cache.write_json(key, [verdict, *past][:_MOST_VERDICTS])
-        selection = self._selection(verdict, present)._replace(was_measured=was_measured)
+                        self._cache.write_json(key, [decision, *past][:_MOST_DECISIONS])
+        selection = self._selection(decision, present)._replace(was_measured=was_measured)
         return source.model.restrict(selection, {})
 
-    def _remembered(self, key: Key, present: Mapping[str, BackendInfo]) -> Verdict | None:
-        past = (Verdict(*record) for record in self._cache.read_json(key) or ())
-        return next((verdict for verdict in past if self._still_holds(verdict, present)), None)
+    def _remembered(self, key: Key, present: Mapping[str, BackendInfo]) -> Decision | None:
+        past = (Decision(*record) for record in self._cache.read_json(key) or ())
+        return next((decision for decision in past if self._still_holds(decision, present)), None)
 
-    def _still_holds(self, verdict: Verdict, present: Mapping[str, BackendInfo]) -> bool:
-        if verdict.budget_that_ran_out and self._limits.budget > verdict.budget_that_ran_out:
+    def _still_holds(self, decision: Decision, present: Mapping[str, BackendInfo]) -> bool:
+        if decision.budget_that_ran_out and self._limits.budget > decision.budget_that_ran_out:
             return False
         return all(
             fingerprint(select([name], self._options, self._cache), name) == then
-            for name, then in verdict.probed.items()
+            for name, then in decision.probed.items()
         ) and all(
             _unloaded_identity(present[name], self._options) == then
-            for name, then in verdict.unprobed.items()
+            for name, then in decision.unprobed.items()
         )
 
     def _race(
@@ -111,19 +111,19 @@ class Fastest:
         shapes: Shapes,
         arrays: Sequence[Array] | None,
         present: Mapping[str, BackendInfo],
-    ) -> Verdict:
-        from hotshoe.comparing.race import finishers, race
+    ) -> Decision:
+        from hotshoe.comparing.race import race, ranked
 
         given = arrays
         if given is None:
             given = [*map(sample_input, (spec.dtype for spec in source.inputs), shapes)]
         task = Task.of(source, given, self._threads, self._options, self._cache)
-        task = task._replace(are_real=arrays is not None)
-        entrants = race(task, [*present], self._limits)
-        ran_out = self._limits.budget if any(each.was_late for each in entrants) else None
-        if not (ranking := finishers(entrants)):
-            reason = f'nothing was measured, so "auto" chose: portable {entrants[0].fault}'
-            return Verdict([], [(FASTEST, reason)], {}, {}, ran_out)
+        task = task._replace(has_real_inputs=arrays is not None)
+        candidates = race(task, [*present], self._limits)
+        ran_out = self._limits.budget if any(each.timed_out for each in candidates) else None
+        if not (ranking := ranked(candidates)):
+            reason = f'nothing was measured, so "auto" chose: portable {candidates[0].fault}'
+            return Decision([], [(FASTEST, reason)], {}, {}, ran_out)
         best = ranking[0]
         losers = [
             (
@@ -131,11 +131,11 @@ class Fastest:
                 each.fault
                 or f"took {duration(each.seconds)}, and {best.name} {duration(best.seconds)}",
             )
-            for each in entrants
+            for each in candidates
             if each is not best and each.name not in best.backends
         ]
-        alone = [each for each in entrants if each.name in present]
-        return Verdict(
+        alone = [each for each in candidates if each.name in present]
+        return Decision(
             best.backends,
             losers,
             {each.name: each.probe.fingerprint for each in alone if each.probe},
@@ -147,13 +147,13 @@ class Fastest:
             ran_out,
         )
 
-    def _selection(self, verdict: Verdict, present: Collection[str]) -> Selection:
-        if not verdict.winners:
+    def _selection(self, decision: Decision, present: Collection[str]) -> Selection:
+        if not decision.winners:
             import logging
 
-            logging.getLogger("hotshoe").warning("%s", verdict.losers[0][1])
-        chosen = select(verdict.winners or AUTO, self._options, self._cache)
-        skipped = (*map(Skipped._make, verdict.losers), *chosen.skipped)
+            logging.getLogger("hotshoe").warning("%s", decision.losers[0][1])
+        chosen = select(decision.winners or AUTO, self._options, self._cache)
+        skipped = (*map(Skipped._make, decision.losers), *chosen.skipped)
         # Every installed backend had its options applied, in the race.
         ignored = {
             name: keys for name, keys in chosen.ignored_options.items() if name not in present

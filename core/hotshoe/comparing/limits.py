@@ -1,4 +1,4 @@
-"""How long a race may take, and how close its results must be."""
+"""The time budget and the tolerance for comparing backends."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ class Limits(NamedTuple):
     budget: float = 60
     """Seconds for the whole race."""
     tolerance: float | None = None
-    """None for the usual one for such a model."""
+    """With None, the tolerance follows from the model's and the device's precision."""
     timing: float = 0.4
     """Seconds of timed runs for each backend."""
-    drops_hopeless: bool = True
+    stops_early: bool = True
     """Whether to stop timing a backend that is far behind."""
 
 

@@ -1,7 +1,7 @@
-"""What a race and its child processes tell each other.
+"""The messages between race.py and its child processes.
 
 The parent sends a `Job`, and gets a `Probe` and then a `Trial`. From then on it sends a number of
-seconds, and gets the times of the runs that filled them. An exception can come in place of any.
+seconds, and gets the times of the runs that filled them. Any reply may be an exception.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ class Task(NamedTuple):
     threads: int
     options: OptionsByBackend
     cache_dir: str
-    are_real: bool = True
+    has_real_inputs: bool = True
     """It is false for sample inputs."""
 
     @classmethod
@@ -55,7 +55,7 @@ class Probe(NamedTuple):
     fingerprint: str
     device: str
     rank: int
-    objection: str
+    skip_reason: str
     """Why the backend cannot take part. If there is a reason, no trial follows."""
 
 

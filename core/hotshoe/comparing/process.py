@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
 
-# A new interpreter that imports only this: multiprocessing would run the caller's script again.
+# The child is a new interpreter, since multiprocessing would run the caller's script again.
 _PROGRAM = (
     "import sys; descriptor, lifetime, *sys.path[:] = sys.argv[1:]; "
     "from hotshoe.comparing.child import serve; serve(int(descriptor), float(lifetime))"
@@ -24,11 +24,11 @@ _TAIL_BYTES = 300
 
 
 class ChildLostError(Exception):
-    """It crashed, or could not start. The message goes after a backend's name."""
+    """The child crashed, or could not start. The message goes after a backend's name."""
 
 
-class ChildLateError(ChildLostError):
-    """It did not answer in time."""
+class ChildTimeoutError(ChildLostError):
+    """The child did not answer in time."""
 
 
 class Child:
@@ -45,16 +45,16 @@ class Child:
                 self._channel, far_end = socket.socketpair()
                 opened.enter_context(self._channel)
                 self._incoming = opened.enter_context(self._channel.makefile("rb"))
-                self._said: IO[bytes] | None = None
+                self._stderr: IO[bytes] | None = None
                 with suppress(OSError):
-                    self._said = opened.enter_context(tempfile.TemporaryFile())
+                    self._stderr = opened.enter_context(tempfile.TemporaryFile())
                 with far_end:
                     arguments = [str(far_end.fileno()), str(lifetime), *paths]
                     self._process = subprocess.Popen(
                         [sys.executable, "-P", "-c", _PROGRAM, *arguments],
                         stdin=subprocess.DEVNULL,
                         stdout=subprocess.DEVNULL,
-                        stderr=self._said or subprocess.DEVNULL,
+                        stderr=self._stderr or subprocess.DEVNULL,
                         pass_fds=[far_end.fileno()],
                         start_new_session=True,
                     )
@@ -80,7 +80,7 @@ class Child:
         try:
             yield
         except TimeoutError:
-            raise ChildLateError from None
+            raise ChildTimeoutError from None
         except (OSError, EOFError, pickle.UnpicklingError):
             raise ChildLostError(self._how_it_ended()) from None
 
@@ -91,15 +91,15 @@ class Child:
         status = self._process.returncode
         how = f"status {status}" if status >= 0 else signal.strsignal(-status)
         tail = ""
-        if self._said:
-            self._said.seek(max(os.fstat(self._said.fileno()).st_size - _TAIL_BYTES, 0))
-            tail = self._said.read().decode(errors="replace").strip().rpartition("\n")[2]
+        if self._stderr:
+            self._stderr.seek(max(os.fstat(self._stderr.fileno()).st_size - _TAIL_BYTES, 0))
+            tail = self._stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
         return f"crashed ({how}): {tail}" if tail else f"crashed ({how})"
 
     def _kill(self) -> None:
         if self._process.poll() is None:
             with suppress(OSError):
-                # Its whole group, since it may be waiting for a compiler.
+                # The whole process group is killed, since the child may have started a compiler.
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
 

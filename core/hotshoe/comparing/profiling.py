@@ -1,4 +1,4 @@
-"""Where a plan's time goes, step by step."""
+"""Times each step of a plan."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ class StepTime(NamedTuple):
     backend: str
     nodes: Sequence[str]
     operator: str
-    """That of the node with the most FLOPs."""
+    """The operator of the node with the most FLOPs."""
     shape: Sequence[int]
-    """That of the same node's result."""
+    """The shape of the same node's result."""
     flops: int
     seconds: float
-    """The median."""
+    """The median time of the step."""
 
     @property
     def gflops(self) -> float:
@@ -45,7 +45,7 @@ class Profile(NamedTuple):
 
 
 def node_by_node(selection: Selection) -> Selection:
-    """The same backends, each with one node to a step."""
+    """Gives the same backends, limited to one node in each step."""
 
     def split(backend: Backend) -> Backend:
         if backend.plugin.spec.max_nodes == 1:
@@ -74,7 +74,7 @@ def profile(runner: Runner, seconds: float) -> Profile:
 
 
 def trace(measured: Profile, title: str) -> dict[str, Any]:
-    """The first runs in Chrome's trace event format, which Perfetto opens."""
+    """Gives the first runs in Chrome's trace event format, which Perfetto opens."""
     origin, place = measured.stamps[0][0], {"pid": 1, "tid": 1}
 
     def span(name: str, category: str, start: int, end: int, **details: object) -> object:

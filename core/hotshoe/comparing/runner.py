@@ -35,7 +35,7 @@ class Runner:
         arrays: Sequence[Array],
         threads: int,
         *,
-        are_real: bool = True,
+        has_real_inputs: bool = True,
     ) -> None:
         """Sample inputs must not decide a shape: that raises ValuesNeededError."""
         signature, planner = source.signature, Planner(source, selection, cache, Placement())
@@ -45,13 +45,13 @@ class Runner:
         sessions = SessionPool(partial(Session, threads, usable_cpus(), new_weight_store()), 1)
         self._method = Method(planner, sessions, States(uses, lambda state: first[state.name]))
         self._session = sessions.acquire()
-        if not are_real:
+        if not has_real_inputs:
             self._method.prepare_shapes(self._session, tuple(x.shape for x in self._inputs))
         prepared = self._method.prepare(self._session, self._inputs)
         self.summary, self.failed = prepared.plan.summary(), prepared.failed
         self._prepared = prepared
         self._call = ffi.new("HsCall *", prepared.call.pointer[0])
-        self._call.is_rehearsal = True
+        self._call.keeps_states = True
         self._outputs = [np.empty(*output) for output in prepared.call.output_types]
         self._buffers = [ffi.from_buffer(array) for array in (*self._inputs, *self._outputs)]
 

@@ -36,7 +36,7 @@ _ERRORS: dict[int, type[errors.HotshoeError]] = {
 
 
 def new_sized(type_name: str) -> Any:
-    """A zeroed struct with its `struct_size` set."""
+    """Makes a zeroed struct with its `struct_size` set."""
     return ffi.new(f"{type_name} *", {"struct_size": ffi.sizeof(type_name)})
 
 

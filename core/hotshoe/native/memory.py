@@ -10,7 +10,7 @@ from hotshoe.native import ffi, lib
 
 
 class Block:
-    """Aligned to `HS_ALIGNMENT`. The memory lasts as long as the block or any view of it."""
+    """Memory aligned to `HS_ALIGNMENT`, which lasts as long as the block or any view of it."""
 
     __slots__ = ("__weakref__", "pointer", "view")
 
@@ -19,14 +19,14 @@ class Block:
 
 
 def allocate(size: int) -> Block:
-    """Writable, and followed by `HS_PADDING` bytes."""
+    """Allocates a writable block that is followed by `HS_PADDING` bytes."""
     owner = ffi.new("char[]", size + lib.HS_ALIGNMENT + lib.HS_PADDING)
     start = -int(ffi.cast("uintptr_t", owner)) % lib.HS_ALIGNMENT
     return Block(owner + start, memoryview(ffi.buffer(owner))[start : start + size])
 
 
 def map_file(descriptor: int, size: int, *, populate: bool) -> Block:
-    """Unlike Python's mmap it holds no descriptor, of which a process has few."""
+    """Maps a file for reading. Unlike Python's mmap, it keeps no file descriptor open."""
     address = lib.hs_map_file(descriptor, size, populate)
     if not address:
         raise OSError(ffi.errno or errno.ENOMEM, os.strerror(ffi.errno or errno.ENOMEM))

@@ -9,7 +9,7 @@ class Arena:
         self._gaps: list[tuple[int, int]] = []
 
     def take(self, size: int) -> int:
-        """The smallest gap that fits, or else the end."""
+        """Allocates by best fit: in the smallest gap that is large enough, or else at the end."""
         fitting = [
             (end - start, i) for i, (start, end) in enumerate(self._gaps) if end - start >= size
         ]

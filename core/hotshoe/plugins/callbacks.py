@@ -87,7 +87,7 @@ class _Step:
 
 
 class CallbackTable:
-    """It must live as long as the process, as the ABI asks of any table."""
+    """An HsBackend of callbacks. It lives as long as the process, as the ABI requires."""
 
     def __init__(self, name: str, runtime: PythonRuntime) -> None:
         self._runtime, self._host = runtime, None
@@ -125,7 +125,7 @@ class CallbackTable:
         self.entry = ffi.callback("HsPluginEntry", self._enter)
 
     def _offer_stored_blobs(self, signature: Any, versions: range) -> None:
-        """The extension of hotshoe/stored_blobs.h."""
+        """Adds the extension of hotshoe/stored_blobs.h to the table."""
         table = self._keep("uint32_t[3]", [ffi.sizeof("uint32_t[3]"), versions[-1], versions[0]])
 
         def find(_context: Any, name: Any, version: int) -> Any:
@@ -160,7 +160,7 @@ class CallbackTable:
         }
 
     def _guarded(self, signature: Any, function: Callable[..., int | None]) -> Any:
-        """Nothing is thrown across the ABI."""
+        """Makes a callback that turns exceptions into statuses, since none may cross the ABI."""
 
         def call(_context: object, *arguments: Any) -> int:
             try:

@@ -10,7 +10,7 @@ from hotshoe.plugins.discovery import installed
 from hotshoe.plugins.plugin import Plugin, load_plugin
 
 unclaimed: dict[str, BackendOptions] = {}
-"""What was set for backends that are not installed."""
+"""The options that were set for backends that are not installed."""
 
 
 def _plugin(backend: str) -> Plugin | None:
@@ -33,7 +33,7 @@ def set_option(backend: str, key: str, value: OptionValue) -> None:
 
 
 def get_option(backend: str, key: str) -> OptionValue:
-    """The default in force: what was last set, or else what the backend declares."""
+    """Gives the default in force: what was last set, or else what the backend declares."""
     with fork_waits():
         plugin = _plugin(backend)
         return plugin.get_default(key) if plugin else unclaimed.get(backend, BackendOptions())[key]

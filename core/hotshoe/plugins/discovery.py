@@ -48,7 +48,7 @@ def _precedence(claim: Claim) -> tuple[bool, str]:
 
 
 def _declared() -> list[Claim]:
-    """One distribution at a time: `entry_points()` fails for all if any one is damaged."""
+    """Reads each distribution apart, since `entry_points()` fails if any one is damaged."""
     import importlib_metadata
 
     found: dict[str, list[Claim]] = {}
@@ -72,7 +72,7 @@ def _declared() -> list[Claim]:
 
 
 def claims() -> list[Claim]:
-    """Every entry point. Of those with one name, the one that gets it is first."""
+    """Lists every entry point. Where several claim a name, the one that gets it is first."""
     settled = [Claim(BackendInfo(PORTABLE, __version__, "hotshoe.portable"), "hotshoe")]
     owners = dict.fromkeys(RESERVED_NAMES, f"hotshoe {__version__}")
     for info, distribution, refusal in sorted(_declared(), key=_precedence):
@@ -89,7 +89,7 @@ def claims() -> list[Claim]:
 
 
 def backends() -> list[BackendInfo]:
-    """The installed backends. Whether each can run here shows only when it is used."""
+    """Lists the installed backends. Whether each can run here shows only when it is used."""
     return [claim.info for claim in claims() if not claim.refusal]
 
 

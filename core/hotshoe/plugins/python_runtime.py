@@ -1,4 +1,4 @@
-"""For a vendor's runtime that only Python can reach: what stands in for a native half."""
+"""Replaces a plugin's native half where only Python can reach the vendor's runtime."""
 
 from __future__ import annotations
 
@@ -49,10 +49,10 @@ class Step(Protocol):
     threads: int
 
     def read_weight(self, index: int) -> Array:
-        """A copy. Call it only while packing: the core may have to read the model again."""
+        """Gives a copy of a weight. Call it only while packing, as it may read the model."""
 
     def packed(self, pack: Callable[[], bytes]) -> memoryview:
-        """What `pack` makes of this blob and these weights, from the cache if it is there.
+        """Gives the result of `pack` for this blob and these weights, cached if possible.
 
         The view is valid until the executable is closed.
         """
@@ -84,6 +84,6 @@ class PythonRuntime(Protocol):
     def options(self) -> Sequence[Option]: ...
 
     def probe(self, options: Options) -> Device:
-        """Keep it cheap: "auto" calls it at each load."""
+        """Finds the device. It must be quick, since "auto" calls it at each load."""
 
     def init(self, step: Step) -> Executable: ...

@@ -35,7 +35,7 @@ class Selection(NamedTuple):
 
     @property
     def cache_dir(self) -> str:
-        """Where a backend's option puts the cache, if one does."""
+        """The folder to which a backend's option moves the cache, or an empty string."""
         places = (b.options.get(b.plugin.spec.cache_dir_option) for b in self.backends)
         return str(next(filter(None, places), ""))
 
@@ -61,7 +61,7 @@ def _is_optional(backend: str, choice: BackendChoice) -> bool:
 
 
 def parse_choice(text: str) -> BackendChoice:
-    """From the command line or the environment: a name, or names with commas between them."""
+    """Parses a flag or a variable that holds a name, or names with commas between them."""
     return (
         [name.strip() for name in text.split(",") if name.strip()] if "," in text else text.strip()
     )
@@ -126,7 +126,10 @@ def _checked_options(options: object) -> OptionsByBackend:
 def select(
     choice: BackendChoice | None, options: OptionsByBackend | None, cache: Cache
 ) -> Selection:
-    """For "fastest" it gives `portable` alone: no other is loaded until it has been tried."""
+    """Loads and probes the chosen backends.
+
+    For "fastest" it gives `portable` alone, since the others are first tried in child processes.
+    """
     choice, options = _checked_choice(choice), _checked_options(options)
     if choice == FASTEST:
         return select(PORTABLE, options, cache)._replace(choice=FASTEST)

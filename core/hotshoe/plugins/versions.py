@@ -39,7 +39,7 @@ def _checked(version: object) -> tuple[int, int]:
 
 
 def _version_in_source(module_name: str) -> object:
-    """None if the module's text does not tell."""
+    """Reads the version from the module's source, or gives None if it is not stated there."""
     import ast
     import importlib.util
 
@@ -54,7 +54,7 @@ def _version_in_source(module_name: str) -> object:
 
 
 def import_half(entry_point: str) -> tuple[ModuleType, object, tuple[int, int]]:
-    """The module, the object in it that has the hooks, and the version that they are for."""
+    """Imports a Python half. Gives the module, the object with the hooks, and their version."""
     module_name, _, attribute = (part.strip() for part in entry_point.partition(":"))
     try:
         module = importlib.import_module(module_name)

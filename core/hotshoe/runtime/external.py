@@ -11,14 +11,14 @@ from hotshoe.signature import OWN_DATA_FILE
 
 _MOST_LINKS = 40
 _SNAPSHOT = r"((.*)/models--[^/]+)/snapshots/[^/]+(/.*)?"
-_STAND_INS = (
+_PLACEHOLDERS = (
     (rb"version https://git-lfs", "a Git LFS pointer; fetch it with `git lfs pull`"),
     (rb"(?i)\s*<(!doctype )?html", "an HTML page; download the file itself"),
 )
 
 
 def check_name(name: str) -> str:
-    """In its shortest form. It is refused before anything shows whether such a file exists."""
+    """Normalizes a name. One outside the folder is refused without showing whether it exists."""
     shortest = os.path.normpath(name)
     if os.path.isabs(shortest) or shortest.split(os.sep)[0] == os.pardir or "\0" in name:
         raise _outside(name)
@@ -33,8 +33,8 @@ def _outside(name: str) -> ModelError:
 
 
 def check_content(path: str, data: memoryview) -> None:
-    """A failed download would otherwise be taken for numbers."""
-    for pattern, description in _STAND_INS:
+    """Refuses what a failed download leaves behind, which would otherwise be read as weights."""
+    for pattern, description in _PLACEHOLDERS:
         if re.match(pattern, bytes(data[:32])):
             raise ModelError(f"the model keeps weights in {path!r}, which is {description}")
 
@@ -75,7 +75,7 @@ class ModelFolder:
         return path
 
     def data_files(self) -> dict[str, str]:
-        """By role. A .pte file names its external weights, but not the .ptd files with them."""
+        """Lists the .ptd files by role. A .pte file names its weights, but not their files."""
         names = set[str]()
         for folder in self._folders:
             with suppress(OSError):

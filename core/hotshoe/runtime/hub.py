@@ -13,7 +13,7 @@ from urllib.parse import quote
 from hotshoe.cache import Cache
 from hotshoe.errors import HotshoeError, ModelError
 from hotshoe.runtime.external import check_name
-from hotshoe.runtime.source import ModelSource
+from hotshoe.runtime.model_source import ModelSource
 
 _FORM = "hf://OWNER/REPO[@REVISION]/FILE"
 # The keys are the names of huggingface_hub's exceptions, the most specific first.

@@ -33,7 +33,7 @@ class Method:
         self.native_signature = NativeSignature(self.signature, states)
         self._dtypes = [spec.dtype for spec in self.signature.inputs]
         self._calls: dict[Shapes, Call] = {}
-        """The outputs that such inputs had last. It is a guess, which `hs_run` checks."""
+        """The last call for each set of input shapes. `hs_run` checks its output shapes."""
         self._until_tuning, self._tuning_interval = 2, 2
 
     def conform(self, values: Sequence[Any]) -> list[Array]:

@@ -36,7 +36,7 @@ class Model:
 
     @property
     def main_method(self) -> str | None:
-        """What calling the module runs: "forward", or else the only method that is not constant."""
+        """The method that a call runs: "forward", or else the only one that is not constant."""
         signatures = self.source.signatures
         running = [name for name, signature in signatures.items() if signature.values is None]
         return FORWARD if FORWARD in signatures else running[0] if len(running) == 1 else None

@@ -28,7 +28,7 @@ def _absolute(path: str) -> str:
         hint = "download the file, or give hf://OWNER/REPO/FILE"
         raise ModelError(f"{path!r} is a web address", hint=hint)
     try:
-        # abspath would take "link/.." for no step at all.
+        # abspath would collapse "link/..", which changes the path's meaning.
         return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
     except OSError:
         cause = f"cannot read {path!r}: the working directory no longer exists"
@@ -70,7 +70,7 @@ class ModelFile:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Goes around every read. If a file has changed it raises, so nothing read is cached."""
+        """Wraps every read, and raises if a file has changed, so that nothing read is cached."""
         with ExitStack() as stack:
             for file in self.files:
                 stack.enter_context(file.reading())

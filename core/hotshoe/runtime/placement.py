@@ -21,7 +21,7 @@ def _runs_on_none_named(plan: Plan, selection: Selection) -> bool:
 
 
 class Placement:
-    """One serves all the methods of a model, so that it warns once."""
+    """All the methods of a model share one, so that a model warns only once."""
 
     def __init__(self, strict: bool = False) -> None:
         self._strict, self._has_warned = strict, False

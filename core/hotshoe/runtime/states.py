@@ -14,7 +14,7 @@ from hotshoe.signature import Array, Signature, State
 
 
 def distinct_states(signatures: Iterable[Signature]) -> dict[str, State]:
-    """By name. A method that only reads a state may know nothing of its first value."""
+    """Gives the states by name, each as a method that knows its initial value describes it."""
     uses = [state for signature in signatures for state in signature.states]
     return {state.name: state for state in sorted(uses, key=lambda use: use.has_initial_value)}
 

@@ -165,9 +165,10 @@ HsStatus hs_add_plan(HsSession *session, const HsPlanSource *source);
 typedef struct HsCall {
   const HsSignature *signature;
   const HsTensor *inputs, *outputs;
-  /* For measuring. A rehearsal does not advance a state, unless it is updated in place. `times`
-   * may be NULL, or gets the nanosecond at which each step starts, and at which the last ends. */
-  int32_t is_rehearsal;
+  /* These two serve measuring. With `keeps_states`, only a state that is updated in place
+   * advances. `times` may be NULL, or gets the nanosecond at which each step starts, and at which
+   * the last ends. */
+  int32_t keeps_states;
   int64_t *times;
 } HsCall;
 

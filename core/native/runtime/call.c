@@ -76,6 +76,6 @@ HsStatus hs_run(HsSession *session, const HsCall *call, void *const *buffers) {
   session->failure.plan = plan->owner.object;
   HS_TRY(bind_buffers(session, plan, call, buffers));
   HS_TRY(hs_plan_execute(plan, session, call->times));
-  if (!call->is_rehearsal) advance_states(plan, call->signature);
+  if (!call->keeps_states) advance_states(plan, call->signature);
   return HS_OK;
 }

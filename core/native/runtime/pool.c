@@ -1,10 +1,11 @@
-/* Work is posted on a board as a job with seats, and any free worker takes a seat. A caller never
- * waits for a worker that has not come, so when the cores are busy a loop just runs on its caller.
- * Workers spin briefly between jobs, since a model posts one every few microseconds, then sleep.
+/* A work-stealing thread pool. A job waits in a queue with a slot for each worker that may help,
+ * and any idle worker claims one. A caller never waits for a worker that has not joined, so when
+ * the cores are busy a loop just runs on its caller. Workers spin briefly between jobs, since a
+ * model queues one every few microseconds, and then sleep.
  *
- * Each seat of a loop starts with a run of neighbouring indices, and a worker goes back to the seat
- * that it had last, so from loop to loop it finds its part of a tensor in its own cache. Whoever
- * runs out takes the far half of what another has left. */
+ * Each slot of a loop starts with a contiguous range of indices. A worker prefers the slot that it
+ * had last, so from loop to loop it finds its part of a tensor in its own cache. A thread that has
+ * finished its range steals the upper half of another's. */
 #include "pool.h"
 
 #include <pthread.h>
@@ -17,30 +18,30 @@
 #include "clock.h"
 #include "memory.h"
 
-enum { SPIN_NANOSECONDS = 500000, PAUSES_BETWEEN_YIELDS = 256, MOST_SEATS = 255 };
+enum { SPIN_NANOSECONDS = 500000, PAUSES_BETWEEN_YIELDS = 256, MOST_SLOTS = 255 };
 
-typedef struct Share {
-  _Alignas(HS_ALIGNMENT) _Atomic uint64_t indices; /* From the low half up to the high half. */
+typedef struct Range {
+  _Alignas(HS_ALIGNMENT) _Atomic uint64_t indices; /* It packs the first and the end. */
   bool is_taken;
-} Share;
+} Range;
 
 typedef struct Job {
   _Alignas(HS_ALIGNMENT) struct Job *next;
-  int32_t seats, seated;
+  int32_t slots, joined;
   void *argument;
   void (*lent)(void *); /* Set for a lent thread, whose job is on the heap; else it is a loop. */
   HsTask task;
   int64_t first_index;
-  Share *shares; /* The caller's, then one for each seat. */
+  Range *ranges; /* The caller's, then one for each slot. */
   atomic_int working;
 } Job;
 
 static struct {
   atomic_bool locked; /* Guards the four fields that follow. */
-  Job *board;
+  Job *queue;
   int32_t workers, allowed;
-  int32_t demand; /* Seats that are open or taken. */
-  atomic_int open_seats, sleepers;
+  int32_t demand; /* The slots that are open or taken. */
+  atomic_int open_slots, sleepers;
 } pool;
 
 static pthread_mutex_t sleep_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -65,14 +66,14 @@ static void lock(void) {
 
 static void unlock(void) { atomic_store_explicit(&pool.locked, false, memory_order_release); }
 
-static void await_open_seat(void) {
+static void await_open_slot(void) {
   int64_t deadline = hs_nanoseconds() + SPIN_NANOSECONDS;
   unsigned spins = 0;
-  while (!atomic_load_explicit(&pool.open_seats, memory_order_relaxed)) {
+  while (!atomic_load_explicit(&pool.open_slots, memory_order_relaxed)) {
     if (!relax(&spins) || hs_nanoseconds() < deadline) continue;
     pthread_mutex_lock(&sleep_mutex);
     pool.sleepers++;
-    if (!pool.open_seats) pthread_cond_wait(&wake_up, &sleep_mutex);
+    if (!pool.open_slots) pthread_cond_wait(&wake_up, &sleep_mutex);
     pool.sleepers--;
     pthread_mutex_unlock(&sleep_mutex);
     /* Woken too late for that job, a worker stays up for the next. */
@@ -82,56 +83,57 @@ static void await_open_seat(void) {
 
 static uint64_t span(uint64_t first, uint64_t end) { return first | end << 32; }
 
-static bool replace(Share *share, uint64_t *seen, uint64_t wanted) {
-  return atomic_compare_exchange_weak_explicit(&share->indices, seen, wanted, memory_order_relaxed,
+static bool compare_exchange(Range *range, uint64_t *seen, uint64_t wanted) {
+  return atomic_compare_exchange_weak_explicit(&range->indices, seen, wanted, memory_order_relaxed,
                                                memory_order_relaxed);
 }
 
-static bool take_over(const Job *job, int32_t seat) {
-  for (int32_t step = 1; step <= job->seats; step++) {
-    Share *other = &job->shares[(seat + step) % (job->seats + 1)];
+static bool steal(const Job *job, int32_t slot) {
+  for (int32_t step = 1; step <= job->slots; step++) {
+    Range *other = &job->ranges[(slot + step) % (job->slots + 1)];
     uint64_t seen = atomic_load_explicit(&other->indices, memory_order_relaxed);
     for (uint64_t first, end; (first = (uint32_t)seen) < (end = seen >> 32);) {
       uint64_t middle = (first + end) / 2;
-      if (!replace(other, &seen, span(first, middle))) continue;
-      atomic_store_explicit(&job->shares[seat].indices, span(middle, end), memory_order_relaxed);
+      if (!compare_exchange(other, &seen, span(first, middle))) continue;
+      atomic_store_explicit(&job->ranges[slot].indices, span(middle, end), memory_order_relaxed);
       return true;
     }
   }
   return false;
 }
 
-static void run_loop(const Job *job, int32_t seat) {
-  Share *own = &job->shares[seat];
+static void run_loop(const Job *job, int32_t slot) {
+  Range *own = &job->ranges[slot];
   HsTask task = job->task;
   void *argument = job->argument;
   int64_t first_index = job->first_index;
   do {
     uint64_t seen = atomic_load_explicit(&own->indices, memory_order_relaxed);
     while ((uint32_t)seen < seen >> 32) {
-      if (replace(own, &seen, seen + 1)) task(argument, first_index + (uint32_t)seen++, seat);
+      if (compare_exchange(own, &seen, seen + 1))
+        task(argument, first_index + (uint32_t)seen++, slot);
     }
-  } while (take_over(job, seat));
+  } while (steal(job, slot));
 }
 
-static int32_t free_seat(Job *job, int32_t wanted) {
-  int32_t seat = wanted <= job->seats ? wanted : 1;
-  while (job->shares[seat].is_taken) seat = seat % job->seats + 1;
-  job->shares[seat].is_taken = true;
-  return seat;
+static int32_t claim_slot(Job *job, int32_t wanted) {
+  int32_t slot = wanted <= job->slots ? wanted : 1;
+  while (job->ranges[slot].is_taken) slot = slot % job->slots + 1;
+  job->ranges[slot].is_taken = true;
+  return slot;
 }
 
 static void *work(void *unused) {
   (void)unused;
-  for (int32_t seat = 1;;) {
-    await_open_seat();
+  for (int32_t slot = 1;;) {
+    await_open_slot();
     lock();
-    Job *job = pool.board;
+    Job *job = pool.queue;
     if (job) {
-      if (!job->lent) seat = free_seat(job, seat);
+      if (!job->lent) slot = claim_slot(job, slot);
       job->working++;
-      pool.open_seats--;
-      if (++job->seated == job->seats) pool.board = job->next;
+      pool.open_slots--;
+      if (++job->joined == job->slots) pool.queue = job->next;
     }
     unlock();
     if (!job) continue;
@@ -142,7 +144,7 @@ static void *work(void *unused) {
       pool.demand--;
       unlock();
     } else {
-      run_loop(job, seat);
+      run_loop(job, slot);
       job->working--;
     }
   }
@@ -170,54 +172,54 @@ static bool start_worker(void) {
 #endif
 }
 
-/* Returns false, having posted nothing, if there is no worker and none can be started. */
-static bool post(Job *job) {
-  int32_t seats = job->seats;
+/* Returns false, with nothing queued, if there is no worker and none can be started. */
+static bool enqueue(Job *job) {
+  int32_t slots = job->slots;
   lock();
-  while (pool.workers < pool.demand + seats && pool.workers < pool.allowed && start_worker()) {
+  while (pool.workers < pool.demand + slots && pool.workers < pool.allowed && start_worker()) {
     pool.workers++;
   }
-  bool staffed = pool.workers > 0;
-  if (staffed) {
-    Job **end = &pool.board;
+  bool has_workers = pool.workers > 0;
+  if (has_workers) {
+    Job **end = &pool.queue;
     while (*end) end = &(*end)->next;
     *end = job;
-    pool.demand += seats;
-    pool.open_seats += seats;
+    pool.demand += slots;
+    pool.open_slots += slots;
   }
   unlock();
   if (pool.sleepers) {
     pthread_mutex_lock(&sleep_mutex);
-    for (int32_t seat = 0; seat < seats; seat++) pthread_cond_signal(&wake_up);
+    for (int32_t slot = 0; slot < slots; slot++) pthread_cond_signal(&wake_up);
     pthread_mutex_unlock(&sleep_mutex);
   }
-  return staffed;
+  return has_workers;
 }
 
-static void withdraw(Job *job) {
+static void dequeue(Job *job) {
   lock();
-  if (job->seated < job->seats) {
-    Job **place = &pool.board;
+  if (job->joined < job->slots) {
+    Job **place = &pool.queue;
     while (*place != job) place = &(*place)->next;
     *place = job->next;
-    pool.open_seats -= job->seats - job->seated;
+    pool.open_slots -= job->slots - job->joined;
   }
-  pool.demand -= job->seats;
+  pool.demand -= job->slots;
   unlock();
 }
 
-static void share_out(Job *job, uint64_t count) {
-  Share shares[MOST_SEATS + 1];
-  uint64_t parts = (uint64_t)job->seats + 1;
+static void run_in_parallel(Job *job, uint64_t count) {
+  Range ranges[MOST_SLOTS + 1];
+  uint64_t parts = (uint64_t)job->slots + 1;
   for (uint64_t i = 0; i < parts; i++) {
-    atomic_init(&shares[i].indices, span(count * i / parts, count * (i + 1) / parts));
-    shares[i].is_taken = false;
+    atomic_init(&ranges[i].indices, span(count * i / parts, count * (i + 1) / parts));
+    ranges[i].is_taken = false;
   }
-  job->shares = shares;
-  bool posted = post(job);
+  job->ranges = ranges;
+  bool is_queued = enqueue(job);
   run_loop(job, 0);
-  if (!posted) return;
-  withdraw(job);
+  if (!is_queued) return;
+  dequeue(job);
   for (unsigned spins = 0; job->working;) relax(&spins);
 }
 
@@ -227,9 +229,9 @@ void hs_pool_parallel_for(int32_t threads, int64_t count, HsTask task, void *arg
   int64_t done = 0;
   while (threads > 1 && count - done > 1) {
     int64_t part = smaller(count - done, INT32_MAX);
-    int32_t seats = (int32_t)smaller(smaller(part, threads) - 1, MOST_SEATS);
-    Job job = {.seats = seats, .argument = argument, .task = task, .first_index = done};
-    share_out(&job, (uint64_t)part);
+    int32_t slots = (int32_t)smaller(smaller(part, threads) - 1, MOST_SLOTS);
+    Job job = {.slots = slots, .argument = argument, .task = task, .first_index = done};
+    run_in_parallel(&job, (uint64_t)part);
     done += part;
   }
   for (; done < count; done++) task(argument, done, 0);
@@ -238,8 +240,8 @@ void hs_pool_parallel_for(int32_t threads, int64_t count, HsTask task, void *arg
 HsStatus hs_pool_lend(void (*lent)(void *), void *argument) {
   Job *job = hs_allocate(sizeof *job);
   if (!job) return HS_OUT_OF_MEMORY;
-  *job = (Job){.seats = 1, .argument = argument, .lent = lent};
-  if (post(job)) return HS_OK;
+  *job = (Job){.slots = 1, .argument = argument, .lent = lent};
+  if (enqueue(job)) return HS_OK;
   hs_deallocate(job);
   return HS_UNAVAILABLE;
 }
@@ -249,9 +251,9 @@ static void watch_forks(void) {}
 #else
 /* A forked child has none of the threads, and may have inherited a held lock. */
 static void reset_in_child(void) {
-  pool.board = NULL;
+  pool.queue = NULL;
   pool.workers = pool.demand = 0;
-  pool.open_seats = 0;
+  pool.open_slots = 0;
   pool.sleepers = 0;
   unlock();
   pthread_mutex_init(&sleep_mutex, NULL);

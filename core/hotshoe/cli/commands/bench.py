@@ -23,7 +23,7 @@ from hotshoe.cli.arguments import (
 )
 from hotshoe.comparing.limits import Limits, limits_in_force, positive
 from hotshoe.comparing.messages import Task
-from hotshoe.comparing.race import Entrant, finishers, race
+from hotshoe.comparing.race import Candidate, race, ranked
 from hotshoe.errors import BackendError
 from hotshoe.plugins.discovery import installed
 from hotshoe.plugins.selection import AUTO, FASTEST, not_installed, parse_choice
@@ -43,16 +43,16 @@ def _named(text: str | None, present: Sequence[str]) -> list[str]:
     return names
 
 
-def _result(entrant: Entrant) -> dict[str, Any]:
+def _result(candidate: Candidate) -> dict[str, Any]:
     return {
-        "backend": entrant.name,
-        "device": entrant.probe.device if entrant.probe else "",
-        "median_seconds": entrant.seconds,
-        "best_seconds": min(entrant.times or [entrant.first_run]),
-        "runs": len(entrant.times) or 1,
-        "gflops_per_second": sum(entrant.flops.values()) / entrant.seconds / 1e9,
-        "flops": entrant.flops,
-        "difference": entrant.difference or 0.0,
+        "backend": candidate.name,
+        "device": candidate.probe.device if candidate.probe else "",
+        "median_seconds": candidate.seconds,
+        "best_seconds": min(candidate.times or [candidate.first_run]),
+        "runs": len(candidate.times) or 1,
+        "gflops_per_second": sum(candidate.flops.values()) / candidate.seconds / 1e9,
+        "flops": candidate.flops,
+        "difference": candidate.difference or 0.0,
     }
 
 
@@ -101,16 +101,16 @@ def bench(
     named, limits = _named(backend, present), limits_in_force()
     # The budget is for preparing, so the runs that were asked for come on top of it.
     budget = limits.budget + positive("--seconds", seconds) * (len(named or present) + 2)
-    limits = Limits(budget, limits.tolerance, seconds, drops_hopeless=False)
+    limits = Limits(budget, limits.tolerance, seconds, stops_early=False)
     options, source = parse_options(option or ()), measuring.open_method(model, method, cache)
     arrays = measuring.gather_arrays(source, inputs or (), shape or ())
     task = Task.of(source, arrays, threads, options, cache)
-    entrants = race(task, named or present, limits, takes_emulated=bool(named))
+    candidates = race(task, named or present, limits, takes_emulated=bool(named))
 
-    results = [*map(_result, finishers(entrants))]
+    results = [*map(_result, ranked(candidates))]
     if not results:
-        raise BackendError(f"nothing can be compared, since portable {entrants[0].fault}")
-    faults = {each.name: each.fault for each in entrants if each.fault}
+        raise BackendError(f"nothing can be compared, since portable {candidates[0].fault}")
+    faults = {each.name: each.fault for each in candidates if each.fault}
     if not as_json:
         _show(results, faults, threads)
         return

@@ -23,7 +23,7 @@ from hotshoe.plugins.plugin import load_plugin
 from hotshoe.plugins.selection import AUTO, FASTEST, not_installed, parse_choice
 from hotshoe.report import printable, table
 from hotshoe.runtime.model_file import ModelFile
-from hotshoe.runtime.source import ModelSource
+from hotshoe.runtime.model_source import ModelSource
 from hotshoe.sources import open_source
 
 if TYPE_CHECKING:

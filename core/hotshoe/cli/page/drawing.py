@@ -11,8 +11,8 @@ from hotshoe.graph import OPERATORS, Graph, Node
 from hotshoe.planning.partitioning import assign, schedule
 from hotshoe.plugins.plugin import Backend
 from hotshoe.report import Report, si
+from hotshoe.runtime.model_source import ModelSource
 from hotshoe.runtime.planner import Planner
-from hotshoe.runtime.source import ModelSource
 from hotshoe.signature import Array
 
 _LONGEST_FACT = 400

@@ -1,4 +1,16 @@
-/* The contract between Hotshoe (the host) and a backend.
+/* The contract between Hotshoe (the host) and a backend. A plugin registers one table:
+ *
+ *   static const HsBackend backend = {
+ *       .struct_size = sizeof backend, .abi = HS_ABI(0), .name = "acme", .probe = probe,
+ *       .set_option = set_option, .get_option = get_option,
+ *       .init = init, .execute = execute, .destroy = destroy};
+ *
+ *   HS_EXPORT HsStatus hotshoe_plugin_entry(const HsHost *host, HsError *error) {
+ *     return hs_register(host, &backend, error);
+ *   }
+ *
+ * The host calls `probe` at each load, `init` once for each step of a plan, `execute` for that step
+ * in each call of the model, and `destroy` when it drops the plan.
  *
  * Versions. Both sides have the same major, and each states the oldest minor that it accepts from
  * the other. A minor version only appends: fields to the end of a struct, codes and flags to a
@@ -11,7 +23,7 @@
  * Ownership. Whoever allocates, frees. A pointer is lent for the call alone unless its comment
  * says otherwise. Strings are UTF-8 and end in a NUL.
  *
- * Sessions. An HsSession is one line of work. The host never makes two calls at once on the
+ * Sessions. An HsSession runs one call at a time. The host never makes two calls at once on the
  * executables of one session, so they may share memory. Different sessions run in parallel.
  *
  * Fork. A forked child never executes or destroys an executable of its parent: it opens new

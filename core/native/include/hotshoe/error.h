@@ -1,4 +1,8 @@
-/* Reporting a failure, for hosts and backends alike. */
+/* Reports failures, for hosts and backends alike:
+ *
+ *   HS_TRY(host->map_weight(args->weight_store, 0, &data, error));
+ *   if (rank > 4) return hs_fail(error, HS_UNSUPPORTED, "the rank %d is over 4", rank);
+ */
 #ifndef HOTSHOE_ERROR_H
 #define HOTSHOE_ERROR_H
 

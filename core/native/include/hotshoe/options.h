@@ -1,4 +1,9 @@
-/* Reading and writing an HsOptions. All inline: there is nothing to link, and no heap. */
+/* Reads and writes an HsOptions. The functions are inline, and use no heap:
+ *
+ *   HsOptions options;
+ *   hs_options_init(&options);
+ *   HS_TRY(hs_options_set_string(&options, "device", "Mali", error));
+ */
 #ifndef HOTSHOE_OPTIONS_H
 #define HOTSHOE_OPTIONS_H
 

@@ -1,4 +1,11 @@
-/* What most backends need around hotshoe/backend.h. All inline, and no part of the ABI. */
+/* Inline helpers for a backend, which are no part of the ABI. An entry function is usually:
+ *
+ *   HS_EXPORT HsStatus hotshoe_plugin_entry(const HsHost *given, HsError *error) {
+ *     HS_TRY(hs_register(given, &backend, error));
+ *     host = given;
+ *     return HS_OK;
+ *   }
+ */
 #ifndef HOTSHOE_PLUGIN_H
 #define HOTSHOE_PLUGIN_H
 

@@ -1,5 +1,14 @@
 /* Runs bundles in an application, with no Python. Link libhotshoe.
  *
+ *   HsModel *model;
+ *   if (hotshoe_load("model.hsb", NULL, &model, error) != HS_OK) return;
+ *   const HsMethod *method = hotshoe_method(model, 0);
+ *   HsTensor input = method->cases[0][0], output = method->cases[0][1];
+ *   input.data = image;
+ *   output.data = scores;
+ *   HsStatus status = hotshoe_run(model, method, &input, &output, error);
+ *   hotshoe_close(model);
+ *
  * The rules of hotshoe/backend.h hold here too: structs start with their size and only grow, a
  * failure is a status and a message, strings are UTF-8, and a pointer is lent for the call alone
  * unless its comment says otherwise. `error` may be NULL. Later releases only add to this file.

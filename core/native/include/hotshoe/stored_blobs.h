@@ -1,4 +1,9 @@
-/* The extension by which a backend lets its blobs go into bundles.
+/* The extension by which a backend lets its blobs go into bundles:
+ *
+ *   static const void *find_extension(void *context, const char *name, uint32_t version) {
+ *     static const HsStoredBlobs blobs = {sizeof blobs, .version = 2, .oldest_version = 1};
+ *     return hs_offer_stored_blobs(&blobs, name, version);
+ *   }
  *
  * A backend that has it promises that a blob, and the weights that it names, hold no CPU machine
  * code and depend on nothing about the machine that lowered it; and that `init` checks a blob, as
