@@ -11,7 +11,7 @@ C_FILES := $(shell find benchmarks/embedded core examples/embed plugins tests -n
 
 .PHONY: demo test test-all sanitize dist test-dist lint format benchmark clean
 
-demo: $(VENV)/.hotshoe
+demo: $(VENV)/.hotshoe $(VENV)/.plugin-jit
 	$(BIN)/python examples/digits/demo.py
 
 test: $(VENV)/.hotshoe $(VENV)/.group-test $(OPTIONAL_PLUGINS)
