@@ -582,6 +582,20 @@ def quantized_arithmetic(g, x):
     return fake_quantize(g, activation(g, result) if g.chance(0.2) else result)
 
 
+@motif(quantized=2)
+def quantized_function(g, x):
+    """A backend may make a look-up table of an elementwise chain between two roundings."""
+    values = [_dequantized(g, x)]
+    for _ in range(g.pick(1, 2, 3, 5, 12)):
+        if g.chance(0.5):
+            values.append(g.pick(activation, activation, function)(g, values[-1]))
+        else:
+            other = g.pick(g.pick(*values), _scalar(g, g.pick(0.5, -1.0, 3.0)))
+            op = g.pick("Add", "Sub", "Mul", "Div", "Max", "Min")
+            values.append(_either_order(g, op, values[-1], other))
+    return fake_quantize(g, values[-1])
+
+
 @motif(quantized=3, transformers=0.5)
 def dynamic_layer(g, x):
     """As ONNX Runtime's `quantize_dynamic` writes it."""

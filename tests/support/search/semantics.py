@@ -164,7 +164,7 @@ OPERATORS.update(
     Erf=_smooth(_erf, _CANCELLATION),
     Sigmoid=_smooth(lambda x: 1 / (1 + np.exp(-x)), _CANCELLATION),
     Softplus=_smooth(lambda x: np.logaddexp(x, 0), _CANCELLATION),
-    Softsign=_smooth(lambda x: x / (np.abs(x) + 1)),
+    Softsign=_smooth(lambda x: x / (np.abs(x) + 1), domain=(-iv.LARGEST, iv.LARGEST)),
     Atan=_smooth(np.arctan),
     Asin=_smooth(np.arcsin, domain=(-1, 1)),
     Acos=_smooth(np.arccos, domain=(-1, 1)),
