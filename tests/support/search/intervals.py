@@ -17,7 +17,7 @@ SMALLEST = 2.4e-38
 ROUNDING = 2.0**-19
 """The relative error of one operator: 16 to 32 units in the last place."""
 # A constant factor may be applied before or after a sum, so a sum may overflow a little early.
-_LARGEST_SUM = LARGEST / 256
+LARGEST_SUM = LARGEST / 256
 _NUDGE = 1e-300
 
 
@@ -177,7 +177,7 @@ def total(x, axis, keepdims=False):
     magnitude = summed(np.maximum(np.abs(finite(x.low)), np.abs(finite(x.high))))
     error = _sum_error(magnitude, x.low.size / max(magnitude.size, 1))
     may_fall, may_rise = (
-        (summed(np.maximum(end, 0)) > _LARGEST_SUM) | (summed(end == np.inf) > 0)
+        (summed(np.maximum(end, 0)) > LARGEST_SUM) | (summed(end == np.inf) > 0)
         for end in (-x.low, x.high)
     )
     must_fall, must_rise = summed(x.high == -np.inf) > 0, summed(x.low == np.inf) > 0
@@ -193,7 +193,7 @@ def matmul(a, b):
     if a.shape[-1] != b.shape[-2]:
         raise ValueError("the matrices do not fit")
     magnitude = a.magnitude @ b.magnitude
-    if a.is_finite.all() and b.is_finite.all() and (magnitude < _LARGEST_SUM).all():
+    if a.is_finite.all() and b.is_finite.all() and (magnitude < LARGEST_SUM).all():
         # Midpoints and radii need no array of all the terms.
         (p, dp), (q, dq) = (((x.high + x.low) / 2, (x.high - x.low) / 2) for x in (a, b))
         middle, radius = p @ q, np.abs(p) @ dq + dp @ b.magnitude

@@ -619,8 +619,9 @@ def _quantize_dynamically(x):
     low, high = (_clip(iv.largest(end, None), exactly(0.0)) for end in (iv.negative(x), x))
     scale = iv.divide(iv.add(low, high), 255)
     zero = _quantize(low, scale, exactly(np.uint8(0)))
-    # ONNX leaves open the scale of a range that is empty or not finite.
-    is_open = ~(x.is_finite.all() & scale.is_finite & (scale.low > 0))
+    # ONNX leaves open the scale of a range that is empty or not finite. The layer that follows may
+    # be computed in floats, where its sums overflow as any others do.
+    is_open = ~(x.is_finite.all() & (scale.low > 0) & (255 * scale.high < iv.LARGEST_SUM))
     return [iv.undecided(result, is_open) for result in (_quantize(x, scale, zero), scale, zero)]
 
 
