@@ -89,7 +89,8 @@ def _for_parent(error: Exception) -> Exception:
     if not isinstance(error, HotshoeError):
         return BackendError(repr(error))
     kind = next(kind for kind in type(error).__mro__ if kind.__module__ == HotshoeError.__module__)
-    plain: HotshoeError = kind(
-        error.cause, backend=error.backend, problem=error.problem, hint=error.hint
-    )
+    # The message may say more than the fields do, such as the step that failed.
+    plain: HotshoeError = kind(str(error))
+    plain.backend, plain.problem = error.backend, error.problem
+    plain.cause, plain.hint = error.cause, error.hint
     return plain
