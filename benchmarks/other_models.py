@@ -21,7 +21,7 @@ def _ids(length: int) -> Callable[[], Feed]:
     return lambda: {"input_ids": tokens(1, length)["input_ids"]}
 
 
-def _calibrated(network: Any) -> Any:
+def calibrated(network: Any) -> Any:
     """With untouched batch-norm statistics the activations vanish, and any result looks right."""
     import torch
 
@@ -42,7 +42,7 @@ def _configured(kind: str, **settings: Any) -> Callable[[], Any]:
 
         torch.manual_seed(0)
         network = getattr(transformers, kind)
-        return _calibrated(network(network.config_class(**settings)))
+        return calibrated(network(network.config_class(**settings)))
 
     return build
 
@@ -78,7 +78,7 @@ def _large_kernels() -> Any:
     for size in (13, 31):
         layers += [layer(72, 144, 1, 1), layer(144, 144, size, size, groups=144)]
         layers.append(layer(144, 72, 1, 1))
-    return _calibrated(Network(*layers))
+    return calibrated(Network(*layers))
 
 
 def _resized(name: str, suffix: str, feed: Callable[[], Feed]) -> Model:
