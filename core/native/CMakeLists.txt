@@ -39,7 +39,7 @@ function(add_instruction_set name)
   add_library(hotshoe_kernels_${name} OBJECT
     portable/attention.c portable/cast.c portable/convolution.c portable/elementwise.c
     portable/gemm.c portable/matmul.c portable/pooling.c portable/quantized.c
-    portable/quantized_layers.c portable/reduction.c)
+    portable/quantized_layers.c portable/recurrent.c portable/reduction.c)
   target_compile_definitions(hotshoe_kernels_${name} PRIVATE PORTABLE_ISA=${name})
   target_compile_options(hotshoe_kernels_${name} PRIVATE ${kernel_flags} ${ARGN})
   set(parts ${parts} hotshoe_kernels_${name} PARENT_SCOPE)

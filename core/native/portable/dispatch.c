@@ -5,7 +5,8 @@ extern const Kernel movement_kernels[], indexing_kernels[];
 #define PER_ISA_TABLES(each, isa)                                                                  \
   each(elementwise_kernels_##isa), each(matmul_kernels_##isa), each(convolution_kernels_##isa),    \
       each(reduction_kernels_##isa), each(attention_kernels_##isa), each(pooling_kernels_##isa),   \
-      each(cast_kernels_##isa), each(quantized_kernels_##isa), each(quantized_layer_kernels_##isa)
+      each(cast_kernels_##isa), each(quantized_kernels_##isa),                                     \
+      each(quantized_layer_kernels_##isa), each(recurrent_kernels_##isa)
 #define DECLARED(table) table[]
 #define LISTED(table) table
 #define SET(isa)                                                                                   \

@@ -1,4 +1,5 @@
-/* The rules of matrix products, convolutions, pooling and attention. */
+/* The rules of matrix products, convolutions, pooling, attention and recurrent layers. */
+#include "recurrent.h"
 #include "rules.h"
 #include "window.h"
 
@@ -126,6 +127,33 @@ static bool quantized_conv(const Call *call) {
          is_quantization(call, AFTER_GROUPS + 4, &call->output);
 }
 
+static bool has_shape(const HsTensor *tensor, int64_t rank, const int64_t *sizes) {
+  return are_equal(all_of(tensor), (Axes){sizes, rank});
+}
+
+static bool recurrent(const Call *call) {
+  const HsTensor *x = call->inputs, *lengths = lengths_of(call), *vectors = vectors_of(call);
+  if (call->attribute_count < ACTIVATIONS || !is_within(integer_at(call, CELL), RNN, LSTM) ||
+      call->output.rank != 4 || call->input_count != 3 + !!lengths + !!vectors)
+    return false;
+  Cell cell = cell_of(call);
+  const int64_t *shape = call->output.shape;
+  int64_t directions = shape[1], batch = shape[2], hidden = shape[3], width = cell.gates * hidden;
+  int64_t activations = directions * cell.activations;
+  if (directions > 2 || call->attribute_count != ACTIVATIONS + 3 * activations) return false;
+  for (int64_t i = 0; i < activations; i++) {
+    if (!is_within(integer_at(call, ACTIVATIONS + i), SIGMOID, SOFTPLUS)) return false;
+  }
+  for (int64_t i = 0; i < call->input_count - !!lengths; i++) {
+    if (!keeps_type(call, i)) return false;
+  }
+  return has_shape(x, 3, (int64_t[]){shape[0] - cell.states, batch, directions * width}) &&
+         has_shape(x + 1, 3, (int64_t[]){directions, width, hidden}) &&
+         has_shape(x + 2, 4, (int64_t[]){cell.states, directions, batch, hidden}) &&
+         (!vectors || has_shape(vectors, 2, (int64_t[]){directions, cell.vectors * hidden})) &&
+         (!lengths || is_vector(lengths, IS_I64, batch));
+}
+
 const Rule layer_rules[] = {
     {"matmul", 2, 3, 3, NUMBERS, matmul},
     {"dynamic_matmul", 4, 4, 2, IS_F32, dynamic_matmul},
@@ -137,5 +165,6 @@ const Rule layer_rules[] = {
     {"max_pool", 1, 1, AFTER_WINDOW + 2, IS_F32, pool},
     {"avg_pool", 1, 1, AFTER_WINDOW + 2, IS_F32, pool},
     {"quantized_max_pool", 1, 1, AFTER_WINDOW + 2, IS_I8, pool},
+    {"recurrent", 3, 5, ANY_COUNT, FLOATS, recurrent},
     {0},
 };
