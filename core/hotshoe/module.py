@@ -117,7 +117,7 @@ class Module:
     def __call__(self, /, *given: Any, **named: Any) -> Outputs:
         method = self._method or self._refuse()
         if len(given) == 1 and type(given[0]) is dict and not named:
-            given, named = (), given[0]
+            named, given = given[0], ()
         values: Sequence[Any] = given
         if not given and named.keys() == self._input_names:
             values = [named[name] for name in self._input_names]
