@@ -14,13 +14,13 @@ def test_one_model_over_three_backends():
     b = Builder()
     x = b.input("x", ("batch", 32))
     for _ in range(2):
-        # XNNPACK has no erf, and neither has an arctangent.
-        x = b.Add(x, b.Atan(b.Erf(b.Relu(b.MatMul(x, b.weight(32, 32))))))
-    module = hotshoe.load(b.model(x), ["xnnpack", "vulkan"])
+        # Vulkan has no sine, and neither has an arctangent.
+        x = b.Add(x, b.Atan(b.Sin(b.Relu(b.MatMul(x, b.weight(32, 32))))))
+    module = hotshoe.load(b.model(x), ["vulkan", "xnnpack"])
     for feed in ({"x": floats(3, 32)}, {"x": floats(50, 32)}):
         assert_close(module(feed), oracle(b.model(x), feed))
         used = [partition.backend for partition in module.explain(feed).partitions]
-        assert used == ["xnnpack", "vulkan", "portable"] * 2 + ["xnnpack"]
+        assert used == ["vulkan", "xnnpack", "portable"] * 2 + ["vulkan"]
 
 
 @pytest.mark.parametrize("direction", [1, -1])

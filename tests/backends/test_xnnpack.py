@@ -234,15 +234,24 @@ def test_a_product_with_a_dequantized_operand():
 # ---- Special values ----
 
 
-def test_functions_that_xnnpack_gets_wrong_go_to_another_backend():
-    x = f32([NAN, INF, 1e10, 1.7e9, 88.7, 1e-40, 3.4e38])
+def test_exp_log_sin_and_cos_over_the_whole_range():
+    x = f32([NAN, INF, 1e10, 1.7e9, 88.7, 1e-40, 3.4e38] * 1300)
     b = Builder()
     name = b.input("x", x.shape)
     results = hotshoe.load(
-        b.model(b.Log(name), b.Cos(name), b.Sin(name), b.Exp(name)), ["xnnpack"]
+        b.model(b.Log(name), b.Cos(name), b.Sin(name), b.Exp(name)), "xnnpack", strict=True
     )(x)
     for result, function in zip(results, (np.log, np.cos, np.sin, np.exp), strict=True):
         np.testing.assert_allclose(result, f32(function(x.astype(np.float64))), rtol=1e-6)
+
+
+def test_functions_of_the_c_library_between_subgraphs():
+    x = f32([0.5, 2, 7])
+    b = Builder()
+    scaled = b.Mul(b.input("x", x.shape), f32(3))
+    waves = b.Add(b.Neg(b.Sin(scaled)), b.Abs(b.Cos(scaled)))
+    module = hotshoe.load(b.model(b.Add(b.Log(b.Exp(waves)), scaled)), "xnnpack", strict=True)
+    np.testing.assert_allclose(module(x)[0], abs(np.cos(3 * x)) - np.sin(3 * x) + 3 * x, 1e-6)
 
 
 def test_subnormal_numbers_count_on_every_thread():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hotshoe.plugins import BackendSpec, Options, Partition, Program, find_library, hookimpl
@@ -13,9 +14,15 @@ if TYPE_CHECKING:
 _MAX_NODES = 400
 
 
+def _group(partition: Partition, options: Options) -> Sequence[Sequence[Node]]:
+    from hotshoe_xnnpack.lowering import group
+
+    return group(partition)
+
+
 @hookimpl
 def hotshoe_backend() -> BackendSpec:
-    return BackendSpec(find_library(__path__, "libhotshoe_xnnpack.so"), _MAX_NODES)
+    return BackendSpec(find_library(__path__, "libhotshoe_xnnpack.so"), _MAX_NODES, group=_group)
 
 
 @hookimpl

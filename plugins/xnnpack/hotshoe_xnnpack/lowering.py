@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from hotshoe.graph import Node
-from hotshoe.plugins import Options, Partition, Program
+from hotshoe.plugins import Options, Partition, Program, pack_words
 from hotshoe_xnnpack import quantized, winograd
 from hotshoe_xnnpack.attention import attention
 from hotshoe_xnnpack.subgraph import Kind, Subgraph, flattened
-from hotshoe_xnnpack.support import BINARY, REDUCTIONS, UNARY
+from hotshoe_xnnpack.support import BINARY, LIBM, REDUCTIONS, UNARY
 
 _SIGMOID_IS_FLAT = 128.0
 _MOST_CONCATENATED = 4
@@ -211,7 +211,23 @@ _LOWERINGS: dict[str, Callable[[Subgraph, Node], int]] = {
 }
 
 
+def group(partition: Partition) -> Sequence[Sequence[Node]]:
+    """Gives each node that the C library runs a step of its own, and cuts few subgraphs for it.
+
+    A node's stage is the most such nodes on a path to it. A stage's other nodes are one subgraph.
+    """
+    stages: dict[Node, int] = {}
+    steps: dict[tuple[int, int], list[Node]] = {}
+    for index, node in enumerate(partition.nodes):
+        stage = max(stages.get(x, 0) for x in node.inputs)
+        stages[node] = stage + (node.op in LIBM)
+        steps.setdefault((stage, index if node.op in LIBM else -1), []).append(node)
+    return [steps[key] for key in sorted(steps)]
+
+
 def lower(partition: Partition, options: Options) -> Program:
+    if (op := partition.nodes[0].op) in LIBM:
+        return Program(pack_words([0, LIBM.index(op)]), [])
     graph = Subgraph(partition)
     for node in partition.nodes:
         parts = (

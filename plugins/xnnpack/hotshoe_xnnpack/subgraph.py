@@ -5,6 +5,8 @@ value  its `Storage`; its index there, or the number itself for a literal; its r
        its `Datatype`; unless that is FLOAT, either its scale and zero point, or the weight that
        holds its scales and the length of a block
 node   its `Kind`, its output, the input count, the inputs, the parameter count, the parameters
+
+A blob with no values is for native/libm.c. Its second word names a function.
 """
 
 from __future__ import annotations

@@ -18,8 +18,9 @@ _MOST_SCORES = 1 << 28
 # Changing a value's quantization goes through floats, which must not overflow.
 _SMALLEST_SCALE, _LARGEST_SCALE = 2.0**-60, 2.0**60
 
-# The values are XNNPACK's numbers for the operators. Its exp, log, sin and cos are left out: they
-# lose accuracy as the argument grows, and give ordinary numbers for NaN, infinities or huge values.
+# The C library runs these, since XNNPACK gets them wrong. native/libm.c has the same order.
+LIBM = ("exp", "log", "sin", "cos")
+# The values are XNNPACK's numbers for the operators.
 UNARY = {
     "abs": 0,
     "gelu_tanh": 1,
@@ -121,7 +122,7 @@ _LIMITS: dict[str, Callable[[Node], str | None]] = {
 }
 _UNLIMITED = ("matmul", "softmax", "layer_norm", "reshape", "transpose", "concat")
 _CONVERSIONS = ("quantize", "dequantize")
-OPERATORS = frozenset((*UNARY, *BINARY, *REDUCTIONS, *_LIMITS, *_UNLIMITED, *_CONVERSIONS))
+OPERATORS = frozenset((*LIBM, *UNARY, *BINARY, *REDUCTIONS, *_LIMITS, *_UNLIMITED, *_CONVERSIONS))
 
 _QUANTIZED = {op for op in OPERATORS if "quantize" in op} | {"dynamic_matmul"}
 _MOVEMENTS = ("reshape", "transpose", "concat", "slice", "pad")

@@ -19,9 +19,10 @@ list(TRANSFORM vendor_libraries APPEND ".so")
 set(overrides "${vendor}/libhotshoe_vendor_overrides.so")
 
 set(objects hotshoe_xnnpack_objects)
-add_library(${objects} OBJECT backend.c rewrites.c rules.c session.c subgraph.c values.c weights.c)
+add_library(${objects} OBJECT
+  backend.c libm.c rewrites.c rules.c session.c subgraph.c values.c weights.c)
 target_include_directories(${objects} PRIVATE "${HOTSHOE_NATIVE}/include")
-target_link_libraries(${objects} PUBLIC ${vendor_libraries} ${overrides})
+target_link_libraries(${objects} PUBLIC ${vendor_libraries} ${overrides} m)
 
 if(NOT HOTSHOE_XNNPACK_VENDOR)
   find_package(Python REQUIRED COMPONENTS Interpreter)

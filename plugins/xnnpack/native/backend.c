@@ -1,4 +1,4 @@
-/* The XNNPACK backend's table. A step is one XNNPACK runtime. */
+/* The XNNPACK backend's table. A step is one XNNPACK runtime, or one function of the C library. */
 #include <stdlib.h>
 
 #include "hotshoe/stored_blobs.h"
@@ -7,6 +7,7 @@
 const HsHost *host;
 
 struct HsExecutable {
+  LibmFunction *function; /* If it is set, no other member is. */
   Shared *shared;
   XnnRuntime *runtime;
   Weights weights;
@@ -51,7 +52,7 @@ static HsStatus probe(void *context, const HsOptions *options, HsDevice *device,
 
 static void destroy(void *context, HsExecutable *step) {
   (void)context;
-  xnn_delete_runtime(step->runtime);
+  if (step->runtime) xnn_delete_runtime(step->runtime);
   host->deallocate(step->literals);
   free(step);
 }
@@ -92,17 +93,23 @@ static HsStatus create_runtime(HsExecutable *step, XnnSubgraph *subgraph, HsInit
   return check_output_shapes(step, args, error);
 }
 
+static HsStatus init_subgraph(HsExecutable *step, HsInitArgs *args, HsError *error) {
+  XnnSubgraph *subgraph = NULL;
+  HS_TRY(checked(xnn_create_subgraph(args->input_count + args->output_count, 0, &subgraph),
+                 "create a subgraph", error));
+  HsStatus status = create_runtime(step, subgraph, args, error);
+  xnn_delete_subgraph(subgraph);
+  close_weights(&step->weights);
+  return status;
+}
+
 static HsStatus init(void *context, HsInitArgs *args, HsExecutable **executable, HsError *error) {
   uint32_t external_count = args->input_count + args->output_count;
   HS_TRY(start_xnnpack(error));
   HsExecutable *step = calloc(1, sizeof *step + external_count * sizeof(XnnExternal));
   if (!step) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
-  XnnSubgraph *subgraph = NULL;
-  HsStatus status =
-      checked(xnn_create_subgraph(external_count, 0, &subgraph), "create a subgraph", error);
-  if (status == HS_OK) status = create_runtime(step, subgraph, args, error);
-  xnn_delete_subgraph(subgraph);
-  close_weights(&step->weights);
+  HsStatus status = is_libm_step(args) ? find_libm_function(args, &step->function, error)
+                                       : init_subgraph(step, args, error);
   if (status == HS_OK) {
     *executable = step;
   } else {
@@ -114,6 +121,10 @@ static HsStatus init(void *context, HsInitArgs *args, HsExecutable **executable,
 static HsStatus execute(void *context, HsExecutable *step, const HsExecuteArgs *args,
                         HsError *error) {
   (void)context;
+  if (step->function) {
+    run_libm_function(step->function, args);
+    return HS_OK;
+  }
   uint32_t count = args->input_count + args->output_count;
   for (uint32_t id = 0; id < count; id++) {
     void *data =

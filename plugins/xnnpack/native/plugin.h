@@ -62,6 +62,14 @@ bool mark_packed(Weights *weights, Weight *weight);
 /* Frees the buffers that only `init` uses. */
 void close_weights(Weights *weights);
 
+/* ---- libm.c: steps that the C library runs ---- */
+
+typedef float LibmFunction(float);
+
+bool is_libm_step(const HsInitArgs *args);
+HsStatus find_libm_function(const HsInitArgs *args, LibmFunction **function, HsError *error);
+void run_libm_function(LibmFunction *function, const HsExecuteArgs *args);
+
 /* ---- subgraph.c ---- */
 
 /* The caller frees `literals` with the host's `deallocate`, after the runtime. */
