@@ -342,3 +342,11 @@ def test_the_isa_checker_on_emulated_cpus(machine, expected, tmp_path):
     program = builder.build("isas", [main, _RUNTIME / "runtime/cpu.c"], tmp_path)
     for cpu, bits in expected.items():
         assert subprocess.run([qemu, "-cpu", cpu, program], capture_output=True).returncode == bits
+
+
+def test_a_relative_path_in_a_deleted_working_directory_is_named(tmp_path, monkeypatch):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    with pytest.raises(OptionError, match="'include' is a relative path, and the working"):
+        BuildOptions(include_dirs=["include"])

@@ -1,4 +1,4 @@
-/* All that differs when plugins are linked in: one call for each. */
+/* Registers the plugins that are linked in. The rest of the program is the same either way. */
 #include "example.h"
 
 HsStatus hotshoe_jit_entry(const HsHost *host, HsError *error);

@@ -1,4 +1,4 @@
-/* Tensors in raw files, as NumPy's `tofile` writes them. */
+/* Reads and writes tensors in raw files, as NumPy's `tofile` writes them. */
 #include <stdlib.h>
 
 #include "example.h"

@@ -204,6 +204,7 @@ SAME_BITS = """
         if thread.name == "hotshoe-build":
             thread.join()
     tiering._requested.clear()
+    select(["jit"], {}, Cache(None))  # Another load's probe must keep the compiled code.
     backends[0].plugin.tune()
     print(len(tiering._requested), run() == interpreted)
 """

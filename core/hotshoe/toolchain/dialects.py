@@ -1,4 +1,4 @@
-"""How each family of compilers spells the options, and in what order it takes them."""
+"""Translates build options into each compiler family's command lines."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ def _spell(words: Iterable[str], exceptions: Spellings, pattern: str) -> list[st
 
 
 def _for_language(cflags: Sequence[str], language: str) -> list[str]:
-    """Of the standards, only the last that is for this language."""
+    """Drops every `std=` flag but the last one for this language."""
     standards = [flag for flag in cflags if flag.startswith("std=")]
     own = [flag for flag in standards if ("++" in flag) == (language == "c++")]
     return [*own[-1:], *(flag for flag in cflags if flag not in standards)]
 
 
 class Gnu:
-    """GCC and Clang."""
+    """The command lines of GCC and Clang."""
 
     object_suffix = ".o"
     isa_flags: ClassVar[Spellings] = {
@@ -72,7 +72,7 @@ class Gnu:
 
 
 class Msvc:
-    """cl.exe. An empty spelling means that it needs no flag for that."""
+    """The command lines of cl.exe. An option that maps to an empty list needs no flag there."""
 
     object_suffix = ".obj"
     isa_flags: ClassVar[Spellings] = {"avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
@@ -145,7 +145,7 @@ class Msvc:
 
 
 class ClangCl(Msvc):
-    """MSVC's form, with Clang's own flag where it has no other."""
+    """clang-cl takes MSVC's flags, and Clang's own where MSVC has no equivalent."""
 
     cflags: ClassVar[Spellings] = {
         **Msvc.cflags,

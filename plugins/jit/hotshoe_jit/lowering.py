@@ -84,9 +84,9 @@ def write_attention(blob: Blob, node: Node, operands: Sequence[View], output: Vi
     q, k, v, *masks = operands
     (*heads, queries, width), (keys, depth) = node.shape, k.shape[-2:]
     # The boolean mask selects scores, and the float one is added to them.
-    by_type = {x.dtype.kind: view for x, view in zip(node.inputs[3:], masks, strict=True)}
+    by_type = {x.dtype == bool: view for x, view in zip(node.inputs[3:], masks, strict=True)}
     absent, scores = View(None, 0, (), ()), (*heads, queries, keys)
-    keep, bias = (by_type.get(kind, absent).broadcast(scores) for kind in "bf")
+    keep, bias = (by_type.get(is_bool, absent).broadcast(scores) for is_bool in (True, False))
     blob.add(Kind.ATTENTION)
     blob.axes(heads)
     blob.add(queries, keys, depth, width)

@@ -77,7 +77,7 @@ def _transposed(view: View, node: Node) -> View:
 def _sliced(view: View, node: Node) -> View:
     starts, steps = node.attrs["starts"], node.attrs["steps"]
     offset = view.offset + sum([a * b for a, b in zip(starts, view.strides, strict=True)])
-    # The step of an axis with one element may be anything.
+    # Along an axis with one element, the slice's stride may be any number.
     every = zip(node.shape, steps, view.strides, strict=True)
     return View(view.source, offset, node.shape, [b * (a if n > 1 else 1) for n, a, b in every])
 

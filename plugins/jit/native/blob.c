@@ -97,9 +97,9 @@ Window read_window(Setup *setup) {
 Range taps_inside(const Window *window, int axis, int64_t position) {
   int64_t start = position * window->strides[axis] - window->pads[axis];
   int64_t size = window->size[axis], dilation = window->dilations[axis];
-  int64_t room = (axis ? window->width : window->height) - start;
+  int64_t remaining = (axis ? window->width : window->height) - start;
   int64_t first = start < 0 ? divide_up(-start, dilation) : 0;
-  int64_t end = (size - 1) * dilation < room ? size : divide_up(room, dilation);
+  int64_t end = (size - 1) * dilation < remaining ? size : divide_up(remaining, dilation);
   return first < end ? (Range){first, end - first} : (Range){0, 0};
 }
 

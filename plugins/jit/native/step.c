@@ -1,4 +1,4 @@
-/* Making, running and destroying a step. */
+/* Creates, runs and destroys a step. */
 #include "step.h"
 
 #include <stddef.h>
