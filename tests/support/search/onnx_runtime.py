@@ -13,6 +13,14 @@ def _saturates(_, weight, *__):
     return weight.dtype == np.int8 and weight.magnitude > 64
 
 
+def _attention(q, k, _, mask=None):
+    # It refuses a mask that broadcasts over the queries or the keys, which opset 23 allows.
+    if mask and mask.shape[-2:] != (q.shape[2], k.shape[2]):
+        return True
+    # It masks with the lowest finite number, which outweighs a score that is lower still.
+    return not q.magnitude.max() * k.magnitude.max() < 1e30
+
+
 # By operator, a test of its operands.
 _DEPARTURES = {
     # ONNX says nothing of NaN here. ONNX Runtime skips it or not by its position; we follow NumPy.
@@ -27,8 +35,7 @@ _DEPARTURES = {
     "InstanceNormalization": lambda x, gain, _: (
         ~(np.fmax(x.magnitude, 1).max() * gain.magnitude < 1e35)
     ),
-    # It masks with the lowest finite number, which outweighs a score that is lower still.
-    "Attention": lambda q, k, *_: not q.magnitude.max() * k.magnitude.max() < 1e30,
+    "Attention": _attention,
     # Without VNNI it adds pairs of uint8 x int8 products in 16 bits, which saturate.
     "MatMulInteger": _saturates,
 }
