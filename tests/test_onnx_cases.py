@@ -31,7 +31,9 @@ def run_case(case, backend):
         outputs = module(*map(as_array, inputs))
         for result, wanted in zip(outputs, map(as_array, expected), strict=True):
             assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
-            if result.dtype.kind == "f":
+            if case.name.startswith("test_bernoulli"):  # Its expected values are one random draw.
+                assert set(result.flat) <= {0, 1}
+            elif result.dtype.kind == "f":
                 np.testing.assert_allclose(result, wanted, rtol=case.rtol, atol=case.atol)
             else:
                 np.testing.assert_array_equal(result, wanted)
@@ -55,4 +57,5 @@ def test_no_case_gives_a_wrong_answer(cases, backend, monkeypatch):
     stale = sorted(REFUSED - refused.keys())
     assert not stale, f"these are no longer refused; take them out of the list: {stale}"
     standard = {name for name in CONVERTERS if "." not in name}
+    standard -= {"Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform"}  # No case.
     assert not standard - passed, "these converters pass no case"

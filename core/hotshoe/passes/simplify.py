@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from hotshoe.graph import Graph, Node, apply, build
 from hotshoe.graph.folding import scalar
+from hotshoe.graph.ops import RANDOM
 from hotshoe.graph.sizes import Size, same, same_shape
 from hotshoe.passes.patterns import is_exactly
 
@@ -146,7 +147,8 @@ def simplify(graph: Graph) -> None:
     def rule(node: Node) -> Node:
         if node.op in _RULES:
             node = _RULES[node.op](node)
-        if node.op in ("input", "constant"):
+        # Two random nodes that look alike still draw different numbers.
+        if node.op in ("input", "constant") or node.op in RANDOM:
             return node
         operands = tuple([x.constant.key if x.constant else x for x in node.inputs])
         return seen.setdefault((node.op, operands, _as_key(tuple(node.attrs.values()))), node)

@@ -11,6 +11,7 @@ import numpy as np
 
 from hotshoe import native
 from hotshoe.graph import Graph
+from hotshoe.graph.ops import RANDOM
 from hotshoe.plugins import discovery
 from hotshoe.plugins.discovery import PORTABLE
 from hotshoe.plugins.plugin import Backend, Plugin, load_plugin
@@ -83,7 +84,9 @@ class Subject:
         self.name, self.options, self._cases, self._tolerance = name, options, cases, tolerance
         self.note = note
         """Records what is about to happen, for the report of a fault, a crash or a hang."""
-        self._samples: dict[str, list[Sample]] = {op: [] for op in CASES.keys() - operators}
+        # The checks compare repeated calls, which differ for a random operator.
+        left_out = (CASES.keys() - operators) | RANDOM
+        self._samples: dict[str, list[Sample]] = {op: [] for op in left_out}
 
     @cached_property
     def plugin(self) -> Plugin:

@@ -67,6 +67,7 @@ static HsStatus prepare(HsExecutable *step, HsInitArgs *args, HsError *error) {
   HS_TRY(chosen_set(args->options, &set, error));
   const Kernel *kernel = call->kernel = find_kernel(set, step->blob->name);
   if (!kernel) return hs_fail(error, HS_UNSUPPORTED, "no kernel for '%s'", step->blob->name);
+  if (kernel->init) HS_TRY(kernel->init(call, error));
   int64_t layout[8] = {0};
   int64_t packed_size = kernel->pack ? kernel->packed_size(call, layout) : 0;
   for (int64_t i = 0; i < call->input_count; i++) {
@@ -192,8 +193,8 @@ static const void *find_extension(void *context, const char *name, uint32_t vers
 
 static HsOptions defaults;
 
-static const HsBackend backend = {
-    .struct_size = sizeof backend,
+const HsBackend portable_backend = {
+    .struct_size = sizeof portable_backend,
     .abi = HS_ABI(0),
     .option_count = HS_COUNT(option_specs),
     .option_stride = sizeof(HsOptionSpec),
@@ -211,7 +212,7 @@ static const HsBackend backend = {
 };
 
 HS_EXPORT HsStatus hs_portable_entry(const HsHost *host, HsError *error) {
-  HS_TRY(hs_register(host, &backend, error));
+  HS_TRY(hs_register(host, &portable_backend, error));
   portable_host = host;
   return HS_OK;
 }

@@ -6,6 +6,7 @@
 #include "hotshoe/plugin.h"
 
 extern const HsHost *portable_host;
+extern const HsBackend portable_backend;
 
 /* The types that arithmetic runs in. Readers widen the others. */
 typedef enum { F32, F64, I32, I64, BOOL, TYPE_COUNT } Type;
@@ -17,6 +18,7 @@ static inline Type type_of(const HsTensor *tensor) {
 }
 
 typedef struct Kernel Kernel;
+typedef struct Generator Generator;
 
 /* One operator, as a kernel sees it. */
 typedef struct Call {
@@ -28,6 +30,7 @@ typedef struct Call {
   const float *packed; /* The second input in the kernel's own format, if it is a weight. */
   char *scratch;
   HsSession *session;
+  Generator *generator; /* Only a random operator has one. */
   HsError *error;
 } Call;
 
@@ -39,6 +42,7 @@ struct Kernel {
   const char *name;
   HsStatus (*run)(const Call *call);
   Row rows[TYPE_COUNT];
+  HsStatus (*init)(Call *call, HsError *error);
   int64_t (*scratch_size)(const Call *call);
   /* For a kernel that repacks its second input. `layout` gets the numbers that decide the packed
    * bytes, and the result is their size. */

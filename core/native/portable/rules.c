@@ -65,6 +65,14 @@ bool is_broadcast(Axes whole, const Axes *parts, int64_t count) {
   return true;
 }
 
+bool states_shape(const Call *call, int64_t first) {
+  if (call->attribute_count != first + call->output.rank) return false;
+  for (int32_t axis = 0; axis < call->output.rank; axis++) {
+    if (integer_at(call, first + axis) != call->output.shape[axis]) return false;
+  }
+  return true;
+}
+
 bool is_quantization(const Call *call, int64_t first, const HsTensor *tensor) {
   double scale = call->attributes[first].real;
   int64_t lowest = has_type(tensor, IS_I8) ? INT8_MIN : 0;
@@ -73,7 +81,7 @@ bool is_quantization(const Call *call, int64_t first, const HsTensor *tensor) {
 }
 
 static const Rule *find_rule(const char *name) {
-  const Rule *const tables[] = {layer_rules, movement_rules, elementwise_rules};
+  const Rule *const tables[] = {layer_rules, movement_rules, elementwise_rules, selection_rules};
   for (size_t i = 0; i < HS_COUNT(tables); i++) {
     for (const Rule *rule = tables[i]; rule->name; rule++) {
       if (strcmp(rule->name, name) == 0) return rule;

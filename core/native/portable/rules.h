@@ -38,7 +38,7 @@ typedef struct Rule {
 } Rule;
 
 /* Each table ends in a rule without a name. */
-extern const Rule elementwise_rules[], movement_rules[], layer_rules[];
+extern const Rule elementwise_rules[], movement_rules[], layer_rules[], selection_rules[];
 
 HsStatus check_call(const char *name, const Call *call, HsError *error);
 
@@ -82,6 +82,9 @@ bool are_equal(Axes a, Axes b);
 bool is_joined(Axes whole, Axes first, Axes second, Axes third);
 /* Checks whether the parts together broadcast to exactly `whole`. */
 bool is_broadcast(Axes whole, const Axes *parts, int64_t count);
+
+/* Checks whether the attributes from `first` on are the output's shape, and no more. */
+bool states_shape(const Call *call, int64_t first);
 
 static inline bool keeps_shape(const Call *call) {
   return are_equal(all_of(&call->inputs[0]), all_of(&call->output));

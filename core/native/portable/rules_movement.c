@@ -1,15 +1,6 @@
 /* The rules of operators that move elements. */
 #include "rules.h"
 
-/* Checks whether the attributes from `first` on are the output's shape, and no more. */
-static bool states_shape(const Call *call, int64_t first) {
-  if (call->attribute_count != first + call->output.rank) return false;
-  for (int32_t axis = 0; axis < call->output.rank; axis++) {
-    if (integer_at(call, first + axis) != call->output.shape[axis]) return false;
-  }
-  return true;
-}
-
 static bool keeps_type_and_rank(const Call *call) {
   return has_one_type(call) && call->inputs[0].rank == call->output.rank;
 }

@@ -1,6 +1,15 @@
 """The operator set. Each operator has one definition: shape rule, cost and NumPy reference."""
 
-from hotshoe.graph.ops import elementwise, movement, network, quantized, recurrent, reduction  # noqa: F401
+from hotshoe.graph.ops import (  # noqa: F401
+    elementwise,
+    movement,
+    network,
+    quantized,
+    recurrent,
+    reduction,
+    selection,
+)
 from hotshoe.graph.ops.definition import OPERATORS, Operator, ShapeError
+from hotshoe.graph.ops.random import RANDOM
 
-__all__ = ["OPERATORS", "Operator", "ShapeError"]
+__all__ = ["OPERATORS", "RANDOM", "Operator", "ShapeError"]

@@ -12,6 +12,7 @@ from hotshoe.readers.onnx.operators import (  # noqa: F401
     movement,
     normalization,
     quantization,
+    random,
     recurrent,
     reduction,
     resize,

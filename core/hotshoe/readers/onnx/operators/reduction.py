@@ -13,7 +13,7 @@ from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F32, F64, I64
 from hotshoe.graph.sizes import Dim, product
 from hotshoe.readers.composites.functions import log_softmax, scaled_norm, softmax
-from hotshoe.readers.composites.top_k import top_k_indices
+from hotshoe.readers.composites.selection import top_k
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 
 _Reduction = Callable[[Node, Sequence[Dim]], Node]
@@ -126,10 +126,8 @@ def _global_norm(call: Call) -> Node:
 @converts("TopK")
 def _top(call: Call) -> list[Node]:
     call.ignore("sorted")
-    x, axis = call[0], axis_of(call.integer("axis", -1), call[0].rank)
-    count = call.integer("k") if call.has("k") else int(call.number(1))
-    indices = top_k_indices(x, count, axis, largest=bool(call.integer("largest", 1)))
-    return [apply("gather_elements", x, indices, axis=axis), indices]
+    (count,) = [call.integer("k")] if call.has("k") else call.dims(1)
+    return top_k(call[0], count, call.integer("axis", -1), largest=bool(call.integer("largest", 1)))
 
 
 def _shifted(x: Node, axis: int, distance: int, fill: float) -> Node:

@@ -8,9 +8,9 @@ from hotshoe.graph import Node, apply, build
 from hotshoe.graph.build import axis_of, reduce, reshape
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import BOOL, I64
-from hotshoe.graph.sizes import product
+from hotshoe.graph.sizes import Dim, product
 from hotshoe.readers.composites import functions
-from hotshoe.readers.composites.top_k import top_k_indices
+from hotshoe.readers.composites.selection import top_k
 from hotshoe.readers.pte.operators.call import along_axis, as_tensor, converts
 from hotshoe.signature import DType
 
@@ -81,12 +81,8 @@ for _end in ("max", "min"):
 
 
 @converts("topk.values")
-def _top_k(x: Node, count: int, axis: int, largest: bool, is_sorted: bool) -> list[Node]:
-    if not x.rank:
-        return [x, as_tensor(0, I64)]
-    axis = axis_of(axis, x.rank)
-    indices = top_k_indices(x, count, axis, largest=largest)
-    return [apply("gather_elements", x, indices, axis=axis), indices]
+def _top_k(x: Node, count: Dim, axis: int, largest: bool, is_sorted: bool) -> list[Node]:
+    return top_k(x, count, axis, largest=largest) if x.rank else [x, as_tensor(0, I64)]
 
 
 @converts("var_mean.correction_out")

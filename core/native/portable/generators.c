@@ -1,0 +1,47 @@
+#define _POSIX_C_SOURCE 200809L
+#include "generators.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Gives a key that differs between sessions, processes and runs. It is not a secret. */
+static uint64_t fresh_key(void) {
+  static atomic_uint count;
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  uint64_t key = 0, parts[] = {(uint64_t)now.tv_sec, (uint64_t)now.tv_nsec, (uint64_t)getpid(),
+                               (uintptr_t)&now, atomic_fetch_add(&count, 1)};
+  for (size_t i = 0; i < HS_COUNT(parts); i++) {
+    key = (key ^ parts[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    key ^= key >> 32;
+  }
+  return key;
+}
+
+static void free_generators(void *first) {
+  for (Generator *generator = first, *next; generator; generator = next) {
+    next = generator->next;
+    free(generator);
+  }
+}
+
+HsStatus attach_generator(Call *call, HsError *error) {
+  int64_t seed = call->attributes[0].integer;
+  Generator *first = portable_host->session_state(call->session, &portable_backend);
+  for (call->generator = first; call->generator; call->generator = call->generator->next) {
+    if (call->generator->seed == seed) return HS_OK;
+  }
+  Generator *made = call->generator = malloc(sizeof *made);
+  if (!made) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
+  *made = (Generator){first ? first->next : NULL, seed, seed < 0 ? fresh_key() : (uint64_t)seed, 0};
+  if (first) {
+    first->next = made;
+  } else if (portable_host->set_session_state(call->session, &portable_backend, made,
+                                              free_generators) != HS_OK) {
+    free(made);
+    return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
+  }
+  return HS_OK;
+}
