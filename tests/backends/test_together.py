@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import hotshoe
+from hotshoe.cache import Cache
+from hotshoe.plugins.selection import select
 from support.backends import PROFILES, require
 from support.models import Builder, assert_close, floats, mlp, oracle
 from support.processes import python
@@ -42,9 +44,10 @@ def test_all_plugins_live_in_one_process_and_keep_quiet(tmp_path, direction):
 @pytest.mark.parametrize("name", PROFILES)
 def test_auto_skips_a_backend_only_if_it_is_emulated(name):
     x = floats(1, 96)
-    device = hotshoe.load(mlp(), require(name)).explain(x).devices[name]
+    (backend, _) = select(require(name), None, Cache(None)).backends
     report = hotshoe.load(mlp(), "auto").explain(x)
-    assert (name in report.devices) != (
-        f"is emulated here ({device})" in dict(report.skipped).get(name, "")
+    assert (name in report.devices) != backend.is_emulated
+    assert (
+        dict(report.skipped).get(name, "").startswith("is emulated here (") == backend.is_emulated
     )
     assert "llvmpipe" not in str(report.devices)

@@ -8,6 +8,7 @@ from heapq import heappop, heappush
 
 from hotshoe.errors import BackendError, HotshoeError
 from hotshoe.graph import OPERATORS, Graph, Node
+from hotshoe.graph.ops.quantized import QUANTIZED
 from hotshoe.plugins import Partition
 from hotshoe.plugins.plugin import Backend
 
@@ -51,8 +52,9 @@ def _interruptions(
 ) -> Iterator[tuple[int, Sequence[Node]]]:
     """Finds each cheap run that lies between two runs of a later backend which also takes it.
 
-    Leaving such a run to that backend makes one step of three. An example is an activation between
-    two integer layers, where the preferred backend has only floats.
+    Leaving such a run to that backend makes one step of three. It is done only next to integer
+    operators, where a backend without them would cut the model at every activation. Elsewhere the
+    order of the backends is followed node by node.
     """
     costs = [sum([OPERATORS[node.op].cost(node) for node in nodes]) for _, nodes in runs]
     for index in range(1, len(runs) - 1):
@@ -60,6 +62,7 @@ def _interruptions(
         if (
             owner < before == after
             and _gains_from_long_runs(backends[after])
+            and any(node.op in QUANTIZED for node in (*runs[index - 1][1], *runs[index + 1][1]))
             and costs[index] <= _CHEAP_SHARE * (costs[index - 1] + costs[index + 1])
             and all(backends[after].decline(node) is None for node in nodes)
         ):
