@@ -216,3 +216,10 @@ def test_a_compiled_chain_gives_the_same_bits_as_an_interpreted_one(isa):
     require("jit")
     variables = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
     assert python(SAME_BITS, isa, env=variables) == "0 True"
+
+
+def test_fast_math_in_the_compiler_s_setting_changes_no_bit():
+    require("jit")
+    compiler = " ".join([*find_compiler().command, "-ffast-math"])
+    variables = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1]), "CC": compiler}
+    assert python(SAME_BITS, "auto", env=variables) == "0 True"

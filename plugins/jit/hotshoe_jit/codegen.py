@@ -11,10 +11,13 @@ from hotshoe_jit.support import FUNCTIONS
 
 
 def build_options(isa: str) -> HotshoeOptions:
-    """The flags are those of the prebuilt kernels, so a chain rounds as the interpreter does."""
+    """The flags are those of the prebuilt kernels, so a chain rounds as the interpreter does.
+
+    `CC` may come with -ffast-math, which -fno-fast-math undoes.
+    """
     return HotshoeOptions(
         isa=isa,
-        cflags=["O2", "ffp-contract=off", "fno-math-errno", "fopenmp-simd"],
+        cflags=["O2", "fno-fast-math", "ffp-contract=off", "fno-math-errno", "fopenmp-simd"],
         include_dirs=[find_library(hotshoe_jit.__path__, "kernels")],
         libraries=["m"],
     )

@@ -3,6 +3,11 @@
 #include "functions.h"
 #include "kernels.h"
 
+/* A wrapper around the compiler may add flags after ours. The chain then stays interpreted. */
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error "fast math would change the results"
+#endif
+
 /* Each operator is applied to a few vectors before the next one is. A chain is one long line of
  * dependent instructions, so this interleaving is what hides their latency. */
 enum { INTERLEAVE = 4 };
