@@ -9,6 +9,7 @@ import time
 START = time.perf_counter()
 
 import json  # noqa: E402
+import os  # noqa: E402
 from collections.abc import Callable  # noqa: E402
 from typing import Any  # noqa: E402
 
@@ -54,27 +55,22 @@ def first_result(load: Callable[[], Any], description: str) -> dict[str, Any]:
     }
 
 
-def lengths(load: Callable[[], Any], _: str) -> dict[str, Any]:
-    """500 requests of random lengths. The time includes the import and the load."""
-    random = np.random.default_rng(0)
-    requests = [random.integers(1000, 30000, (1, n)) for n in random.integers(5, 129, 500)]
-    start = time.perf_counter()
-    run = load()
-    times: dict[int, list[float]] = {}
-    resident: list[float] = []
-    sample = []
-    for ids in requests:
+def shapes(load: Callable[[], Any], _: str) -> dict[str, Any]:
+    """The 1,000 smallest batches of tokens, in a random order."""
+    pairs = sorted(np.ndindex(200, 200), key=lambda pair: (pair[0] + 1) * (pair[1] + 1))[:1000]
+    run, random = load(), np.random.default_rng(0)
+    figures: dict[str, Any] = {"sample": [], "counts": [], "resident": [], "cached": []}
+    for count, shape in enumerate(random.permutation(pairs) + 1, 1):
+        ids = random.integers(1000, 30000, shape)
         feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-        before = time.perf_counter()
-        sample.append(float(run(feed)[0][0, -1, 0]))
-        times.setdefault(ids.size, []).append(time.perf_counter() - before)
-        resident = resident or [_mebibytes("VmRSS")]
-    return {
-        "seconds": time.perf_counter() - start,
-        "new_length": float(np.median([t[0] - np.median(t[1:]) for t in times.values() if t[1:]])),
-        "growth": _mebibytes("VmRSS") - resident[0],
-        "sample": sample,
-    }
+        figures["sample"].append(float(run(feed)[0][-1, -1, 0]))
+        if count in (10, 100, 250, 500, 1000):
+            folders = os.walk(os.environ["HOTSHOE_CACHE_DIR"])
+            files = [os.path.join(folder, name) for folder, _, names in folders for name in names]
+            figures["counts"].append(count)
+            figures["resident"].append(_mebibytes("VmRSS"))
+            figures["cached"].append(sum(map(os.path.getsize, files)) / 1024)
+    return figures
 
 
 def _growth(action: Callable[[], object], count: int) -> dict[str, Any]:
@@ -97,7 +93,7 @@ def loads(load: Callable[[], Any], description: str) -> dict[str, Any]:
 
 
 def main(task: str, runtime: str, path: str, threads: str, argument: str) -> None:
-    tasks = {each.__name__: each for each in (first_result, lengths, calls, loads)}
+    tasks = {each.__name__: each for each in (first_result, shapes, calls, loads)}
     print(json.dumps(tasks[task](lambda: _load(runtime, path, int(threads)), argument)))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 TOLERANCE = 1e-4
 
 # A runtime's threads spin for a while after its last call.
-_PAUSE_SECONDS = 0.25
+PAUSE_SECONDS = 0.25
 
 
 def checked_error(name: str, result: Any, expected: Any, limit: float = TOLERANCE) -> float:
@@ -30,7 +30,7 @@ def take_turns(
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            time.sleep(_PAUSE_SECONDS)
+            time.sleep(PAUSE_SECONDS)
             call()
             end = time.perf_counter() + seconds
             while (start := time.perf_counter()) < end:

@@ -18,10 +18,12 @@ import overhead
 import quantized_onnx
 import serving
 import speed
+import streams
 import vendors
 from hotshoe.toolchain import SharedLibraryOptions, cached_library, choose_isa
 from models import MODELS
 from other_models import OTHER_MODELS
+from stream_calls import STREAMS
 
 
 def _restart_without_avx512() -> int:
@@ -43,7 +45,7 @@ def main() -> None:
         "modularity": lambda: modularity.run(given.threads, given.rounds),
         "startup": lambda: serving.startup(models, given.threads, given.rounds),
         "compiling": lambda: compiling.run(models, given.threads, given.rounds),
-        "lengths": lambda: serving.lengths(given.threads, given.rounds),
+        "streams": lambda: streams.run(given.streams, given.threads, min(given.rounds, 5)),
         "scaling": lambda: serving.scaling(given.threads, min(given.rounds, 3)),
         "leaks": lambda: serving.leaks(given.threads),
         "vulkan": lambda: vendors.vulkan_speed(lighter, given.threads, min(given.rounds, 5)),
@@ -58,6 +60,7 @@ def main() -> None:
         "--backends", nargs="+", default=["vulkan", "qnn", "coreai"], help="for `vendors`"
     )
     parser.add_argument("--others", nargs="+", choices=OTHER_MODELS, help="for `generality`")
+    parser.add_argument("--streams", nargs="+", choices=STREAMS, help="for `streams`")
     parser.add_argument("--chart", type=Path, help="an SVG file for `speed` to draw in")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=7)

@@ -18,11 +18,14 @@ Runner = Callable[[Feed], Any]
 ORACLE = "onnxruntime"
 
 
-def onnxruntime_session(model: Path | bytes, threads: int) -> Any:
+def onnxruntime_session(
+    model: Path | bytes, threads: int, *, enable_mem_pattern: bool = True
+) -> Any:
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = threads
+    settings.enable_mem_pattern = enable_mem_pattern
     return onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
 
 

@@ -1,4 +1,4 @@
-"""Start-up, new lengths, scaling and leaks, each measured in new processes."""
+"""Start-up, scaling and leaks, each measured in new processes."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _USUAL_BATCH = 8
 Figures = dict[str, Any]
 
 
-def _child(task: str, runtime: str, path: Path, threads: int, feed: Feed, cache: str) -> Figures:
+def in_child(task: str, runtime: str, path: Path, threads: int, feed: Feed, cache: str) -> Figures:
     description = json.dumps({name: (x.dtype.name, x.shape) for name, x in feed.items()})
     script = Path(__file__).with_name("child.py")
     command = [sys.executable, str(script), task, runtime, str(path), str(threads), description]
@@ -44,7 +44,7 @@ def _side_by_side(
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as cache:
             runtimes = (ORACLE, *[_BACKEND] * len(runs))
-            samples.append([_child(task, name, path, threads, feed, cache) for name in runtimes])
+            samples.append([in_child(task, name, path, threads, feed, cache) for name in runtimes])
         expected, *results = (np.array(figures.pop("sample", [1])) for figures in samples[-1])
         for name, result in zip(runs, results, strict=True):
             checked_error(f"{path.name}, {name}", result, expected)
@@ -70,22 +70,6 @@ def startup(models: Sequence[Model], threads: int, rounds: int) -> None:
     ratios = ["NumPy's import", "Cold / onnxruntime", "onnxruntime / warm"]
     print_table("Median ms from the first import to the first result", [*headings, *ratios], times)
     print_table("Peak MiB of that process", headings, peaks)
-
-
-def lengths(threads: int, rounds: int) -> None:
-    every = _side_by_side("lengths", MODELS["minilm"].onnx(), threads, {}, rounds, "cold")
-    rows = [
-        [
-            name,
-            f"{f['seconds']:.2f}",
-            f"{f['seconds'] / every[0]['seconds']:.2f}",
-            f"{f['new_length'] * 1e3:.1f}",
-            f"{f['growth']:.0f}",
-        ]
-        for name, f in zip((ORACLE, _BACKEND), every, strict=True)
-    ]
-    headings = ["Runtime", "Seconds", "Ratio", "Extra ms for a new length", "MiB grown"]
-    print_table("500 MiniLM requests of 5 to 128 tokens, from a cold cache", headings, rows)
 
 
 def _chain(folder: str, node_count: int) -> tuple[Path, Feed]:

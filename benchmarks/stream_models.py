@@ -72,7 +72,20 @@ def piper() -> Path:
 
 
 def kokoro() -> Path:
-    return from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+    """Gives two more outputs, to check: the pitch, and the features that go into the vocoder."""
+    path = FOLDER / "kokoro.onnx"
+    if not path.exists():
+        import onnx
+
+        model = onnx.load(from_hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+        inner = "/encoder/F0_proj/Conv_output_0", "/decoder/decoder/generator/LeakyRelu_output_0"
+        for name in inner:
+            model.graph.output.append(
+                onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
+            )
+        onnx.save(model, path.with_suffix(".partial"))
+        path.with_suffix(".partial").rename(path)
+    return path
 
 
 def voice_detector() -> Path:

@@ -8,15 +8,17 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 WIDTH = 64
+LSTM_WIDTH = 128
 
 
 def _model(
-    nodes: Sequence[NodeProto], shape: Sequence[int | str], weights: Sequence[TensorProto]
+    nodes: Sequence[NodeProto],
+    shape: Sequence[int | str],
+    weights: Sequence[TensorProto],
+    output_shape: Sequence[int | str] = (),
 ) -> bytes:
-    x, y = (
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-        for name in ("x", nodes[-1].output[0])
-    )
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)
+    y = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, output_shape or shape)
     graph = helper.make_graph(nodes, "synthetic", [x], [y], weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
     return bytes(model.SerializeToString())
@@ -43,3 +45,19 @@ def residual_chain(node_count: int) -> bytes:
         ]
         x = f"x{i}"
     return _model(nodes, ("batch", WIDTH), weights)
+
+
+def lstm(seed: int) -> bytes:
+    random, gates = np.random.default_rng(seed), 4 * LSTM_WIDTH
+    shapes = {"w": (1, gates, LSTM_WIDTH), "r": (1, gates, LSTM_WIDTH), "b": (1, 2 * gates)}
+    weights = [
+        numpy_helper.from_array(random.standard_normal(shape, np.float32) / 16, name)
+        for name, shape in shapes.items()
+    ]
+    node = helper.make_node("LSTM", ["x", *shapes], ["y"], hidden_size=LSTM_WIDTH)
+    return _model([node], ("steps", 1, LSTM_WIDTH), weights, ("steps", 1, 1, LSTM_WIDTH))
+
+
+def top_k(k: int, count: int) -> bytes:
+    node = helper.make_node("TopK", ["x", "k"], ["y", "indices"])
+    return _model([node], (count,), [numpy_helper.from_array(np.array([k]), "k")], (k,))
