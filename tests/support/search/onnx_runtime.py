@@ -33,7 +33,7 @@ _DEPARTURES = {
     "Where": lambda _, *sides: any(np.any((x.high == 0) & np.signbit(x.high)) for x in sides),
     # It folds the mean into the shift, where a huge factor then makes NaN.
     "InstanceNormalization": lambda x, gain, _: (
-        ~(np.fmax(x.magnitude, 1).max() * gain.magnitude < 1e35)
+        ~(np.fmax(x.magnitude, 1).max(initial=1) * gain.magnitude < 1e35)
     ),
     "Attention": _attention,
     # Without VNNI it adds pairs of uint8 x int8 products in 16 bits, which saturate.
