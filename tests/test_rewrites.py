@@ -78,6 +78,8 @@ def test_the_power_of_one_half_is_a_root_only_where_they_agree(backend):
     check(backend, lambda b, x: inverse(b, b.Pow(x, 0.5)), [-INF, -0.0, 4], [0, INF, 0.5])
     norm = check(backend, lambda b, x: b.Pow(b.ReduceSum(b.Pow(x, 2.0)), 0.5), [3.0, -4], [5])
     assert "sqrt" in operators(norm)
+    pool = check(backend, lambda b, x: b.LpPool(x, kernel_shape=[2]), [[[3.0, -4]]], [[[5]]])
+    assert "pow" not in operators(pool)
 
 
 @pytest.mark.parametrize(

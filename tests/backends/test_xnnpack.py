@@ -274,6 +274,7 @@ def test_a_convolution_with_one_factor_for_each_channel(bounds):
         {"window": (1, 2)},
         {"window": (7, 5), "strides": (3, 2), "pads": (2, 1, 0, 3)},
         {"window": (17, 19)},
+        {"window": (2, 3), "dilations": (2, 2)},
     ],
 )
 def test_max_pool_keeps_nan_and_infinities(geometry, follows_relu):

@@ -11,7 +11,9 @@ from hotshoe.graph.ops import RANDOM
 from hotshoe.graph.sizes import Size, same, same_shape
 from hotshoe.passes.patterns import is_exactly
 
-_VIEWS = ("reshape", "transpose", "slice")
+# These give no negative element unless an operand has one.
+_KEEP_SIGN = {"add", "mul", "div", "sqrt", "reduce_sum", "reduce_mean", "avg_pool"}
+_KEEP_SIGN |= {"reshape", "transpose", "slice", "pad"}
 
 
 def _transpose(node: Node) -> Node:
@@ -43,7 +45,7 @@ def is_matrix_transpose(node: Node) -> bool:
     return node.op == "transpose" and node.attrs["order"] == (*range(last - 1), last, last - 1)
 
 
-def _is_never_negative(x: Node, depth: int = 6) -> bool:
+def _is_never_negative(x: Node, depth: int = 10) -> bool:
     """Whether the graph shows that no element is -0 or below."""
     if x.constant:
         return (number := scalar(x)) is not None and math.copysign(1, number) > 0
@@ -51,8 +53,9 @@ def _is_never_negative(x: Node, depth: int = 6) -> bool:
         return True
     if x.op == "clamp":
         return bool(x.attrs["bounds"][0] > 0)
-    keeps_sign = x.op in ("add", "mul", "div", "sqrt", "reduce_sum", "reduce_mean", *_VIEWS)
-    return keeps_sign and depth > 0 and all(_is_never_negative(y, depth - 1) for y in x.inputs)
+    return (
+        x.op in _KEEP_SIGN and depth > 0 and all(_is_never_negative(y, depth - 1) for y in x.inputs)
+    )
 
 
 def _power(node: Node) -> Node:

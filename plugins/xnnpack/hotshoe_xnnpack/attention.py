@@ -26,7 +26,7 @@ def _selector(graph: Subgraph, keep: Node, fill: float) -> int:
     return graph.binary("sub", filled, kept)
 
 
-def _sign_of_nan(graph: Subgraph, x: int) -> int:
+def sign_of_nan(graph: Subgraph, x: int) -> int:
     """Gives 1 for NaN and -1 for a number. A clamp passes a NaN on with its sign."""
     marked = graph.clamp(graph.unary("abs", x), -1, -1)
     return graph.binary("copysign", graph.literal(1), marked)
@@ -37,11 +37,11 @@ def _row_selector(graph: Subgraph, logits: int, weights: int, zero_rows: int) ->
     shape = graph.shape(weights)
     # A softmax that has a NaN is NaN throughout its row.
     first = graph.add(Kind.SLICE, (*shape[:-1], 1), [weights], *(0 for _ in shape))
-    signs = _sign_of_nan(graph, first)
+    signs = sign_of_nan(graph, first)
     if zero_rows == _MASKED_ROWS:
         # Such a row is all -inf unless it has a NaN or +inf, and then its sum less inf is NaN.
         total = graph.reduce("reduce_sum", logits, [len(shape) - 1])
-        is_invalid = _sign_of_nan(graph, graph.binary("sub", total, graph.literal(inf)))
+        is_invalid = sign_of_nan(graph, graph.binary("sub", total, graph.literal(inf)))
         signs = graph.binary("sub", graph.binary("sub", signs, is_invalid), graph.literal(1))
     return graph.clamp(signs, -1, 0)
 

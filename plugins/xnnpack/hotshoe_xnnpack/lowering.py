@@ -9,7 +9,7 @@ import numpy as np
 from hotshoe.graph import Node
 from hotshoe.plugins import Options, Partition, Program, pack_words
 from hotshoe_xnnpack import quantized, winograd
-from hotshoe_xnnpack.attention import attention
+from hotshoe_xnnpack.attention import attention, sign_of_nan
 from hotshoe_xnnpack.subgraph import Kind, Subgraph, flattened
 from hotshoe_xnnpack.support import BINARY, LIBM, REDUCTIONS, UNARY
 
@@ -97,14 +97,20 @@ def _max_pool(graph: Subgraph, node: Node) -> int:
     """XNNPACK's x86 kernels skip a NaN. An average over the same windows finds it.
 
     The average of values that are not negative is NaN or -inf only if one of them is NaN, and the
-    square root of both is NaN.
+    square root of both is NaN. An average cannot be dilated, so a slower maximum stands in there.
     """
     (x,) = node.inputs
-    follows_relu = x.op in ("conv", "clamp") and x.attrs["bounds"][0] >= 0
-    positive = graph[x] if follows_relu else _one_or_nan(graph, graph[x])
-    average = graph.add(Kind.AVERAGE_POOL, node.shape, [positive], *flattened(node.attrs))
-    factor = _one_or_nan(graph, graph.unary("sqrt", average))
-    return graph.binary("mul", _windowed(Kind.MAX_POOL)(graph, node), factor)
+
+    def pool(kind: Kind, value: int) -> int:
+        return graph.add(kind, node.shape, [value], *flattened(node.attrs))
+
+    if node.attrs["dilations"] == (1, 1):
+        follows_relu = x.op in ("conv", "clamp") and x.attrs["bounds"][0] >= 0
+        probe = pool(Kind.AVERAGE_POOL, graph[x] if follows_relu else _one_or_nan(graph, graph[x]))
+    else:
+        probe = graph.unary("neg", pool(Kind.MAX_POOL, sign_of_nan(graph, graph[x])))
+    factor = _one_or_nan(graph, graph.unary("sqrt", probe))
+    return graph.binary("mul", pool(Kind.MAX_POOL, graph[x]), factor)
 
 
 def _average_pool(graph: Subgraph, node: Node) -> int:

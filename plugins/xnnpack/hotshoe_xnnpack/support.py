@@ -18,8 +18,8 @@ _MOST_SCORES = 1 << 28
 # Changing a value's quantization goes through floats, which must not overflow.
 _SMALLEST_SCALE, _LARGEST_SCALE = 2.0**-60, 2.0**60
 
-# The C library runs these, since XNNPACK gets them wrong. native/libm.c has the same order.
-LIBM = ("exp", "log", "sin", "cos")
+# The C library runs these, which XNNPACK lacks or gets wrong. libm.c has the same order.
+LIBM = ("exp", "log", "sin", "cos", "expm1")
 # The values are XNNPACK's numbers for the operators.
 UNARY = {
     "abs": 0,
@@ -57,7 +57,7 @@ def _pool(node: Node) -> str | None:
     window, dilations = node.attrs["window"], node.attrs["dilations"]
     if window == (1, 1):
         return "its window is one pixel"
-    if dilations != (1, 1) and (node.op != "quantized_max_pool" or any(node.attrs["pads"])):
+    if dilations != (1, 1) and (node.op == "avg_pool" or any(node.attrs["pads"])):
         return "it is dilated"
     if any(pad >= size for pad, size in zip(node.attrs["pads"], window * 2, strict=True)):
         return "a window lies wholly in the padding"

@@ -1,4 +1,4 @@
-/* Runs exp, log, sin and cos with the C library, each as a step of its own. XNNPACK's versions lose
+/* Runs a function of the C library as a step of its own. XNNPACK's exp, log, sin and cos lose
  * accuracy as the argument grows, and give ordinary numbers for NaN, infinities or huge values. */
 #include <math.h>
 
@@ -7,7 +7,7 @@
 enum { ELEMENTS_PER_TASK = 4096 };
 
 /* The order is that of `LIBM` in support.py. */
-static LibmFunction *const functions[] = {expf, logf, sinf, cosf};
+static LibmFunction *const functions[] = {expf, logf, sinf, cosf, expm1f};
 
 bool is_libm_step(const HsInitArgs *args) {
   return args->blob_size == 2 * sizeof(HsWord) && ((const HsWord *)args->blob)->integer == 0;
