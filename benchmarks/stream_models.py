@@ -59,7 +59,7 @@ def from_optimum(repository: str, task: str, name: str) -> Path:
     folder = FOLDER / repository.split("/")[1]
     if not folder.exists():
         unfinished = folder.with_suffix(".partial")
-        exporter = [_optimum_python(), "-m", "optimum.exporters.onnx"]
+        exporter = [str(_optimum_python()), "-m", "optimum.exporters.onnx"]
         subprocess.check_call([*exporter, "--model", repository, "--task", task, unfinished])
         unfinished.rename(folder)
     return folder / name
