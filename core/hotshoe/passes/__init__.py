@@ -15,6 +15,7 @@ from hotshoe.passes import (
     quantization,
     recognition,
     simplify,
+    subpixel,
 )
 from hotshoe.passes.manager import Pass, PassManager, PassOrderError
 
@@ -54,6 +55,8 @@ _CORE = (
 )
 _USE_INTEGERS = Pass("quantization", quantization.use_integer_operators, ("dead_code",))
 _ROUND_IN_FLOATS = Pass("quantization", decomposition.round_in_floats, ("dead_code",))
+# It follows the quantization pass, which would take its convolutions for the model's own.
+_SUBPIXEL = Pass("subpixel", subpixel.use_subpixel_convolutions, ("fold_constants", "dead_code"))
 
 
 def final_passes(added: Sequence[Pass]) -> list[Pass]:
@@ -66,4 +69,5 @@ def pipeline(added: Sequence[Pass] = (), *, with_integers: bool = True) -> list[
 
     With `with_integers=False`, a quantized model stays in float32 and gets no integer operators.
     """
-    return [*_CORE, _USE_INTEGERS if with_integers else _ROUND_IN_FLOATS, *final_passes(added)]
+    rounding = _USE_INTEGERS if with_integers else _ROUND_IN_FLOATS
+    return [*_CORE, rounding, _SUBPIXEL, *final_passes(added)]
