@@ -8,10 +8,10 @@ from hotshoe.graph import Node, apply, build
 from hotshoe.graph.build import axis_of, reduce, reshape
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import BOOL, I64
-from hotshoe.graph.sizes import Dim, product
+from hotshoe.graph.sizes import product
 from hotshoe.readers.composites import functions
 from hotshoe.readers.composites.selection import top_k
-from hotshoe.readers.pte.operators.call import along_axis, as_tensor, converts
+from hotshoe.readers.pte.operators.call import Dim, along_axis, as_tensor, converts
 from hotshoe.signature import DType
 
 _Axes = int | list[int] | None
