@@ -20,7 +20,7 @@ FUNCTIONS = {
     **dict.fromkeys(("leaky_relu", "elu"), 2),
     "clamp": 3,
     **dict.fromkeys(("add", "sub", "mul", "div", "max", "min"), 2),
-    "expm1": 1,
+    **dict.fromkeys(("expm1", "sin", "cos"), 1),
 }
 # The values are those of `Reduction` in kernels.h.
 REDUCTIONS = {"reduce_sum": 0, "reduce_mean": 0, "reduce_max": 1, "reduce_min": 2}

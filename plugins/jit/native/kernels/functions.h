@@ -96,6 +96,46 @@ INLINE Vector op_gelu_tanh(Vector x) {
   return x * op_sigmoid(x * fmadd(x * x, splat(0.0713548163f), splat(1.59576912f)));
 }
 
+/* Gives (-1)^whole * sin(x - turns * pi), where that difference is within about pi / 2. Cody-Waite
+ * range reduction takes pi in three parts, and needs fused multiply-adds. The series is Taylor's.
+ */
+INLINE Vector reduced_sine(Vector x, Vector turns, Vector whole) {
+  x = fmadd(turns, splat(8.74227766e-8f), fmadd(turns, splat(-3.14159274f), x));
+  x = fmadd(turns, splat(3.43024902e-15f), x);
+  Vector square = x * x, half = whole * 0.5f;
+  Vector tail = POLYNOMIAL(square, -1.0f / 6, 1.0f / 120, -1.0f / 5040, 1.0f / 362880,
+                           -1.0f / 39916800, 1.0f / 6227020800.0f);
+  Vector sine = clamp_max(clamp_min(fmadd(x * square, tail, x), splat(-1)), splat(1));
+  return blend(less(vfloor(half), half), -sine, sine);
+}
+
+/* Past this the range reduction loses digits. The scalar set has no fused multiply-add. */
+#define REDUCIBLE (LANES > 1 ? 0x1p17f : 0)
+
+__attribute__((noinline, unused)) static Vector from_libm(float (*function)(float), Vector x) {
+  float lanes[LANES];
+  store(lanes, x);
+  for (int i = 0; i < LANES; i++) lanes[i] = function(lanes[i]);
+  return load(lanes);
+}
+
+INLINE Vector unless_too_large(Vector result, float (*function)(float), Vector x) {
+  Mask is_reducible = less(vabs(x), splat(REDUCIBLE));
+  return all(is_reducible) ? result : blend(is_reducible, result, from_libm(function, x));
+}
+
+INLINE Vector op_sin(Vector x) {
+  Vector size = vabs(x), whole = vround(size * 0.318309886f);
+  return unless_too_large(reduced_sine(size, whole, whole) * vcopysign(splat(1), x), sinf, x);
+}
+
+INLINE Vector op_cos(Vector x) {
+  Vector size = vabs(x), whole = vfloor(size * 0.318309886f) + 1.0f;
+  Vector cosine = reduced_sine(size, whole - 0.5f, whole);
+  /* The series would leave cos(0) one unit short of 1. */
+  return unless_too_large(blend(less(size, splat(0x1p-12f)), splat(1), cosine), cosf, x);
+}
+
 INLINE Vector op_clamp(Vector x, Vector low, Vector high) {
   return clamp_max(clamp_min(x, low), high);
 }
