@@ -21,7 +21,30 @@ static HsStatus reshape(const Call *call) {
   return copy(call, &walk);
 }
 
+/* Writes each element of four bytes as often as the output's last axis is long. */
+static void repeat_words(const void *context, int64_t first, int64_t end) {
+  const Call *call = context;
+  const uint32_t *restrict input = call->inputs[0].data;
+  uint32_t *restrict output = call->output.data;
+  int64_t factor = size_at(&call->output, -1);
+  if (factor == 2) {
+    for (int64_t i = first; i < end; i++) output[2 * i] = output[2 * i + 1] = input[i];
+    return;
+  }
+  for (int64_t i = first; i < end; i++) {
+    for (int64_t j = 0; j < factor; j++) output[i * factor + j] = input[i];
+  }
+}
+
 static HsStatus expand(const Call *call) {
+  /* Nearest upsampling repeats the last axis alone. A walk would spend its time between rows. */
+  const HsTensor *input = call->inputs;
+  int64_t count = hs_element_count(input);
+  if (count > 1 && item_size(input) == 4 && size_at(input, -1) == 1 &&
+      count * size_at(&call->output, -1) == hs_element_count(&call->output)) {
+    for_ranges(call, count, size_at(&call->output, -1), repeat_words, call);
+    return HS_OK;
+  }
   Walk walk = walk_from(call, &call->inputs[0]);
   return copy(call, &walk);
 }

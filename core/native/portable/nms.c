@@ -61,12 +61,13 @@ static int64_t find_candidates(const Suppression *s, int64_t line, Entry *candid
   bool takes_all = s->call->input_count == SCORE_THRESHOLD;
   float threshold = takes_all ? 0 : scalar(s->call, SCORE_THRESHOLD);
   int64_t count = 0;
-  for (int64_t start = 0; start < s->box_count; start += KEY_BLOCK) {
-    int64_t length = smaller(KEY_BLOCK, s->box_count - start);
+  /* Few scores pass as a rule, so one vector test rules out most tiles. */
+  for (int64_t start = 0; start < s->box_count; start += TILE) {
+    int64_t length = smaller(TILE, s->box_count - start);
     int has_any = takes_all;
     for (int64_t i = 0; i < length; i++) has_any |= values[start + i] > threshold;
     if (!has_any) continue;
-    uint64_t keys[KEY_BLOCK];
+    uint64_t keys[TILE];
     load_keys(scores, line * s->box_count + start, 1, length, true, keys);
     for (int64_t i = 0; i < length; i++) {
       candidates[count] = (Entry){keys[i], start + i};

@@ -6,6 +6,9 @@
 
 enum { AXIS, COUNT, LARGEST };
 
+/* A list of up to this many entries is kept sorted, and so always has the tightest threshold. */
+enum { SHORT_LIST = 24 };
+
 typedef struct Selection {
   const Call *call;
   int64_t length, inner, lines, shares, count, capacity;
@@ -21,24 +24,32 @@ static Selection selection_of(const Call *call) {
                      .lines = lines,
                      .shares = share_count(call, lines, length),
                      .count = count,
-                     .capacity = smaller(length, 2 * count + 8)};
+                     .capacity = smaller(length, 2 * count)};
 }
 
 /* Candidates gather in a buffer. When it is full it is sorted and cut to `count` entries, whose
  * worst is the threshold for later candidates. The time is linear, whatever the input's order. */
 static void select_line(const Selection *s, int64_t first, Entry *best) {
-  bool is_descending = s->call->attributes[LARGEST].integer, has_threshold = false;
+  bool is_descending = s->call->attributes[LARGEST].integer, is_short = s->count <= SHORT_LIST;
   uint64_t keys[KEY_BLOCK], threshold = 0;
-  int64_t held = 0;
+  int64_t held = 0, unfiltered = is_short ? s->count : s->capacity;
   for (int64_t start = 0; start < s->length; start += KEY_BLOCK) {
     int64_t count = smaller(KEY_BLOCK, s->length - start);
     load_keys(s->call->inputs, first + start * s->inner, s->inner, count, is_descending, keys);
     for (int64_t i = 0; i < count; i++) {
-      if (keys[i] >= threshold && has_threshold) continue;
-      best[held++] = (Entry){keys[i], start + i};
-      if (held < s->capacity) continue;
-      sort_entries(best, best + s->capacity, held);
-      held = s->count, threshold = best[held - 1].key, has_threshold = true;
+      if (keys[i] >= threshold && start + i >= unfiltered) continue;
+      Entry entry = {keys[i], start + i};
+      if (is_short) {
+        held += held < s->count;
+        insert_entry(best, held - 1, entry);
+        threshold = best[held - 1].key;
+        continue;
+      }
+      best[held++] = entry;
+      if (held == s->capacity) {
+        sort_entries(best, best + s->capacity, held);
+        held = s->count, threshold = best[held - 1].key;
+      }
     }
   }
   if (held > s->count) sort_entries(best, best + s->capacity, held);

@@ -47,16 +47,6 @@ void load_keys(const HsTensor *tensor, int64_t first, int64_t stride, int64_t co
                                                 keys);
 }
 
-static void insertion_sort(Entry *entries, int64_t count) {
-  for (int64_t i = 1; i < count; i++) {
-    Entry moved = entries[i];
-    int64_t place = i;
-    for (; place && entries[place - 1].key > moved.key; place--)
-      entries[place] = entries[place - 1];
-    entries[place] = moved;
-  }
-}
-
 /* This is a least-significant-digit radix sort, which skips the bytes that all keys share. */
 static void radix_sort(Entry *entries, Entry *spare, int64_t count) {
   uint64_t varying = 0;
@@ -76,7 +66,7 @@ static void radix_sort(Entry *entries, Entry *spare, int64_t count) {
 
 void sort_entries(Entry *entries, Entry *spare, int64_t count) {
   if (count <= SHORT_SORT) {
-    insertion_sort(entries, count);
+    for (int64_t i = 1; i < count; i++) insert_entry(entries, i, entries[i]);
   } else {
     radix_sort(entries, spare, count);
   }

@@ -17,6 +17,12 @@ enum { KEY_BLOCK = 256 };
 void load_keys(const HsTensor *tensor, int64_t first, int64_t stride, int64_t count,
                bool is_descending, uint64_t *keys);
 
+/* Inserts into the first `place` entries, which are sorted, after those with the same key. */
+static inline void insert_entry(Entry *entries, int64_t place, Entry entry) {
+  for (; place && entries[place - 1].key > entry.key; place--) entries[place] = entries[place - 1];
+  entries[place] = entry;
+}
+
 /* A stable sort by key. `spare` has room for `count` entries. */
 void sort_entries(Entry *entries, Entry *spare, int64_t count);
 
