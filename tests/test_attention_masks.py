@@ -63,6 +63,14 @@ def test_a_key_that_is_not_selected_does_not_matter(key, fill, backend):
     assert hotshoe.load(model, backend)(feed)[0] == oracle(model, feed)[0] == 5
 
 
+@pytest.mark.parametrize("name", ["vulkan", "coreai"])
+def test_a_key_that_is_not_selected_does_not_matter_on_a_device(name):
+    model = attention(["keep"], shape=(1, 2), width=1)
+    module = hotshoe.load(model, require(name))
+    for key in (NAN, INF, 1e38):
+        assert module(one_query(key, keep=np.array([[True, False]])))[0] == 5
+
+
 @pytest.mark.parametrize("key", [NAN, INF])
 def test_a_mask_that_is_added_lets_nan_through(key, backend):
     model = attention(["bias"], shape=(1, 2), width=1)

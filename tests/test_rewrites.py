@@ -118,6 +118,14 @@ def test_a_gelu_with_short_constants_is_kept_in_float64():
     check(["portable"], write, np.float64([1]), [0.5 + 0.5 * math.erf(0.707107)])
 
 
+def test_a_gelu_with_float16_s_constants_is_kept_in_float32(backend):
+    def write(b, x):
+        return b.Mul(b.Mul(x, b.Add(b.Erf(b.Div(x, 1.4140625)), 1.0)), 0.5)
+
+    model = check(backend, write, [-1.0], [-0.5 * math.erfc(1 / 1.4140625)])
+    assert "gelu" not in operators(model)
+
+
 def test_factors_that_cancel_only_on_paper_make_no_gelu(backend):
     def write(b, x):
         flushed = b.Mul(b.Mul(x, 1e-30), 1e-30)

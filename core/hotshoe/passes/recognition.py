@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -54,7 +55,7 @@ def _half(number: float) -> float:
 
 
 # GELU is x/2 (1 + f(p(x))) for a polynomial p. For each f the table gives the operator, and the
-# coefficients of p from the lowest, both exact and as a float16 file has them.
+# coefficients of p from the lowest: first the exact ones, then as a float16 file has them.
 _TANH_SLOPE = math.sqrt(2 / math.pi)
 _GELUS: dict[str, tuple[str, list[tuple[float, ...]]]] = {
     "erf": (
@@ -85,7 +86,7 @@ def _polynomial(node: Node, x: Node, depth: int = 6) -> list[float] | None:
     return list(np.convolve(a, b).tolist())
 
 
-def _gelu(node: Node) -> Node | None:
+def _gelu(has_float16: bool, node: Node) -> Node | None:
     # The constants match to six digits, which is too few for float64.
     if node.op not in ("mul", "div") or node.dtype != F32:
         return None
@@ -96,6 +97,7 @@ def _gelu(node: Node) -> Node | None:
         if one != 1 or curve.op not in _GELUS:
             continue
         op, forms = _GELUS[curve.op]
+        forms = forms if has_float16 else forms[:1]
         # x may itself end in a multiplication, so try it both with its factor and without.
         for x, x_factor in (
             unscaled(first),
@@ -110,4 +112,6 @@ def _gelu(node: Node) -> Node | None:
 
 
 def recognize_gelu(graph: Graph) -> None:
-    graph.rewrite(_gelu)
+    # Rounded constants move a result by 3e-5, which is within rounding only for float16.
+    has_float16 = any(node.dtype == np.float16 for node in (*graph.inputs, *graph.nodes))
+    graph.rewrite(partial(_gelu, has_float16))
