@@ -51,5 +51,7 @@ def graphs(monkeypatch):
     from hotshoe.planning import compiler
 
     seen, make_plan = [], compiler.make_plan
-    monkeypatch.setattr(compiler, "make_plan", lambda g, b: seen.append(g) or make_plan(g, b))
+    monkeypatch.setattr(
+        compiler, "make_plan", lambda g, *rest: seen.append(g) or make_plan(g, *rest)
+    )
     return seen

@@ -16,7 +16,7 @@ import hotshoe
 from hotshoe.cache import Cache, Key, folder
 from hotshoe.planning.compiler import Compiler
 from hotshoe.runtime.model_source import ModelSource
-from support.models import assert_close, cnn, floats, mlp, oracle
+from support.models import assert_close, cnn, floats, mlp, one_operator, oracle
 from support.processes import finish, python, start
 
 X = floats(2, 96)
@@ -126,13 +126,14 @@ def test_a_loaded_module_outlives_its_file_but_never_mixes_in_another(path, back
     path.write_bytes(mlp(seed=2)[:100])
     assert_close(overwritten(X), expected)
     with pytest.raises(hotshoe.ModelError, match="has changed since it was loaded"):
-        overwritten(X[:1])
+        overwritten(X[:0])
 
 
 def test_what_the_key_covers(path, monkeypatch):
     assert not is_warm(path, "xnnpack")
     assert is_warm(path, "xnnpack", threads=1, options={"xnnpack": {"transient_indirection": True}})
-    assert not is_warm(path, "xnnpack", X[:1], [EXPECTED[0][:1]])
+    assert is_warm(path, "xnnpack", np.tile(X, (2, 1)), [np.tile(EXPECTED[0], (2, 1))])
+    assert not is_warm(path, "xnnpack", X[:0], [EXPECTED[0][:0]])
     assert not is_warm(path, "portable")
     assert not is_warm(path, "xnnpack", options={"xnnpack": {"consistent_arithmetic": True}})
     monkeypatch.setattr("hotshoe.plugins.plugin.cpu_signature", lambda: "another CPU")
@@ -321,22 +322,22 @@ def test_closing_lets_go_of_everything(path, backend, cache_dir):
         gc.enable()
 
 
-def test_plans_in_memory_are_bounded(path, backend, monkeypatch):
+def test_plans_for_one_set_of_shapes_are_bounded_in_memory(install_plugin, monkeypatch):
     monkeypatch.setattr("hotshoe.runtime.sessions._MOST_PLANS", 5)
-    module = hotshoe.load(path, backend)
+    module = hotshoe.load(one_operator("Neg", ("batch", 96)), install_plugin())
     for batch in range(1, 20):
         module(floats(batch, 96))
-    assert len(module._method.planner._prepared) == 5
+    assert len(module._method.planner.first.by_inputs) == 5
     monkeypatch.delattr(Compiler, "compile")
-    assert_close(module(X), EXPECTED)
+    assert_close(module(X), [-X])
 
 
-def test_plans_that_hold_much_memory_are_bounded_sooner(monkeypatch):
+def test_plans_that_hold_much_memory_are_bounded_sooner(install_plugin, monkeypatch):
     monkeypatch.setattr("hotshoe.runtime.sessions._MOST_RETAINED_BYTES", 4 << 20)
-    module = hotshoe.load(cnn(), "xnnpack")
+    module = hotshoe.load(cnn(), ["xnnpack", install_plugin()])
     for width in range(90, 100):
         module(floats(1, 3, 100, width))
-    assert len(module._method.planner._prepared) == 4
+    assert len(module._method.planner.first.by_inputs) == 4
 
 
 def test_the_least_recently_used_model_goes_first(cache_dir, monkeypatch):

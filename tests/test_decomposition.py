@@ -24,7 +24,7 @@ from support.models import Builder, assert_close, floats, oracle
 class Picky:
     """Stands for a plugin, of which the compiler asks only what it takes and for its passes."""
 
-    name, is_float16 = "picky", False
+    name, is_float16, takes_symbols = "picky", False, False
 
     def __init__(self, takes, passes=()):
         self.decline = lambda node: None if takes(node) else "it is picky"
@@ -44,7 +44,7 @@ def compiler(model, *preferred):
 
 def run(compiled, *arrays):
     """Gives the operators that the backends see, and portable's results for them."""
-    graph, _ = compiled.bind([x.shape for x in arrays], arrays)
+    graph = compiled.bind([x.shape for x in arrays], arrays)
     return Counter(n.op for n in graph.nodes), Runner(graph, [portable()], 1, False)(arrays)
 
 

@@ -35,7 +35,7 @@ def test_stderr_gets_each_pass_the_guards_and_the_plan_even_if_cached(path, monk
     assert "%0: float32[batch, 2, x.shape[2]] = input()  # 'x'" in text
     assert "float32[batch, 3, ((x.shape[2] - 3) // 2) + 1]" in text
     assert re.search(r"^x.shape\[2\] > 2  # .* < readers\.\S+:\d+ \w+$", text, re.MULTILINE)
-    assert "%0: float32[4, 2, 9] = input()" in text
+    assert re.search(r"^guard batch > 0  # ", text, re.MULTILINE)
     assert re.search(r"^step \d on portable: 576 FLOPs, mostly conv", text, re.MULTILINE)
 
 

@@ -106,7 +106,7 @@ def test_a_failure_to_tune_is_one_warning(install_plugin, caplog):
 
 def test_a_pass_that_changes_an_outputs_type_gives_an_error(install_plugin):
     toy = install_plugin(python=RETYPING)
-    with pytest.raises(hotshoe.BackendError, match="does not fit the call"):
+    with pytest.raises(hotshoe.BackendError, match="changed the type of an output"):
         hotshoe.load(NEGATE, toy)(X)
 
 

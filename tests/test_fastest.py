@@ -230,7 +230,7 @@ def test_the_tolerance_follows_the_device_and_the_setting(toy, monkeypatch):
 def test_a_quantized_model_may_differ_by_its_rounding():
     for name, is_quantized in (("static-channel.xnnpack", True), ("cnn", False)):
         with hotshoe.load(pte.path(name), "portable") as module:
-            plans = module._method.planner._prepared.values()
+            plans = module._method.planner.first.by_inputs.values()
             assert [each.plan.summary().is_quantized for each in plans] == [is_quantized]
     steps = np.int8([100, -3]), np.int8([100, -4])
     assert [difference(*steps, is_quantized=each) for each in (True, False)] == [0.01, 0.5]

@@ -101,7 +101,6 @@ def test_scalars_and_empty_batches(module, backend):
         (({"input.1": X, "self": IDS},), {"self": IDS}, "'self' is given twice"),
         ((X[0], IDS), {}, r"but got shape \(3,\): the rank is 1, and must be 2"),
         ((X[:, :2], IDS), {}, r"got shape \(2, 2\): axis 1 must be 3"),
-        ((X, IDS[:1]), {}, "'batch' is 2 in 'input.1'"),
         ((X, [0.5, 1]), {}, "the value 0.5, which int64 cannot hold"),
         ((X, [np.nan, 1]), {}, "the value nan"),
         ((X, np.uint64([2**63, 1])), {}, "the value 9223372036854775808"),

@@ -9,12 +9,13 @@ from onnx import TensorProto, helper
 import hotshoe
 from hotshoe import ModelError, UnsupportedError
 from hotshoe.graph import limits
+from support.bundles import bundle
 from support.models import Builder, floats, value_info
 
 
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch):
-    monkeypatch.setattr(limits, "_memory", lambda: 1 << 30)
+    monkeypatch.setattr(limits, "usable_memory", lambda: 3 << 28)
     tracemalloc.start()
     yield
     peak = tracemalloc.get_traced_memory()[1]
@@ -147,11 +148,11 @@ def loop(b, count, inner=None):
     return b.Loop(count, "", 1.0, body=body.graph(*outputs, dtypes=["bool", "float32"]))
 
 
-def test_loops_that_are_too_long(monkeypatch):
+def test_loops_that_are_too_long_for_a_bundle(monkeypatch):
     b = Builder()
     with pytest.raises(UnsupportedError, match="Loop with more than 4,096 steps"):
-        hotshoe.load(b.model(loop(b, 1 << 60)))
+        bundle(None, b.model(loop(b, 1 << 60)))
     monkeypatch.setattr("hotshoe.readers.onnx.conversion.MOST_NODES", 2000)
     b = Builder()
     with pytest.raises(UnsupportedError, match="more than 2,000 nodes, once it is unrolled"):
-        hotshoe.load(b.model(loop(b, 1000, lambda body: loop(body, 1000))))
+        bundle(None, b.model(loop(b, 1000, lambda body: loop(body, 1000))))

@@ -168,11 +168,9 @@ def test_one_error_lists_every_unsupported_use():
 
 def test_a_shape_that_depends_on_data():
     b = Builder()
-    x = b.input("x", (100,), "int64")
-    with pytest.raises(
-        UnsupportedError, match="Range with a shape that depends on the data in 'x'"
-    ):
-        hotshoe.load(b.model(b.Range(0, b.ReduceMax(x, keepdims=0), 1), dtypes=["int64"]))
+    limit = b.ReduceMax(b.input("x", (100,), "int64"), keepdims=0)
+    module = hotshoe.load(b.model(b.Range(0, limit, 1), dtypes=["int64"]), ["xnnpack"])
+    assert module(np.arange(100) % 4)[0].tolist() == [0, 1, 2]
 
 
 def test_an_opset_from_the_future():

@@ -59,7 +59,7 @@ def test_many_threads_share_a_module_and_compile_each_plan_once(backend, threads
 
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(serve, range(12)))
-    assert len(compiled) == len(cases)
+    assert len(compiled) == 1
 
 
 @pytest.mark.parametrize("model", ["stateless", "stateful"])

@@ -137,8 +137,8 @@ def test_the_memory_limit_is_the_lowest_of_nested_cgroups(
 
 
 def test_a_model_is_refused_for_the_cgroups_limit(monkeypatch):
-    monkeypatch.setattr(limits, "_memory", limits._memory.__wrapped__)
-    monkeypatch.setattr(limits, "memory_limit", lambda: 100)
+    monkeypatch.setattr(limits, "usable_memory", cgroups.usable_memory.__wrapped__)
+    monkeypatch.setattr(cgroups, "memory_limit", lambda: 100)
     with pytest.raises(hotshoe.UnsupportedError, match="memory"):
         hotshoe.load(mlp())(X)
 

@@ -128,32 +128,37 @@ class Module:
     def explain(self, /, *given: Any, **named: Any) -> Report:
         """Prepares the plan for such inputs, and says what runs where and why.
 
-        A model whose shapes are all fixed needs no inputs here.
+        A model whose shapes are all fixed needs no inputs here. Where shapes or branches depend on
+        data, the model is run as far as the last of them.
         """
         method = self._method or self._refuse()
         fixed = [(static_shape(spec), spec.dtype) for spec in self.inputs]
-        if not given and not named and not method.planner.shape_inputs:
+        if not given and not named and not method.planner.has_shape_inputs:
             given = tuple(np.zeros(shape, dtype) for shape, dtype in fixed if shape is not None)
             given = given if len(given) == len(fixed) else ()
         arrays = method.conform(inputs.in_order(self.inputs, given, named))
         if method.signature.values is not None:
             return Report([], [], list(method.planner.selection.skipped), {}, {}, from_cache=True)
         with method.sessions.session() as session:
-            prepared = method.prepare(session, arrays)
-        summary, selection = (
-            prepared.plan.summary(),
-            method.planner.selection.without(prepared.failed),
-        )
+            observation = method.observe(session, arrays)
+        failed = dict.fromkeys(each for prepared in observation.plans for each in prepared.failed)
+        summary, selection = observation.summary(), method.planner.selection
+        unused = dict(failed.keys()).keys() - {name for name, _, _ in summary.partitions}
         return Report(
             [
                 PartitionSummary(name, tuple(nodes), flops)
                 for name, nodes, flops in summary.partitions
             ],
             [Declined(*declined) for declined in summary.declined],
-            list(selection.skipped),
+            [*selection.skipped, *failed],
             dict(selection.ignored_options),
-            {backend.name: backend.device for backend in selection.backends},
-            from_cache=prepared.from_cache and not selection.was_measured,
+            {
+                backend.name: backend.device
+                for backend in selection.backends
+                if backend.name not in unused
+            },
+            from_cache=all(each.from_cache for each in observation.plans)
+            and not selection.was_measured,
         )
 
     def method(self, name: str) -> Module:

@@ -18,7 +18,8 @@ else()
 endif()
 add_library(hotshoe_objects OBJECT
   ${system_sources} runtime/call.c runtime/cpu.c runtime/host.c runtime/options.c runtime/plan.c
-  runtime/plan_format.c runtime/pool.c runtime/session.c runtime/states.c runtime/weights.c
+  runtime/plan_cache.c runtime/plan_format.c runtime/regions.c runtime/sizes.c runtime/values.c
+  runtime/pool.c runtime/session.c runtime/states.c runtime/weights.c
   bundle/cases.c bundle/checksum.c bundle/derivations.c bundle/file.c bundle/index.c bundle/plans.c
   bundle/stored_backends.c
   embedding/arguments.c embedding/choice.c embedding/loading.c embedding/preparing.c

@@ -322,6 +322,11 @@ def test_a_mask_selects_among_special_scores(key, fill, zero_rows):
     check(lambda *x: [apply("masked_attention", *x, **attrs)], q, k, v, keep, bias)
 
 
+def test_a_scale_above_one_does_not_overflow_the_queries():
+    q, k, v = f32([[[3e38, 1]]]), f32([[[2e-38, 1], [0, 2]]]), f32([[[1], [5]]])
+    check(lambda *x: [apply("attention", *x, scale=3.0)], q, k, v)
+
+
 @pytest.mark.parametrize("bounds", [(-INF, INF), (0.0, 6.0)])
 def test_a_dynamically_quantized_row_that_is_not_finite_gives_nan(bounds):
     operands = np.ones((3, 2), np.int8), f32(np.ones((3, 1))), f32(np.zeros(3))

@@ -102,13 +102,13 @@ def _compile_case(
     fallback, *others = backends
     for chosen in ([fallback], *([other, fallback] for other in others)):
         try:
-            plans[chosen[0].name], own = source.plan(method, chosen, shapes, arrays)
+            plan = plans[chosen[0].name] = source.plan_for_bundle(method, chosen, shapes, arrays)
         except ValuesNeededError:
             raise InputError(
                 f"a shape in method {method.name!r} depends on the values of its inputs",
                 hint="give them with --inputs FILE.npz",
             ) from None
-        shape_inputs.update(own)
+        shape_inputs.update(plan.links.shape_inputs)
     if max(shape_inputs, default=-1) >= len(inputs):
         raise UnsupportedError(
             f"a shape in method {method.name!r} depends on a state, so no plan can be made ahead"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,11 @@ from hotshoe.native import cause_and_hint, error_type, ffi, lib, new_sized, text
 from hotshoe.native.memory import allocate
 from hotshoe.native.tensors import Tensors, data_of, dtype_of, shape_of
 from hotshoe.options import OptionValue
-from hotshoe.planning.plan import Plan
+from hotshoe.planning.plan import Links, Plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.plugins.selection import OptionsByBackend, Selection, Skipped
 from hotshoe.runtime.model_file import ModelFile
-from hotshoe.runtime.plan_source import MethodSource, NoPlanError, PlanSource, Shapes
+from hotshoe.runtime.plan_source import MethodSource, NoPlanError, PlanSource, RegionPath, Shapes
 from hotshoe.signature import Array, Signature, State, TensorSpec, ValuesNeededError
 
 
@@ -171,7 +171,8 @@ class BundleSource(PlanSource):
         backends: Sequence[Backend],
         shapes: Shapes,
         arrays: Sequence[Array] | None,
-    ) -> tuple[Plan, Collection[int]]:
+        region: RegionPath | None = None,
+    ) -> Plan:
         """Gives the first backend's plan. In it, the bundle's first backend runs the rest."""
         with self.reading():
             stored, count = self.methods[method.name], len(method.signature.inputs)
@@ -186,7 +187,9 @@ class BundleSource(PlanSource):
                 raise InputError(text(error.message))
             outputs = cases[number[0]][count : count + len(method.signature.outputs)]
             plan = self._stored_plan(stored.cases[number[0]], backends[0].name, method.name)
-            return self._read_plan(plan, [*map(shape_of, outputs)]), shape_inputs
+            return self._read_plan(plan, [*map(shape_of, outputs)]).with_links(
+                Links(sorted(shape_inputs))
+            )
 
     def _stored_plan(self, case: Any, backend: str, method: str) -> Any:
         names, plans = [*self.backends], case.plans[0 : case.plan_count]

@@ -5,5 +5,19 @@ from hotshoe.graph.folding import fold
 from hotshoe.graph.graph import Graph
 from hotshoe.graph.node import Node, apply, constant
 from hotshoe.graph.ops import OPERATORS
+from hotshoe.graph.ops.definition import broadcast
+from hotshoe.graph.sizes import Shape, hint, same
 
-__all__ = ["OPERATORS", "Constant", "Graph", "Node", "apply", "constant", "fold"]
+__all__ = [
+    "OPERATORS",
+    "Constant",
+    "Graph",
+    "Node",
+    "Shape",
+    "apply",
+    "broadcast",
+    "constant",
+    "fold",
+    "hint",
+    "same",
+]

@@ -4,20 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from hotshoe.errors import UnsupportedError
+from hotshoe.graph.dependence import LARGEST_SHAPE_INPUT, Dependence, holds_sizes, post_order
 from hotshoe.graph.folding import evaluate, is_costly
 from hotshoe.graph.node import Node
-from hotshoe.graph.sizes import Dim, SizeTable, hint
+from hotshoe.graph.sizes import Dim, Size, SizeTable, hint, pinned
 from hotshoe.signature import Array, TensorSpec, ValuesNeededError
 
 Shapes = Sequence[tuple[int, ...]]
 
-_LARGEST_SHAPE_INPUT = 64
+_LARGEST_READ = 4096
 _LARGEST_KNOWN = 1 << 20
 _MOST_KNOWN = 1 << 24
+
+
+class DataNeededError(Exception):
+    """A reader needs values that only a call has, so its graph must end here: see `regions`."""
+
+
+class Source(NamedTuple):
+    """Where a symbol's value is: in an input's shape, or among its elements."""
+
+    is_element: bool
+    input: int
+    position: int
+
+
+def _integers(array: Array) -> list[int]:
+    """Gives the elements' bits as signed integers, which is how libhotshoe reads them too."""
+    return array.reshape(-1).view(f"i{array.itemsize}").tolist()  # type: ignore[no-any-return]
 
 
 class Bindings:
@@ -32,39 +51,50 @@ class Bindings:
         shapes: Shapes,
         arrays: Sequence[Array] | None,
         *,
+        allows_regions: bool = False,
         traces_guards: bool = False,
     ) -> None:
+        self.allows_regions = allows_regions
         self.sizes = SizeTable(traces_guards=traces_guards)
+        self.sources: list[Source] = []
+        """One for each symbol."""
+        self.shape_inputs: set[int] = set()
         self._ranks = [len(shape) for shape in shapes]
         self._arrays = arrays
-        self._symbol_axes: list[tuple[int, int]] = []
         self._known: dict[Node, Array] = {}
         self._known_count = 0
-        self.shape_inputs: dict[int, bytes | None] = {}
-        """By an input's index: the bytes that it must keep, or None if its values are symbols."""
-        named: dict[object, Dim] = {}
+        self._dependence = Dependence(lambda node: node.op == "input" and holds_sizes(node))
+        labelled: dict[str, list[Size]] = {}
         self.inputs = []
         for index, (spec, shape) in enumerate(zip(specs, shapes, strict=True)):
-            dims: list[Dim] = []
+            dims: list[Dim] = [*shape]
             for axis, size in enumerate(shape):
-                declared = spec.shape[axis] if spec.shape else None
-                name = declared if isinstance(declared, str) else (index, axis)
-                if not isinstance(declared, int) and name not in named:
-                    label = declared or f"{spec.name}.shape[{axis}]"
-                    named[name] = self.sizes.symbol(size, label)
-                    self._symbol_axes.append((index, axis))
-                dims.append(named.get(name, size))
+                label = spec.shape[axis] if spec.shape else None
+                if isinstance(label, int):
+                    continue
+                earlier = labelled.setdefault(label, []) if label else []
+                name = label if label and not earlier else f"{spec.name}.shape[{axis}]"
+                symbol = self._symbol(size, name, Source(False, index, axis))
+                # Axes with one label may differ. Those that agree share a symbol, under a guard.
+                dims[axis] = next((other for other in earlier if other == symbol), symbol)
+                earlier += [symbol] if dims[axis] is symbol else []
             self.inputs.append(Node("input", (), {}, spec.dtype, tuple(dims), spec.name))
 
-    def known(self, wanted: Node) -> Array:
-        """Computes a tensor that decides a shape. Its integers may be `Size` objects."""
-        stack = [wanted]
-        while stack:
-            node = stack[-1]
-            if pending := [x for x in node.inputs if x not in self._known]:
-                stack += pending
-            elif stack.pop() not in self._known:
-                self._known[node] = self._compute(node)
+    def _symbol(self, value: int, name: str, source: Source) -> Size:
+        self.sources.append(source)
+        return self.sizes.symbol(value, name)
+
+    def known(self, wanted: Node, *, can_break: bool = False) -> Array:
+        """Computes a tensor that decides a shape. Its integers may be `Size` objects.
+
+        A reader that `can_break` gets DataNeededError for one that must be computed in the call.
+        Otherwise that is done now, and the graph is good only for the values that it came from.
+        """
+        may_break = can_break and self.allows_regions and wanted.op != "input"
+        if may_break and not self._dependence.is_computable(wanted):
+            raise DataNeededError(f"a shape that depends on the data in {wanted.name!r}")
+        for node in post_order([wanted], self._known, lambda node: node.inputs):
+            self._known[node] = self._compute(node, is_wanted=node is wanted)
         return self._known[wanted]
 
     def spend(self, count: int) -> None:
@@ -73,14 +103,15 @@ class Bindings:
         if self._known_count > _MOST_KNOWN:
             raise UnsupportedError(f"shapes that take more than {_MOST_KNOWN:,} values to compute")
 
-    def _compute(self, node: Node) -> Array:
+    def _compute(self, node: Node, *, is_wanted: bool) -> Array:
         count = prod(map(hint, node.shape))
         self.spend(count if node.op != "input" else 0)
         if node.constant:
             return node.constant.array()
-        if node.op == "input" and count <= _LARGEST_SHAPE_INPUT:
+        if node.op == "input" and count <= (_LARGEST_READ if is_wanted else LARGEST_SHAPE_INPUT):
             return self._values_of_input(node)
-        if node.op == "input" or count > _LARGEST_KNOWN or is_costly(node):
+        is_data = not node.inputs and node.op not in ("sizes", "iota")
+        if is_data or count > _LARGEST_KNOWN or is_costly(node):
             raise UnsupportedError(f"a shape that depends on the data in {node.name!r}")
         return evaluate(node, [self._known[x] for x in node.inputs])
 
@@ -88,34 +119,32 @@ class Bindings:
         if self._arrays is None:
             raise ValuesNeededError
         index = self.inputs.index(node)
-        array = self._arrays[index].reshape([int(size) for size in node.shape])
-        if array.dtype.kind != "i":
-            self.shape_inputs[index] = array.tobytes()
-            return array.copy()
-        self.shape_inputs[index] = None
-        values = enumerate(array.ravel().tolist())
-        symbols = [self.sizes.symbol(value, f"{node.name}[{i}]") for i, value in values]
-        return np.array(symbols, object).reshape(array.shape)
+        array = self._arrays[index].reshape(pinned(node.shape))
+        self.shape_inputs.add(index)
+        symbols = [
+            self._symbol(value, f"{node.name}[{position}]", Source(True, index, position))
+            for position, value in enumerate(_integers(array))
+        ]
+        if array.dtype.kind == "i":
+            return np.array(symbols, object).reshape(array.shape)
+        pinned(tuple(symbols))
+        return array.copy()
 
     def finish(self) -> None:
         """Lets go of the first call's inputs, once the graph is built."""
         self._arrays = None
         self._known.clear()
-
-    def first_values(self) -> list[int]:
-        """Gives the value of every size in the first call."""
-        return self.sizes.hints()
+        self._dependence = Dependence(bool)
 
     def values(self, shapes: Shapes, arrays: Sequence[Array] | None) -> list[int] | None:
         """Gives the value of every size in a call, or None if the graph does not hold for it."""
-        if [len(shape) for shape in shapes] != self._ranks:
+        if [len(shape) for shape in shapes] != self._ranks or (self.shape_inputs and not arrays):
             return None
-        symbols = [shapes[index][axis] for index, axis in self._symbol_axes]
-        for index, fixed in self.shape_inputs.items():
-            if arrays is None or arrays[index].shape != tuple(map(hint, self.inputs[index].shape)):
+        elements = {index: _integers((arrays or ())[index]) for index in self.shape_inputs}
+        symbols = []
+        for is_element, index, position in self.sources:
+            numbers = elements[index] if is_element else shapes[index]
+            if position >= len(numbers):
                 return None
-            if fixed is None:
-                symbols += arrays[index].ravel().tolist()
-            elif fixed != arrays[index].tobytes():
-                return None
+            symbols.append(numbers[position])
         return self.sizes.evaluate(symbols)

@@ -61,6 +61,11 @@ def _concrete(array: Array, node: Node) -> Array:
     return np.array([int(size) for size in array.flat]).astype(node.dtype).reshape(array.shape)
 
 
+def keeps_symbols(node: Node) -> bool:
+    """Whether `evaluate` computes the node from sizes, or from the outcomes of comparing them."""
+    return _stays_symbolic(node) or (node.op in ("not", "and", "or", "xor") and node.dtype == BOOL)
+
+
 def _stays_symbolic(node: Node) -> bool:
     return node.op in _SYMBOLIC and node.dtype in (I64, I32, BOOL)
 

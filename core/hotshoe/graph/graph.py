@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from hotshoe.graph.node import Node
+
+if TYPE_CHECKING:
+    from hotshoe.graph.regions import Exit
 
 
 class Graph:
@@ -16,6 +20,8 @@ class Graph:
         """The nodes in topological order. The graph's inputs and constants are not listed."""
         self.uses: Counter[Node] = Counter()
         """During `rewrite`, how often each node is an operand or output. Dead nodes count."""
+        self.exit: Exit | None = None
+        """Where the model goes on, unless this graph gives its results: see `regions`."""
         self._placed: set[Node] = set()
 
     def add(self, node: Node, name: str) -> None:
@@ -41,6 +47,7 @@ class Graph:
             inputs = tuple([copies.get(x, x) for x in node.inputs])
             copies[node] = Node(node.op, inputs, node.attrs, node.dtype, node.shape, node.name)
         graph = Graph(self.inputs)
+        graph.exit = self.exit
         graph.keep([*copies.values()])
         graph.outputs = [copies.get(node, node) for node in self.outputs]
         return graph, copies

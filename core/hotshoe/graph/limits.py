@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
-from functools import cache
 from math import prod
 from typing import TYPE_CHECKING
 
-from hotshoe.cgroups import memory_limit
+from hotshoe.cgroups import usable_memory
 from hotshoe.errors import UnsupportedError
+from hotshoe.graph.sizes import hint
 
 if TYPE_CHECKING:
     from hotshoe.graph import Graph, Node
@@ -19,21 +18,14 @@ _MOST_ITERATIONS = 4096
 LARGEST_TENSOR = 8 << 30
 """The most bytes in a computed tensor."""
 
-_SHARE_OF_MEMORY = 0.75
-
 
 def check_steps(count: int) -> None:
     if count > _MOST_ITERATIONS:
         raise UnsupportedError(f"more than {_MOST_ITERATIONS:,} steps")
 
 
-@cache
-def _memory() -> int:
-    return int(min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), memory_limit()))
-
-
 def _bytes(node: Node) -> int:
-    return int(prod(node.shape) * node.dtype.itemsize)
+    return prod(map(hint, node.shape)) * int(node.dtype.itemsize)
 
 
 def _peak_bytes(graph: Graph) -> int:
@@ -55,13 +47,14 @@ def _peak_bytes(graph: Graph) -> int:
 
 def check_memory(graph: Graph) -> None:
     """Refuses a graph that cannot fit: Linux would grant the memory, then kill the process."""
-    sizes, room = list(map(_bytes, graph.nodes)), int(_memory() * _SHARE_OF_MEMORY)
-    if max(sizes, default=0) > LARGEST_TENSOR:
-        node = max(graph.nodes, key=_bytes)
-        raise UnsupportedError(
-            f"{node.name!r} has shape {node.shape}, which needs more memory than the limit of "
-            f"{LARGEST_TENSOR >> 30} GiB for one tensor"
-        )
+    room = usable_memory()
+    for node in graph.nodes:
+        # The comparison leaves a guard, so that a call with larger sizes comes back here.
+        if prod(node.shape) * node.dtype.itemsize > LARGEST_TENSOR:
+            raise UnsupportedError(
+                f"{node.name!r} has shape {node.shape}, which needs more memory than the limit of "
+                f"{LARGEST_TENSOR >> 30} GiB for one tensor"
+            )
     if (peak := _peak_bytes(graph)) > room:
         raise UnsupportedError(
             f"the model needs {peak >> 20:,} MiB of memory at once for inputs of this size, and "

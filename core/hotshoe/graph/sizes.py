@@ -10,28 +10,43 @@ from __future__ import annotations
 import operator
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import prod
 from types import FrameType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-Dim: TypeAlias = "int | Size"
-Shape: TypeAlias = tuple[Dim, ...]
-
-# A polynomial maps each product of atoms, as their indices, to its coefficient. An atom is a symbol
-# or a quotient.
+# A polynomial maps each product of atoms, as their indices, to its coefficient. An atom is a
+# symbol, a quotient or a maximum.
 _Terms = dict[tuple[int, ...], int]
-_Relation = Callable[[int, int], bool]
 
-# How each relation is written when it is false, and when it is true.
-_SIGNS: dict[_Relation, tuple[str, str]] = {
-    operator.eq: ("!=", "=="),
-    operator.lt: (">=", "<"),
-    operator.le: (">", "<="),
-}
+# A guard is the set of signs that a size may have, as a sum of these.
+_NEGATIVE, _ZERO, _POSITIVE = 1, 2, 4
+_ANY_SIGN = _NEGATIVE | _ZERO | _POSITIVE
+_RELATIONS = {1: "<", 2: "==", 3: "<=", 4: ">", 5: "!=", 6: ">="}
 
 # Squaring a polynomial again and again would take all memory.
 _LONGEST_PRODUCT = 1 << 14
+
+
+class Symbol(NamedTuple):
+    name: str
+    position: int
+    """Its place among the values that `evaluate` takes."""
+
+
+class Quotient(NamedTuple):
+    dividend: Dim
+    divisor: Dim
+
+
+class Maximum(NamedTuple):
+    first: Dim
+    second: Dim
+
+
+def sign_of(value: int) -> int:
+    return _ZERO if value == 0 else _POSITIVE if value > 0 else _NEGATIVE
 
 
 class SizeTable:
@@ -39,56 +54,70 @@ class SizeTable:
 
     def __init__(self, *, traces_guards: bool = False) -> None:
         """With `traces_guards`, each guard remembers the code that recorded it."""
-        self._sizes: list[Size] = []
-        self._formulas: list[Callable[[list[int], Sequence[int]], int]] = []
+        self.sizes: list[Size] = []
+        self.atoms: dict[int, Symbol | Quotient | Maximum] = {}
+        """By a size's index. Every other size is a polynomial over these."""
+        self.signs: dict[int, int] = {}
+        """The guards: by a size's index, the signs that it may have."""
         self._known: dict[object, Size] = {}
-        self._guards: dict[tuple[int, _Relation], bool] = {}
-        self._origins: dict[tuple[int, _Relation], str] | None = {} if traces_guards else None
-        self._atoms: dict[int, str | tuple[Dim, Dim]] = {}
-        """By index: the name of a symbol, or the dividend and the divisor of a quotient."""
+        self._origins: dict[int, str] | None = {} if traces_guards else None
         self._symbol_count = 0
 
     def symbol(self, value: int, name: str = "") -> Size:
-        position = self._symbol_count
         self._symbol_count += 1
-        self._atoms[len(self._sizes)] = name or f"s{position}"
-        return self._add(None, value, lambda _, symbols: symbols[position])
+        position = self._symbol_count - 1
+        return self._add_atom(Symbol(name or f"s{position}", position), value)
 
     def hints(self) -> list[int]:
-        return [size.hint for size in self._sizes]
+        return [size.hint for size in self.sizes]
 
     def evaluate(self, symbols: Sequence[int]) -> list[int] | None:
         """Computes every size from the symbols' values, or gives None if a guard fails."""
         values: list[int] = []
-        for formula in self._formulas:
-            values.append(formula(values, symbols))
-        guards = self._guards.items()
-        holds = all(relation(values[i], 0) == outcome for (i, relation), outcome in guards)
+        for size in self.sizes:
+            match self.atoms.get(size.index):
+                case Symbol(_, position):
+                    values.append(symbols[position])
+                case Quotient(top, bottom):
+                    # A guard fails for a divisor of 0, so what stands in for it does not matter.
+                    values.append(value_of(top, values) // (value_of(bottom, values) or 1))
+                case Maximum(first, second):
+                    values.append(max(value_of(first, values), value_of(second, values)))
+                case _:
+                    terms = size.terms.items()
+                    values.append(sum([n * prod([values[a] for a in atoms]) for atoms, n in terms]))
+        holds = all(sign_of(values[index]) & signs for index, signs in self.signs.items())
         return values if holds else None
 
-    def _add(
-        self, terms: _Terms | None, hint: int, formula: Callable[[list[int], Sequence[int]], int]
-    ) -> Size:
-        index = len(self._sizes)
-        size = Size(self, index, terms or {(index,): 1}, hint)
-        self._sizes.append(size)
-        self._formulas.append(formula)
-        self._known[frozenset(size.terms.items())] = size
+    @contextmanager
+    def assuming(self, values: Sequence[int]) -> Iterator[None]:
+        """Makes the sizes act as these values. Guards that are recorded inside end with it."""
+        for size, value in zip(self.sizes, values, strict=True):
+            size.hint = value
+        before = dict(self.signs)
+        try:
+            yield
+        finally:
+            self.signs = before
+
+    def _add(self, terms: _Terms, hint: int) -> Size:
+        size = self._known[frozenset(terms.items())] = Size(self, len(self.sizes), terms, hint)
+        self.sizes.append(size)
         return size
+
+    def _add_atom(self, atom: Symbol | Quotient | Maximum, hint: int) -> Size:
+        self.atoms[len(self.sizes)] = atom
+        return self._add({(len(self.sizes),): 1}, hint)
 
     def polynomial(self, terms: _Terms) -> Dim:
         terms = {atoms: factor for atoms, factor in terms.items() if factor}
         if not any(terms):
             return terms.get((), 0)
-
-        def formula(values: list[int], _: Sequence[int]) -> int:
-            return sum(factor * prod(values[a] for a in atoms) for atoms, factor in terms.items())
-
         known = self._known.get(frozenset(terms.items()))
         if known is not None:
             return known
-        hint = sum(f * prod(self._sizes[a].hint for a in atoms) for atoms, f in terms.items())
-        return self._add(terms, hint, formula)
+        sizes = self.sizes
+        return self._add(terms, sum(n * prod(sizes[a].hint for a in x) for x, n in terms.items()))
 
     def quotient(self, top: Dim, bottom: Dim) -> Dim:
         if bottom == 0:
@@ -98,21 +127,24 @@ class SizeTable:
             return self.polynomial(exact)
         key = (frozenset(_terms(top).items()), frozenset(_terms(bottom).items()))
         if key not in self._known:
-            self._atoms[len(self._sizes)] = top, bottom
-            # The guard above fails for a divisor of 0, so what stands in for it does not matter.
-            self._known[key] = self._add(
-                None,
-                hint(top) // hint(bottom),
-                lambda values, _: value_of(top, values) // (value_of(bottom, values) or 1),
-            )
+            self._known[key] = self._add_atom(Quotient(top, bottom), hint(top) // hint(bottom))
         return self._known[key]
 
-    def decide(self, difference: Dim, relation: _Relation) -> bool:
-        outcome = relation(hint(difference), 0)
-        if isinstance(difference, Size):
-            self._guards[difference.index, relation] = outcome
-            if self._origins is not None:
-                self._origins.setdefault((difference.index, relation), _origin())
+    def maximum(self, first: Dim, second: Dim) -> Dim:
+        key = "max", frozenset(frozenset(_terms(dim).items()) for dim in (first, second))
+        if key not in self._known:
+            largest = max(hint(first), hint(second))
+            self._known[key] = self._add_atom(Maximum(first, second), largest)
+        return self._known[key]
+
+    def has_sign(self, dim: Dim, signs: int) -> bool:
+        """Tells whether the size has one of these signs, and records the answer as a guard."""
+        outcome = bool(sign_of(hint(dim)) & signs)
+        if isinstance(dim, Size):
+            before = self.signs.get(dim.index, _ANY_SIGN)
+            after = self.signs[dim.index] = before & (signs if outcome else ~signs)
+            if self._origins is not None and after != before:
+                self._origins[dim.index] = _origin()
         return outcome
 
     def formula(self, terms: _Terms) -> str:
@@ -124,24 +156,26 @@ class SizeTable:
         return " ".join(parts).removeprefix("+ ") or "0"
 
     def _atom(self, index: int) -> str:
-        atom = self._atoms[index]
-        if isinstance(atom, str):
-            return atom
+        atom = self.atoms[index]
+        if isinstance(atom, Symbol):
+            return atom.name
         top, bottom = (self.formula(_terms(dim)) for dim in atom)
+        if isinstance(atom, Maximum):
+            return f"max({top}, {bottom})"
         top, bottom = (f"({x})" if " " in x or "*" in x else x for x in (top, bottom))
         return f"({top} // {bottom})"
 
     def guards(self) -> list[tuple[str, str]]:
         """Gives each guard as a condition, with the code that recorded it if that was traced."""
         described = []
-        for key, outcome in self._guards.items():
-            terms = self._sizes[key[0]].terms.items()
+        for index, signs in self.signs.items():
+            terms = self.sizes[index].terms.items()
             left, right = (
                 self.formula({atoms: sign * n for atoms, n in terms if sign * n > 0})
                 for sign in (1, -1)
             )
-            condition = f"{left} {_SIGNS[key[1]][outcome]} {right}"
-            described.append((condition, (self._origins or {}).get(key, "")))
+            condition = f"{left} {_RELATIONS[signs]} {right}"
+            described.append((condition, (self._origins or {}).get(index, "")))
         return described
 
 
@@ -168,12 +202,16 @@ class Size:
         self.table, self.index, self.terms, self.hint = table, index, terms, hint
 
     def __add__(self, other: Dim) -> Dim:
+        if type(other) is int and not other:
+            return self
         total = defaultdict(int, self.terms)
         for atoms, factor in _terms(other).items():
             total[atoms] += factor
         return self.table.polynomial(total)
 
     def __mul__(self, other: Dim) -> Dim:
+        if type(other) is int and other == 1:
+            return self
         if _length(self) * _length(other) > _LONGEST_PRODUCT:
             raise OverflowError("a size is the product of too many others")
         product: _Terms = defaultdict(int)
@@ -211,13 +249,13 @@ class Size:
 
     def __eq__(self, other: Any) -> bool:
         is_integer = hasattr(other, "__index__")
-        return is_integer and self.table.decide(self - other, operator.eq)
+        return other is self or (is_integer and self.table.has_sign(self - other, _ZERO))
 
     def __lt__(self, other: Dim) -> bool:
-        return self.table.decide(self - other, operator.lt)
+        return self.table.has_sign(self - other, _NEGATIVE)
 
     def __le__(self, other: Dim) -> bool:
-        return self.table.decide(self - other, operator.le)
+        return self.table.has_sign(self - other, _NEGATIVE | _ZERO)
 
     def __gt__(self, other: Dim) -> bool:
         return not self <= other
@@ -229,12 +267,22 @@ class Size:
         return self != 0
 
     def __index__(self) -> int:
-        self.table.decide(self - self.hint, operator.eq)
+        self.table.has_sign(self - self.hint, _ZERO)
         return self.hint
+
+    def __truediv__(self, other: float) -> float:
+        return int(self) / other
+
+    def __rtruediv__(self, other: float) -> float:
+        return other / int(self)
 
     def __repr__(self) -> str:
         # Error messages show the sizes of the call at hand. `SizeTable.formula` gives the names.
         return repr(self.hint)
+
+
+Dim: TypeAlias = int | Size
+Shape: TypeAlias = tuple[Dim, ...]
 
 
 def _terms(dim: Dim) -> _Terms:
@@ -299,3 +347,25 @@ def product(dims: Sequence[Dim]) -> Dim:
     for dim in dims:
         result = result * dim
     return result
+
+
+def maximum(first: Dim, second: Dim) -> Dim:
+    """Gives the larger size without a guard. Unlike with `max`, it is then `same` as neither."""
+    difference = first - second
+    if not isinstance(difference, Size):
+        return first if difference > 0 else second
+    return difference.table.maximum(first, second)
+
+
+def minimum(first: Dim, second: Dim) -> Dim:
+    return -maximum(-first, -second)
+
+
+def total(dims: Sequence[Dim]) -> Dim:
+    """Sums sizes without making a polynomial of each partial sum."""
+    tables = [dim.table for dim in dims if isinstance(dim, Size)]
+    terms: _Terms = defaultdict(int)
+    for dim in dims:
+        for atoms, factor in _terms(dim).items():
+            terms[atoms] += factor
+    return tables[0].polynomial(terms) if tables else terms[()]

@@ -1,4 +1,4 @@
-"""Gives a graph the concrete sizes of one call. This is the cheap walk that a new shape costs."""
+"""Makes the copy of an optimized graph that backends see, with its symbols or one call's sizes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from hotshoe.graph import Graph, Node
+from hotshoe.graph.ops import ShapeError
 from hotshoe.graph.sizes import Size, is_static
+
+
+def _has_elements(node: Node) -> bool:
+    if all(size > 0 for size in node.shape):
+        return True
+    if any(size < 0 for size in node.shape):
+        raise ShapeError(f"node {node.name!r}: its shape {node.shape} has a negative size")
+    return False
 
 
 class Template:
@@ -27,13 +36,15 @@ class Template:
             for node in (*graph.inputs, *graph.nodes)
         ]
 
-    def bind(self, values: Sequence[int]) -> tuple[Graph, dict[Node, Node]]:
-        """Gives the concrete graph, and the concrete node for each of the template's.
+    def bind(self, values: Sequence[int] | None) -> tuple[Graph, dict[Node, Node]]:
+        """Gives the graph and its copy of each node, with these values, or else symbols.
 
         The graph does not list nodes with an empty result, as there is nothing to compute.
         """
 
         def concrete(value: Any) -> Any:
+            if values is None:
+                return value
             if type(value) is Size:
                 return values[value.index]
             return tuple([values[item.index] if type(item) is Size else item for item in value])
@@ -46,6 +57,6 @@ class Template:
             inputs = tuple([bound.get(x, x) for x in node.inputs])
             bound[node] = Node(node.op, inputs, attrs, node.dtype, concrete(node.shape), node.name)
         graph = Graph([bound[node] for node in self.graph.inputs])
-        graph.keep([node for node in bound.values() if node.op != "input" and 0 not in node.shape])
+        graph.keep([node for node in bound.values() if node.op != "input" and _has_elements(node)])
         graph.outputs = [bound[node] for node in self.graph.outputs]
         return graph, bound

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
+from hotshoe.errors import BackendError
 from hotshoe.graph import Graph, Node
 from hotshoe.graph.bindings import Bindings, Shapes
+from hotshoe.graph.regions import Region
+from hotshoe.native.tensors import Tensors
 from hotshoe.passes import Pass, PassManager, final_passes, pipeline
 from hotshoe.passes.decomposition import decompose, is_decomposable, should_decompose
 from hotshoe.planning.binding import Template
 from hotshoe.planning.lowering import make_plan
 from hotshoe.planning.partitioning import blamed_on
-from hotshoe.planning.plan import Plan
+from hotshoe.planning.plan import Links, Plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.signature import Array, TensorSpec
 
@@ -30,8 +34,7 @@ class _Optimized(NamedTuple):
     bindings: Bindings
     fused: Template
     decomposable: list[Node]
-    decomposed: dict[frozenset[Node], Template]
-    """Copies of `fused`, by the nodes that are decomposed in each."""
+    links: Links
 
 
 def _passes_of(backend: Backend) -> list[Pass]:
@@ -40,6 +43,10 @@ def _passes_of(backend: Backend) -> list[Pass]:
         each._replace(run=blamed_on(backend, f"failed in the pass {each.name!r}")(each.run))
         for each in backend.plugin.passes()
     ]
+
+
+def _regions_after(graph: Graph) -> list[Region]:
+    return [*filter(None, (graph.exit.next, graph.exit.body))] if graph.exit else []
 
 
 def _requested_dump() -> Dump | None:
@@ -51,9 +58,10 @@ def _requested_dump() -> Dump | None:
 
 
 class Compiler:
-    """Reads and optimizes once, or again where a guard fails; the rest is done for each shape.
+    """Compiles one region. It reads and optimizes once, or again where a guard fails.
 
-    `backends` are in order of preference. The last one takes whatever the others decline.
+    `backends` are in order of preference. The last one takes whatever the others decline. If all
+    take symbolic sizes a plan is resizable, and otherwise it serves one set of shapes.
     """
 
     def __init__(
@@ -61,75 +69,110 @@ class Compiler:
         inputs: Sequence[TensorSpec],
         build: Callable[[Bindings], Graph],
         backends: Sequence[Backend],
+        *,
+        is_for_bundle: bool = False,
     ) -> None:
+        """A plan for a bundle is the whole model at one set of shapes."""
         self._inputs, self._build, self._backends = inputs, build, backends
         added = [each for b in backends for each in _passes_of(b)]
         self._passes = PassManager(pipeline(added)).passes
         self._final_passes = final_passes(added)
         self._preferred = backends[:-1]
+        self._allows_regions = not is_for_bundle
+        self._keeps_symbols = not is_for_bundle and all(b.takes_symbols for b in backends)
         self._optimized: list[_Optimized] = []
+        self.regions: dict[str, Region] = {}
+        """The regions that its graphs lead to, by their keys in hex."""
         self._lock = threading.Lock()
         self._dump = _requested_dump()
 
-    def compile(
-        self, shapes: Shapes, arrays: Sequence[Array] | None
-    ) -> tuple[Plan, Collection[int]]:
-        """Gives the plan, and the indices of the shape inputs, whose values it depends on."""
-        graph, shape_inputs = self.bind(shapes, arrays)
+    def compile(self, shapes: Shapes, arrays: Sequence[Array] | None) -> Plan:
+        with self._model_for(shapes, arrays) as model:
+            bindings = model.bindings
+            types = [(shape, spec.dtype) for shape, spec in zip(shapes, self._inputs, strict=True)]
+            given = Tensors(types, {i: (arrays or ())[i] for i in bindings.shape_inputs})
+            plan = None
+            if self._keeps_symbols and bindings.sources:
+                plan = self._lower(model, bindings)
+            # Arithmetic on sizes may pass 64 bits on its way, which only Python can follow.
+            if not (plan and plan.serves(given)):
+                plan = self._lower(model, None)
+            if self._dump:
+                self._dump.plan(plan.summary_for(given.pointer, len(types)), bindings.sizes)
+        return plan.with_links(model.links)
+
+    def _lower(self, model: _Optimized, symbols: Bindings | None) -> Plan:
+        graph = self._bound(model, keeps_symbols=bool(symbols))
         if self._dump:
             self._dump.graph("bound", graph, even_if_unchanged=True)
-        plan = make_plan(graph, self._backends)
-        if self._dump:
-            self._dump.plan(plan.summary())
-        return plan, shape_inputs
+        return make_plan(graph, self._backends, symbols)
 
-    def bind(self, shapes: Shapes, arrays: Sequence[Array] | None) -> tuple[Graph, Collection[int]]:
-        """Gives the graph as the backends see it, and the indices of the shape inputs."""
+    def bind(self, shapes: Shapes, arrays: Sequence[Array] | None) -> Graph:
+        """Gives the graph as the backends see it, with the sizes of this call."""
+        with self._model_for(shapes, arrays) as model:
+            return self._bound(model, keeps_symbols=False)
+
+    @contextmanager
+    def _model_for(self, shapes: Shapes, arrays: Sequence[Array] | None) -> Iterator[_Optimized]:
+        """Inside, the model's sizes act as those of this call."""
         with self._lock:
             for model in self._optimized:
-                if graph := self._bound(model, lambda b: b.values(shapes, arrays)):
+                if (values := model.bindings.values(shapes, arrays)) is not None:
                     break
             else:
                 model = self._optimize(shapes, arrays)
-                graph = self._bound(model, Bindings.first_values)
-        assert graph
-        return graph, model.bindings.shape_inputs.keys()
+                values = model.bindings.sizes.hints()
+            with model.bindings.sizes.assuming(values):
+                yield model
+
+    def read(self, shapes: Shapes, arrays: Sequence[Array] | None) -> tuple[Graph, Bindings]:
+        """Reads the graph, and notes the regions that it leads to."""
+        bindings = Bindings(
+            self._inputs,
+            shapes,
+            arrays,
+            allows_regions=self._allows_regions,
+            traces_guards=bool(self._dump),
+        )
+        graph = self._build(bindings)
+        self.regions.update({region.key.hex(): region for region in _regions_after(graph)})
+        return graph, bindings
 
     def _optimize(self, shapes: Shapes, arrays: Sequence[Array] | None) -> _Optimized:
-        bindings = Bindings(self._inputs, shapes, arrays, traces_guards=bool(self._dump))
-        graph = self._build(bindings)
+        graph, bindings = self.read(shapes, arrays)
+        types = [node.dtype for node in graph.outputs]
         self._run(self._passes, graph, "read", bindings)
+        if [node.dtype for node in graph.outputs] != types:
+            raise BackendError(
+                "a plugin's pass has changed the type of an output", hint="tell its author"
+            )
         bindings.finish()
+        links = Links(sorted(bindings.shape_inputs))
+        if graph.exit:
+            values = {i: (arrays or ())[i].tobytes().hex() for i in bindings.shape_inputs}
+            example = [(x.dtype.str, shapes[i], values.get(i)) for i, x in enumerate(self._inputs)]
+            keys = [region.key.hex() for region in _regions_after(graph)]
+            _, operands, _, loop_operands, loop_counts = graph.exit
+            links = Links(links.shape_inputs, keys, operands, loop_operands, loop_counts, example)
         decomposable = [*filter(is_decomposable, graph.nodes)] if self._preferred else []
-        model = _Optimized(bindings, Template(graph), decomposable, {})
+        model = _Optimized(bindings, Template(graph), decomposable, links)
         self._optimized = [model, *self._optimized[: _MOST_TEMPLATES - 1]]
         return model
 
-    def _bound(
-        self, model: _Optimized, evaluate: Callable[[Bindings], list[int] | None]
-    ) -> Graph | None:
-        """Gives the concrete graph, or None if a guard fails.
-
-        A backend may decline a node for its size, so each shape decides anew what to decompose.
-        """
-        if (values := evaluate(model.bindings)) is None:
-            return None
-        graph, bound = model.fused.bind(values)
-        declined = frozenset(
+    def _bound(self, model: _Optimized, *, keeps_symbols: bool) -> Graph:
+        """A backend may decline a node for its size, so each plan decides what to decompose."""
+        table = model.bindings.sizes
+        graph, bound = model.fused.bind(None if keeps_symbols else table.hints())
+        declined = [
             node
             for node in model.decomposable
             if 0 not in bound[node].shape and should_decompose(bound[node], self._is_taken)
-        )
+        ]
         if not declined:
             return graph
-        if declined not in model.decomposed:
-            if len(model.decomposed) >= _MOST_TEMPLATES:
-                model.decomposed.clear()
-            model.decomposed[declined] = self._decomposed(model, declined)
-            # The new nodes may have brought sizes and guards of their own.
-            if (values := evaluate(model.bindings)) is None:
-                return None
-        return model.decomposed[declined].bind(values)[0]
+        # Decomposing may add sizes, so their values are taken afterwards.
+        template = self._decomposed(model, declined)
+        return template.bind(None if keeps_symbols else table.hints())[0]
 
     def _is_taken(self, node: Node) -> bool:
         return any(backend.decline(node) is None for backend in self._preferred)

@@ -48,6 +48,9 @@ def _graph_lines(graph: Graph) -> Iterator[str]:
         arguments = ", ".join([*map(operand, node.inputs), *attrs])
         yield f"%{number}: {_type(node)} = {node.op}({arguments})  # {node.name!r}"
     yield f"return {', '.join(map(operand, graph.outputs))}"
+    if graph.exit:
+        loop = f"loop over region {graph.exit.body.key.hex()[:8]}, then " if graph.exit.body else ""
+        yield f"{loop}go to region {graph.exit.next.key.hex()[:8]}"
 
 
 def _plan_lines(summary: Summary) -> Iterator[str]:
@@ -76,8 +79,10 @@ class Dump:
     def guards(self, sizes: SizeTable) -> None:
         self._write("guards", [f"{text}  # {origin}" for text, origin in sizes.guards()])
 
-    def plan(self, summary: Summary) -> None:
-        self._write("plan", _plan_lines(summary))
+    def plan(self, summary: Summary, sizes: SizeTable) -> None:
+        """Lowering adds guards, so all are listed again."""
+        guards = (f"guard {text}  # {origin}" for text, origin in sizes.guards())
+        self._write("plan", [*_plan_lines(summary), *guards])
 
     def _write(self, stage: str, lines: Iterable[str]) -> None:
         number, text = next(_numbers), "".join(f"{line}\n" for line in lines)

@@ -1,22 +1,28 @@
-"""Partitions a graph of concrete shapes, lowers each partition, and assembles the plan."""
+"""Partitions a graph, lowers each partition, and assembles the plan."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from hotshoe.errors import UnsupportedError
 from hotshoe.graph import OPERATORS, Graph, Node
+from hotshoe.graph.bindings import Bindings
 from hotshoe.graph.limits import check_memory
 from hotshoe.graph.ops.quantized import QUANTIZED
-from hotshoe.planning.encoding import Step, encode
-from hotshoe.planning.partitioning import assign, partitions, schedule
-from hotshoe.planning.plan import Plan, Summary
+from hotshoe.graph.sizes import Dim, Size, hint, total
+from hotshoe.native import ffi
+from hotshoe.planning.encoding import Step, encode, packed
+from hotshoe.planning.partitioning import Declines, assign, partitions, schedule
+from hotshoe.planning.plan import Plan, Summary, run_size_program
+from hotshoe.planning.size_program import SizeProgram
 from hotshoe.plugins.plugin import Backend
 
 # These operators round activations to 8 bits.
 _ROUNDING_OPERATORS = QUANTIZED - {"dequantize"}
 
 
-def make_plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
+def make_plan(graph: Graph, backends: Sequence[Backend], bindings: Bindings | None = None) -> Plan:
+    """With `bindings` the graph has their symbols, and the plan is resizable."""
     check_memory(graph)
     owners, declined = assign(graph, backends)
     runs = schedule(graph, owners, len(backends))
@@ -30,25 +36,44 @@ def make_plan(graph: Graph, backends: Sequence[Backend]) -> Plan:
             continue
         steps.append(Step(owner, partition, backends[owner].lower(partition)))
 
+    program = SizeProgram(bindings)
+    code = encode(graph, steps, views, program)
+    summary = _summary(graph, backends, steps, runs, declined, program)
+    constants = [x.constant for step in steps for x in step.program.weights if x.constant]
+    sizes = packed(program.words())
+    if bindings:
+        return Plan.assemble(code, constants, summary, sizes)
+    if run_size_program(ffi.from_buffer(sizes), ffi.NULL, 0, ffi.from_buffer(code)) is None:
+        raise UnsupportedError("the model's tensors are larger than any memory")
+    return Plan.assemble(code, constants, summary)
+
+
+def _summary(
+    graph: Graph,
+    backends: Sequence[Backend],
+    steps: Sequence[Step],
+    runs: Sequence[tuple[int, Sequence[Node]]],
+    declined: Declines,
+    program: SizeProgram,
+) -> Summary:
     costs = {node: OPERATORS[node.op].cost(node) for node in graph.nodes}
-    summary = Summary(
-        [node.shape for node in graph.outputs],
+
+    def numbers(dims: Iterable[Dim]) -> list[int]:
+        return [-1 - program.register(dim) if isinstance(dim, Size) else dim for dim in dims]
+
+    def flops(nodes: Sequence[Node]) -> int:
+        return numbers([total([costs[node] for node in nodes])])[0]
+
+    def work(nodes: Sequence[Node]) -> tuple[Sequence[str], str, Sequence[int], int]:
+        costliest = max(nodes, key=lambda node: hint(costs[node]))
+        return [n.name for n in nodes], costliest.op, numbers(costliest.shape), flops(nodes)
+
+    return Summary(
+        [numbers(node.shape) for node in graph.outputs],
         [backend.name for backend in backends],
         [(backends[step.backend].name, step.partition.nodes[0].name) for step in steps],
-        [
-            (backends[owner].name, [n.name for n in nodes], sum([costs[n] for n in nodes]))
-            for owner, nodes in runs
-        ],
+        [(backends[owner].name, [n.name for n in nodes], flops(nodes)) for owner, nodes in runs],
         declined,
-        [_work(step.partition.nodes, costs) for step in steps],
+        [work(step.partition.nodes) for step in steps],
         not _ROUNDING_OPERATORS.isdisjoint([node.op for node in graph.nodes]),
     )
-    constants = [x.constant for step in steps for x in step.program.weights if x.constant]
-    return Plan.assemble(encode(graph, steps, views), constants, summary)
-
-
-def _work(
-    nodes: Sequence[Node], costs: dict[Node, int]
-) -> tuple[Sequence[str], str, Sequence[int], int]:
-    costliest = max(nodes, key=costs.__getitem__)
-    return [n.name for n in nodes], costliest.op, costliest.shape, sum([costs[n] for n in nodes])

@@ -9,6 +9,7 @@ from heapq import heappop, heappush
 from hotshoe.errors import BackendError, HotshoeError
 from hotshoe.graph import OPERATORS, Graph, Node
 from hotshoe.graph.ops.quantized import QUANTIZED
+from hotshoe.graph.sizes import hint
 from hotshoe.plugins import Partition
 from hotshoe.plugins.plugin import Backend
 
@@ -56,7 +57,7 @@ def _interruptions(
     operators, where a backend without them would cut the model at every activation. Elsewhere the
     order of the backends is followed node by node.
     """
-    costs = [sum([OPERATORS[node.op].cost(node) for node in nodes]) for _, nodes in runs]
+    costs = [sum([hint(OPERATORS[node.op].cost(node)) for node in nodes]) for _, nodes in runs]
     for index in range(1, len(runs) - 1):
         (before, _), (owner, nodes), (after, _) = runs[index - 1 : index + 2]
         if (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pluggy
 
@@ -33,6 +33,12 @@ class BackendSpec(NamedTuple):
 
     The core plans the memory between them. Each reaches `hotshoe_lower` as the very object given.
     """
+    takes_symbols: bool = False
+    """Since hooks 1.1. Its hooks may be given sizes that are symbols, and act as integers.
+
+    Arithmetic on them stays symbolic, and `Program.from_words` has them patched into the blob for
+    each call. A comparison or `int()` is always right, but limits the plan to calls that agree.
+    """
 
 
 class Partition(NamedTuple):
@@ -48,6 +54,17 @@ class Program(NamedTuple):
     """What the native half's `init` gets."""
     weights: Sequence[Node] = ()
     """The constants that it may ask the weight store for, by their index here."""
+    sizes: Sequence[tuple[int, Any]] = ()
+    """Since hooks 1.1. For each 64-bit word of the blob that is symbolic: its index and size."""
+
+    @classmethod
+    def from_words(cls, words: Sequence[Any], weights: Sequence[Node] = ()) -> Program:
+        """Packs the words as `pack_words` does, but leaves symbolic sizes to each call."""
+        from hotshoe.graph.sizes import Size
+
+        sizes = [(index, word) for index, word in enumerate(words) if type(word) is Size]
+        plain = [0 if type(word) is Size else word for word in words] if sizes else words
+        return cls(pack_words(plain), weights, sizes)
 
 
 def find_library(package_path: Iterable[str], name: str) -> str:

@@ -51,6 +51,10 @@ class Backend(NamedTuple):
     is_float16: bool
     """Whether it computes float32 tensors in float16."""
 
+    @property
+    def takes_symbols(self) -> bool:
+        return self.plugin.spec.takes_symbols
+
     def decline(self, node: Node) -> str | None:
         """Gives the reason why the backend does not take the node, or None if it does."""
         reason = self.plugin.python.call("hotshoe_decline", node=node, options=self.options)

@@ -2,43 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from hotshoe.native import ffi
 from hotshoe.native.tensors import Tensors
 from hotshoe.runtime.states import States
-from hotshoe.signature import Array, Signature
+from hotshoe.signature import Array, DType, Signature
+
+Types = Sequence[tuple[Sequence[int], DType]]
+
+
+def types_of(arrays: Sequence[Array]) -> Types:
+    return [(array.shape, array.dtype) for array in arrays]
 
 
 class NativeSignature:
     """An HsSignature, with the memory that it points to."""
 
-    def __init__(self, signature: Signature, states: States | None = None) -> None:
+    def __init__(self, signature: Signature, region: int, states: States | None = None) -> None:
         inputs, outputs, uses, *_ = signature
-        self.input_dtypes = [spec.dtype for spec in inputs] + [use.dtype for use in uses]
-        self.output_dtypes = [spec.dtype for spec in outputs]
-        numbers, self._states = (states.numbers, states.pointer) if states else ({}, ffi.NULL)
+        numbers, self._states = states.numbers if states else {}, states
         self._uses = ffi.new("HsStateUse[]", [(numbers[use.name], use.is_written) for use in uses])
-        fields = len(inputs), len(outputs), len(uses), self._uses, self._states
-        self.pointer = ffi.new("HsSignature *", fields)
+        fields = region, len(inputs), len(outputs), len(uses), self._uses
+        tables = (states.pointer, states.types.pointer) if states else ()
+        self.pointer = ffi.new("HsSignature *", (*fields, *tables))
 
 
 class Call:
-    """An HsCall: the shapes of the inputs, states and outputs, and the shape inputs' values."""
+    """An HsCall. `method` is the cffi handle of the planner that adds the plans which it lacks."""
 
-    __slots__ = ("_signature", "inputs", "output_types", "outputs", "pointer")
+    __slots__ = ("_inputs", "_outputs", "output_types", "pointer")
 
     def __init__(
-        self,
-        signature: NativeSignature,
-        input_shapes: Sequence[Sequence[int]],
-        output_shapes: Sequence[Sequence[int]] = (),
-        values: Mapping[int, Array] | None = None,
+        self, signature: NativeSignature, method: Any, input_types: Types, flags: int = 0
     ) -> None:
-        self._signature = signature
-        self.output_types = [*zip(output_shapes, signature.output_dtypes, strict=False)]
-        self.inputs = Tensors([*zip(input_shapes, signature.input_dtypes, strict=True)], values)
-        self.outputs = Tensors(self.output_types)
-        fields = signature.pointer, self.inputs.pointer, self.outputs.pointer
+        self._inputs = Tensors(input_types)
+        self.output_types: Types = ()
+        fields = signature.pointer, method, self._inputs.pointer, ffi.NULL, flags
         self.pointer: Any = ffi.new("HsCall *", fields)
+
+    def expect(self, output_types: Types) -> Call:
+        """Says which buffers the caller will bring. No other thread may see the call yet."""
+        self.output_types, self._outputs = output_types, Tensors(output_types)
+        self.pointer.outputs = self._outputs.pointer
+        return self

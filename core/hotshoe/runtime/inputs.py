@@ -148,9 +148,7 @@ def conform(spec: TensorSpec, value: Any) -> Array:
     return result
 
 
-def _shape_mismatch(
-    spec: TensorSpec, shape: tuple[int, ...], named: dict[str, tuple[int, str]]
-) -> str:
+def _shape_mismatch(spec: TensorSpec, shape: tuple[int, ...]) -> str:
     if spec.shape is None:
         return f"the rank is over {MAX_RANK}" if len(shape) > MAX_RANK else ""
     if len(shape) != len(spec.shape):
@@ -158,15 +156,10 @@ def _shape_mismatch(
     for axis, (declared, size) in enumerate(zip(spec.shape, shape, strict=True)):
         if isinstance(declared, int) and size != declared:
             return f"axis {axis} must be {declared}"
-        if isinstance(declared, str):
-            agreed, other = named.setdefault(declared, (size, spec.name))
-            if size != agreed:
-                return f"{declared!r} is {agreed} in {other!r}"
     return ""
 
 
 def check_shapes(specs: Sequence[TensorSpec], shapes: Sequence[tuple[int, ...]]) -> None:
-    named: dict[str, tuple[int, str]] = {}
     for spec, shape in zip(specs, shapes, strict=True):
-        if problem := _shape_mismatch(spec, shape, named):
+        if problem := _shape_mismatch(spec, shape):
             raise InputError(f"expected input {spec}, but got shape {shape}: {problem}")

@@ -11,11 +11,12 @@ from hotshoe.errors import BackendError
 from hotshoe.forking import fork_waits
 from hotshoe.native import ffi, lib
 from hotshoe.runtime import inputs
-from hotshoe.runtime.calls import Call, NativeSignature
+from hotshoe.runtime.calls import Call, NativeSignature, types_of
+from hotshoe.runtime.observation import Observation
 from hotshoe.runtime.plan_source import Shapes
-from hotshoe.runtime.planner import Planner, Request
+from hotshoe.runtime.planner import Planner
 from hotshoe.runtime.session_pool import SessionPool
-from hotshoe.runtime.sessions import PreparedPlan, Session
+from hotshoe.runtime.sessions import Session
 from hotshoe.runtime.states import States
 from hotshoe.signature import Array
 
@@ -30,10 +31,12 @@ class Method:
     def __init__(self, planner: Planner, sessions: SessionPool, states: States) -> None:
         self.planner, self.sessions, self.states = planner, sessions, states
         self.signature = planner.source.signature
-        self.native_signature = NativeSignature(self.signature, states)
+        self.native_signature = NativeSignature(self.signature, planner.first.number, states)
+        self._handle = ffi.new_handle(planner)
+        self._uses_states = bool(self.signature.states)
         self._dtypes = [spec.dtype for spec in self.signature.inputs]
         self._calls: dict[Shapes, Call] = {}
-        """The last call for each set of input shapes. `hs_run` checks its output shapes."""
+        """For each set of input shapes, the outputs that it had last. `hs_run` checks them."""
         self._until_tuning, self._tuning_interval = 2, 2
 
     def conform(self, values: Sequence[Any]) -> list[Array]:
@@ -50,26 +53,21 @@ class Method:
         self._until_tuning -= 1
         if self._until_tuning <= 0:
             self._tune()
-        sessions, has_missed = self.sessions, False
+        sessions = self.sessions
         session = sessions.acquire()
         try:
-            call = self._calls.get(tuple(shapes)) or self.prepare(session, arrays).call
-            while True:
-                results = []
-                for shape, dtype in call.output_types:
-                    results.append(result := _empty(shape, dtype))
-                    buffers.append(_from_buffer(result))
-                if not (status := _run(session.pointer, call.pointer, buffers)):
-                    return results
-                if not session.failure.is_miss:
-                    raise session.run_error(status)
-                if has_missed:
-                    raise BackendError(
-                        "the plan that was made for these inputs does not fit the call",
-                        hint="check that no plugin's pass changes the type of an output",
-                    )
-                del buffers[len(shapes) :]
-                call, has_missed = self.prepare(session, arrays).call, True
+            if self._uses_states and not self.states.are_started:
+                self.states.start()
+            call = self._calls.get(tuple(shapes)) or self.new_call(arrays)
+            results = []
+            for shape, dtype in call.output_types:
+                results.append(result := _empty(shape, dtype))
+                buffers.append(_from_buffer(result))
+            if allocated := session.allocated:
+                allocated.clear()
+            if status := _run(session.pointer, call.pointer, buffers):
+                raise session.run_error(status)
+            return self._with_allocated(arrays, results, allocated) if allocated else results
         except MemoryError as error:
             raise _out_of_memory(shapes) from error
         finally:
@@ -77,29 +75,42 @@ class Method:
             if sessions.waiters:
                 sessions.serve_waiters()
 
-    def prepare(self, session: Session, arrays: Sequence[Array]) -> PreparedPlan:
-        """Starts the states, and finds or adds the session's plan for these inputs."""
-        shapes = tuple([array.shape for array in arrays])
-        inputs.check_shapes(self.signature.inputs, shapes)
-        try:
-            every = [*arrays, *(self.states.current(use.name) for use in self.signature.states)]
-            every_shape = tuple([array.shape for array in every])
-            call = Call(self.native_signature, every_shape)
-            prepared = session.find_plan(call, [*map(_from_buffer, arrays)])
-            request = Request(session, self.native_signature, every_shape, every)
-            prepared = prepared or self.planner.prepare(request)
-        except MemoryError as error:
-            raise _out_of_memory(shapes) from error
+    def new_call(self, arrays: Sequence[Array], flags: int = 0) -> Call:
+        return Call(self.native_signature, self._handle, types_of(arrays), flags)
+
+    def _with_allocated(
+        self, arrays: Sequence[Array], results: list[Array], allocated: dict[int, Array]
+    ) -> list[Array]:
+        """Takes the outputs that the call had no buffers for. The next such call brings them."""
+        results = [*(dict(enumerate(results)) | allocated).values()]
+        allocated.clear()
         if len(self._calls) >= _MOST_CALLS_REMEMBERED:
             self._calls.clear()
-        self._calls[shapes] = prepared.call
-        return prepared
+        shapes = tuple([array.shape for array in arrays])
+        self._calls[shapes] = self.new_call(arrays).expect(types_of(results))
+        return results
 
-    def prepare_shapes(self, session: Session, shapes: Shapes) -> PreparedPlan:
-        """Adds a plan with no inputs at hand. Raises ValuesNeededError if it has shape inputs."""
-        every_shape = (*shapes, *(use.shape for use in self.signature.states))
+    def observe(self, session: Session, arrays: Sequence[Array]) -> Observation:
+        """Prepares every plan for these inputs. It runs all regions but the last, to find them."""
+        session.observer = observation = Observation()
+        call = self.new_call(arrays, lib.HS_CALL_OBSERVES | lib.HS_CALL_ONLY_PREPARES)
         try:
-            return self.planner.prepare(Request(session, self.native_signature, every_shape, None))
+            if self._uses_states:
+                self.states.start()
+            if status := _run(
+                session.pointer, call.pointer, [*map(_from_buffer, arrays), ffi.NULL]
+            ):
+                raise session.run_error(status)
+        except MemoryError as error:
+            raise _out_of_memory([array.shape for array in arrays]) from error
+        finally:
+            session.observer = None
+        return observation
+
+    def prepare_shapes(self, session: Session, shapes: Shapes) -> None:
+        """Adds a plan with no inputs at hand. Raises ValuesNeededError if it has shape inputs."""
+        try:
+            self.planner.add_first_plan(session, shapes)
         except MemoryError as error:
             raise _out_of_memory(shapes) from error
 

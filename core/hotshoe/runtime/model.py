@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 from hotshoe.errors import ModelError
 from hotshoe.runtime.cpus import usable_cpus
@@ -27,7 +28,13 @@ class Model:
         self.source, self._new_planner = source, new_planner
         self._states = States(distinct_states(source.signatures.values()), source.initial_value)
         cpus = usable_cpus()
-        new_session = partial(Session, threads or cpus, cpus, new_weight_store())
+        store, process, numbers = new_weight_store(), os.getpid(), itertools.count()
+
+        def new_session() -> Session:
+            # Only the first session follows the file's seeds, or all would draw the same numbers.
+            is_reseeded = next(numbers) > 0 or os.getpid() != process
+            return Session(threads or cpus, cpus, store, is_reseeded=is_reseeded)
+
         # More calls than CPUs could not run at once anyway.
         self._sessions = SessionPool(new_session, cpus)
         # The methods that use states share one session, which makes their calls take turns.

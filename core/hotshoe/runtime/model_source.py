@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +19,13 @@ from hotshoe.planning.plan import Plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.runtime.external import ModelFolder, check_content
 from hotshoe.runtime.model_file import ModelFile, Source
-from hotshoe.runtime.plan_source import MethodSource, PlanSource, Shapes
-from hotshoe.signature import Array, Signature, State, TensorSpec, static_shape
+from hotshoe.runtime.plan_source import MethodSource, PlanSource, RegionPath, Shapes
+from hotshoe.signature import Array, DType, Signature, State, TensorSpec, static_shape
 
 if TYPE_CHECKING:
     from hotshoe.graph import Graph
     from hotshoe.graph.bindings import Bindings
+    from hotshoe.graph.regions import Region
     from hotshoe.planning.compiler import Compiler
     from hotshoe.readers import ParsedModel
 
@@ -93,16 +95,45 @@ class ModelSource(PlanSource):
         """Reads a method into a graph. Call it inside `reading`."""
         return self._parse().build(method, bindings, self._external_data(), self.digest)
 
-    def compiler(self, method: MethodSource, backends: Sequence[Backend]) -> Compiler:
-        """Gives one compiler for each method and list of backends, since it keeps its graphs."""
+    def compiler(
+        self,
+        method: MethodSource,
+        backends: Sequence[Backend],
+        region: RegionPath | None = None,
+        dtypes: Sequence[DType] = (),
+    ) -> Compiler:
+        """Gives one compiler for each region and list of backends, since it keeps its graphs."""
         from hotshoe.planning.compiler import Compiler
 
-        key = method.name, *(backend.identity for backend in backends)
+        identities = [backend.identity for backend in backends]
+        key = method.name, *identities, *((region.key, *dtypes) if region else ())
         if key not in self._compilers:
-            # A proxy avoids a cycle, which would keep the files mapped after `close`.
-            build = partial(ModelSource.build, weakref.proxy(self), method.name)
-            self._compilers.setdefault(key, Compiler(method.inputs, build, backends))
+            if region:
+                _, specs, build = self._region(method, backends, region)
+                specs = [x._replace(dtype=dtype) for x, dtype in zip(specs, dtypes, strict=True)]
+            else:
+                # A proxy avoids a cycle, which would keep the files mapped after `close`.
+                specs, build = (
+                    method.inputs,
+                    partial(ModelSource.build, weakref.proxy(self), method.name),
+                )
+            self._compilers.setdefault(key, Compiler(specs, build, backends))
         return self._compilers[key]
+
+    def _region(
+        self, method: MethodSource, backends: Sequence[Backend], path: RegionPath
+    ) -> Region:
+        """If the parent's plan came from the cache, the parent is read again to find the region."""
+        arrays = [
+            np.broadcast_to(np.zeros((), dtype), shape)
+            if values is None
+            else np.frombuffer(bytes.fromhex(values), dtype).reshape(shape)
+            for dtype, shape, values in path.example
+        ]
+        parent = self.compiler(method, backends, path.parent, [array.dtype for array in arrays])
+        if path.key not in parent.regions:
+            parent.read([array.shape for array in arrays], arrays)
+        return parent.regions[path.key]
 
     def plan(
         self,
@@ -110,15 +141,43 @@ class ModelSource(PlanSource):
         backends: Sequence[Backend],
         shapes: Shapes,
         arrays: Sequence[Array] | None,
-    ) -> tuple[Plan, Collection[int]]:
+        region: RegionPath | None = None,
+    ) -> Plan:
+        with self._compiling(method, None if region else shapes, has_arrays=arrays is not None):
+            dtypes = [array.dtype for array in arrays or ()]
+            return self.compiler(method, backends, region, dtypes).compile(shapes, arrays)
+
+    def plan_for_bundle(
+        self,
+        method: MethodSource,
+        backends: Sequence[Backend],
+        shapes: Shapes,
+        arrays: Sequence[Array] | None,
+    ) -> Plan:
+        """Compiles the whole method into one plan, for these shapes alone."""
+        from hotshoe.planning.compiler import Compiler
+
+        build = partial(self.build, method.name)
+        with self._compiling(method, shapes, has_arrays=arrays is not None):
+            return Compiler(method.inputs, build, backends, is_for_bundle=True).compile(
+                shapes, arrays
+            )
+
+    @contextmanager
+    def _compiling(
+        self, method: MethodSource, shapes: Shapes | None, *, has_arrays: bool
+    ) -> Iterator[None]:
+        """Blames a mismatch of shapes on the call, unless the model's own shapes are all fixed."""
         from hotshoe.graph.ops import ShapeError
 
         try:
             with self.reading():
-                return self.compiler(method, backends).compile(shapes, arrays)
+                yield
         except ShapeError as error:
-            if arrays is None and None not in map(static_shape, method.inputs):
+            if not has_arrays and None not in map(static_shape, method.inputs):
                 raise
+            if shapes is None:
+                raise InputError(f"the inputs' data does not fit the model at {error}") from None
             inputs = zip(method.signature.inputs, shapes, strict=False)
             given = ", ".join(f"{spec.name!r} {shape}" for spec, shape in inputs)
             raise InputError(f"the inputs ({given}) do not fit the model at {error}") from None

@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from hotshoe.cache import Cache
 from hotshoe.digest import digest
 from hotshoe.errors import UnsupportedError
-from hotshoe.planning.plan import Plan
+from hotshoe.planning.plan import Example, Plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.plugins.selection import OptionsByBackend, Selection
 from hotshoe.runtime.model_file import ModelFile, Source
 from hotshoe.signature import Array, Signature, State, TensorSpec
 
 Shapes = tuple[tuple[int, ...], ...]
+
+
+class RegionPath(NamedTuple):
+    """Names a region after the first, and says how to read the model up to it."""
+
+    key: str
+    parent: RegionPath | None
+    example: Example
+    """The inputs for which the parent leads to it."""
 
 
 class NoPlanError(UnsupportedError):
@@ -46,8 +56,9 @@ class PlanSource(ABC):
         backends: Sequence[Backend],
         shapes: Shapes,
         arrays: Sequence[Array] | None,
-    ) -> tuple[Plan, Collection[int]]:
-        """Gives the plan for such inputs and states, and the indices of its shape inputs.
+        region: RegionPath | None = None,
+    ) -> Plan:
+        """Gives a region's plan for such inputs. The first region takes the inputs and the states.
 
         Raises ValuesNeededError if there are shape inputs and no `arrays`. An error that one of
         the backends is to blame for names it in its `backend`.

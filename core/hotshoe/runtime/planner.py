@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -14,29 +13,44 @@ from hotshoe.cache.builds import core_build
 from hotshoe.digest import digest
 from hotshoe.errors import BackendError, UnsupportedError
 from hotshoe.forking import fork_waits
+from hotshoe.native.tensors import Tensors
 from hotshoe.planning.plan import Plan
 from hotshoe.plugins.selection import Selection, Skipped
-from hotshoe.runtime.calls import Call, NativeSignature
+from hotshoe.runtime.calls import Types, types_of
+from hotshoe.runtime.inputs import check_shapes
 from hotshoe.runtime.placement import Placement
-from hotshoe.runtime.plan_source import MethodSource, NoPlanError, Shapes
-from hotshoe.runtime.sessions import PreparedPlan, Session
+from hotshoe.runtime.plan_source import MethodSource, NoPlanError, RegionPath, Shapes
+from hotshoe.runtime.prepared_plans import Failed, PreparedPlan, RegionPlans
+from hotshoe.runtime.sessions import Session
 from hotshoe.runtime.weights import WeightsLostError, WeightSource
 from hotshoe.signature import Array, ValuesNeededError
 
-Failed = tuple[Skipped, ...]
-"""The backends that failed to compile or prepare a plan."""
+# A backend that fixes sizes can make a variant of each shape. Further ones are stored by shape.
+_MOST_VARIANTS = 32
 
 Chooser = Callable[[MethodSource, Shapes, Sequence[Array] | None], Selection]
 """Chooses a method's backends once its first inputs are known, as "fastest" does."""
 
 
-class Request(NamedTuple):
-    """A call that needs a plan. Its shapes and arrays are those of the inputs, then the states."""
+class _Request(NamedTuple):
+    """A call that needs a region's plan."""
 
     session: Session
-    signature: NativeSignature
-    shapes: Shapes
+    region: RegionPlans
+    types: Types
     arrays: Sequence[Array] | None
+
+    @property
+    def shapes(self) -> Shapes:
+        return tuple([tuple(shape) for shape, _ in self.types])
+
+    def values(self, indices: Sequence[int]) -> dict[int, Array]:
+        if indices and self.arrays is None:
+            raise ValuesNeededError
+        return {index: (self.arrays or ())[index] for index in indices}
+
+    def tensors(self, plan: Plan) -> Tensors:
+        return Tensors(self.types, self.values(plan.links.shape_inputs))
 
 
 class Planner:
@@ -51,36 +65,56 @@ class Planner:
         """With `choose`, the selection is replaced by its choice when the first plan is needed."""
         self.source, self.selection, self.cache = source, selection, cache
         self._placement, self._choose = placement, choose
-        self._shape_inputs_key = self._key("shapeinputs")
-        self.shape_inputs: Sequence[int] = cache.read_json(self._shape_inputs_key) or ()
-        """The inputs whose values are known to decide a shape, and so are part of a plan's key."""
-        self._prepared: weakref.WeakValueDictionary[object, PreparedPlan] = (
-            weakref.WeakValueDictionary()
-        )
+        self.first = RegionPlans(None)
+        self._by_key: dict[str, RegionPlans] = {}
+        self._by_number = {self.first.number: self.first}
         self._lock = threading.Lock()
 
-    def _key(self, kind: str, *parts: object) -> Key:
-        return Key(self.source.model.group, kind, digest(core_build(), self.source.digest, parts))
+    def _key(self, kind: str, region: RegionPlans, *parts: object) -> Key:
+        name = digest(core_build(), self.source.digest, region.path and region.path.key, parts)
+        return Key(self.source.model.group, kind, name)
 
-    def _inputs_key(self, request: Request) -> object:
-        if self.shape_inputs and request.arrays is None:
-            raise ValuesNeededError
-        arrays = request.arrays or ()
-        return request.shapes, *((index, arrays[index].tobytes()) for index in self.shape_inputs)
+    @property
+    def has_shape_inputs(self) -> bool:
+        """Whether the values of some input are known to decide a shape."""
+        variants = self.first.resizable
+        return any([self._shape_inputs(self.first), *(x.plan.links.shape_inputs for x in variants)])
 
-    def _plan_key(self, request: Request, failed: Failed) -> Key:
+    def _shape_inputs(self, region: RegionPlans) -> Sequence[int]:
+        """Gives the inputs whose values are part of the key of a plan for one set of shapes."""
+        if region.shape_inputs is None:
+            region.shape_inputs = self.cache.read_json(self._key("shapeinputs", region)) or ()
+        return region.shape_inputs
+
+    def _inputs_key(self, request: _Request) -> object:
+        values = request.values(self._shape_inputs(request.region))
+        types = [(tuple(shape), dtype.str) for shape, dtype in request.types]
+        return *types, *((index, array.tobytes()) for index, array in values.items())
+
+    def _plan_key(self, request: _Request, failed: Failed, which: object) -> Key:
+        """`which` is a variant's number, or the key of the inputs."""
         identities = [backend.identity for backend in self.selection.without(failed).backends]
-        return self._key("plan", identities, self._inputs_key(request))
+        return self._key("plan", request.region, identities, which)
 
-    def prepare(self, request: Request) -> PreparedPlan:
-        """Adds the plan to the request's session.
+    def add_plan(self, session: Session, region: int, arrays: Sequence[Array]) -> None:
+        """Adds the plan that a call has found missing."""
+        request = _Request(session, self._by_number[region], types_of(arrays), arrays)
+        if request.region is self.first:
+            specs = self.source.signature.inputs
+            check_shapes(specs, request.shapes[: len(specs)])
+        self._prepare(request)
 
-        A backend that fails to compile or prepare it gives way to the next, unless it is the only
-        one that was named.
-        """
+    def add_first_plan(self, session: Session, shapes: Shapes) -> None:
+        """Adds a plan with no inputs at hand. Raises ValuesNeededError if it has shape inputs."""
+        shapes = (*shapes, *(state.shape for state in self.source.signature.states))
+        types = [(shape, x.dtype) for shape, x in zip(shapes, self.source.inputs, strict=True)]
+        self._prepare(_Request(session, self.first, types, None))
+
+    def _prepare(self, request: _Request) -> None:
+        """A backend that fails gives way to the next, unless it is the only one that was named."""
         with fork_waits(), self.cache.in_use():
             self._settle_selection(request)
-            known = self._prepared.get(self._inputs_key(request))
+            known = self._at_hand(request)
             failed = known.failed if known else ()
             faults: list[Skipped] = []
             while True:
@@ -94,60 +128,99 @@ class Planner:
                     if not isinstance(error, NoPlanError):
                         faults.append(failed[-1])
                 else:
-                    self._placement.warn(prepared.plan, self.selection.without(failed), faults)
-                    return prepared
+                    selection = self.selection.without(failed)
+                    self._placement.warn(prepared.plan, selection, request.region, faults)
+                    return
 
-    def _settle_selection(self, request: Request) -> None:
+    def _settle_selection(self, request: _Request) -> None:
         with self._lock:
             if self._choose:
                 self.selection = self._choose(self.source, request.shapes, request.arrays)
                 self._choose = None
 
-    def _reuse(self, request: Request, failed: Failed) -> PreparedPlan | None:
-        prepared = self._prepared.get(self._inputs_key(request))
+    def _at_hand(self, request: _Request) -> PreparedPlan | None:
+        fitting = (x for x in request.region.resizable if x.plan.serves(request.tensors(x.plan)))
+        return next(fitting, None) or request.region.by_inputs.get(self._inputs_key(request))
+
+    def _stored(self, request: _Request, failed: Failed) -> tuple[Plan | None, int]:
+        """Looks in the cache. Gives the plan, and the number under which its variant belongs."""
+        number = 0
+        while number < _MOST_VARIANTS and (
+            block := self.cache.read(self._plan_key(request, failed, number))
+        ):
+            plan = Plan(block)
+            if plan.serves(request.tensors(plan)):
+                return plan, number
+            number += 1
+        block = self.cache.read(self._plan_key(request, failed, self._inputs_key(request)))
+        return Plan(block) if block else None, number
+
+    def _reuse(self, request: _Request, failed: Failed) -> PreparedPlan | None:
+        prepared = self._at_hand(request)
         if prepared is None or prepared.failed != failed:
             # The compiler does the dumping, so a dump must not start from a stored plan.
-            is_dumping = os.environ.get("HOTSHOE_DUMP")
-            block = None if is_dumping else self.cache.read(self._plan_key(request, failed))
-            prepared = self._bind(Plan(block), request, failed) if block else None
+            plan = None if os.environ.get("HOTSHOE_DUMP") else self._stored(request, failed)[0]
+            prepared = self._bind(plan, request, failed) if plan else None
         try:
             return prepared and self._add(prepared, request)
         except WeightsLostError:
             return None
 
-    def _make(self, request: Request, failed: Failed) -> PreparedPlan:
+    def _make(self, request: _Request, failed: Failed) -> PreparedPlan:
         model, backends = self.source.model, self.selection.without(failed).backends
+        # One resizable plan may serve all who wait, whatever their shapes.
+        shared = all(backend.takes_symbols for backend in backends) or self._inputs_key(request)
         # A bundle's plan is cheap to read, so it is worth neither a lock nor an entry in the cache.
-        with self.cache.lock(self._plan_key(request, failed)) if model.compiles else nullcontext():
+        with (
+            self.cache.lock(self._plan_key(request, failed, shared))
+            if model.compiles
+            else nullcontext()
+        ):
             # Whoever held the lock may have made the plan meanwhile.
             if prepared := self._reuse(request, failed):
                 return prepared
-            plan, shape_inputs = model.plan(self.source, backends, request.shapes, request.arrays)
-            self._note_shape_inputs(shape_inputs)
+            plan = model.plan(
+                self.source, backends, request.shapes, request.arrays, request.region.path
+            )
+            number = self._stored(request, failed)[1] if plan.size_program else _MOST_VARIANTS
+            if number == _MOST_VARIANTS:
+                self._note_shape_inputs(request.region, plan.links.shape_inputs)
             prepared = self._bind(plan, request, failed)
             prepared.from_cache = not model.compiles
             self._add(prepared, request)
             if model.compiles:
                 # The plan is written last, so that whoever finds it finds its weights too.
-                self.cache.write(self._plan_key(request, failed), plan.block.view)
+                which = number if number < _MOST_VARIANTS else self._inputs_key(request)
+                self.cache.write(self._plan_key(request, failed, which), plan.block.view)
             return prepared
 
-    def _bind(self, plan: Plan, request: Request, failed: Failed) -> PreparedPlan:
-        self._placement.check(plan, self.selection.without(failed))
-        values = {index: (request.arrays or ())[index] for index in self.shape_inputs}
-        call = Call(request.signature, request.shapes, plan.output_shapes, values)
-        return PreparedPlan(plan, self.selection.backends, call, failed)
+    def _bind(self, plan: Plan, request: _Request, failed: Failed) -> PreparedPlan:
+        own, links = request.region, plan.links
+        self._placement.check(plan, self.selection.without(failed), own)
+        numbers = [own.number]
+        for key, is_body in zip(links.regions, (False, True), strict=False):
+            path = RegionPath(key, own.path, links.example)
+            region = self._by_key.setdefault(
+                key, RegionPlans(path, is_in_loop=own.is_in_loop or is_body)
+            )
+            self._by_number[region.number] = region
+            numbers.append(region.number)
+        return PreparedPlan(plan, self.selection.backends, numbers, failed)
 
-    def _add(self, prepared: PreparedPlan, request: Request) -> PreparedPlan:
-        model = self.source.model
-        weights = WeightSource(prepared.plan, self.cache, model.group, model.reading)
-        request.session.add_plan(prepared, weights)
+    def _add(self, prepared: PreparedPlan, request: _Request) -> PreparedPlan:
+        model, plan, region = self.source.model, prepared.plan, request.region
+        weights = WeightSource(plan, self.cache, model.group, model.reading)
+        request.session.add_plan(prepared, request.tensors(plan), weights)
         prepared.from_cache &= not weights.has_saved
-        self._prepared[self._inputs_key(request)] = prepared
+        if plan.size_program:
+            others = [each for each in region.resizable if each is not prepared]
+            region.resizable = [prepared, *others[: _MOST_VARIANTS - 1]]
+        else:
+            region.by_inputs[self._inputs_key(request)] = prepared
         return prepared
 
-    def _note_shape_inputs(self, indices: Collection[int]) -> None:
+    def _note_shape_inputs(self, region: RegionPlans, indices: Sequence[int]) -> None:
         with self._lock:
-            if not set(indices).issubset(self.shape_inputs):
-                self.shape_inputs = sorted({*self.shape_inputs, *indices})
-                self.cache.write_json(self._shape_inputs_key, self.shape_inputs)
+            if not set(indices).issubset(known := self._shape_inputs(region)):
+                region.shape_inputs = sorted({*known, *indices})
+                self.cache.write_json(self._key("shapeinputs", region), region.shape_inputs)

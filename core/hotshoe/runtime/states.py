@@ -9,7 +9,7 @@ from typing import Any
 
 from hotshoe.errors import BackendError
 from hotshoe.native import ffi, lib, new_sized, text
-from hotshoe.native.tensors import view
+from hotshoe.native.tensors import Tensors, view
 from hotshoe.signature import Array, Signature, State
 
 
@@ -30,6 +30,8 @@ class States:
     def __init__(self, states: dict[str, State], initial_value: Callable[[State], Array]) -> None:
         self._states, self._initial_value = states, initial_value
         self.numbers = {name: number for number, name in enumerate(states)}
+        self.types = Tensors([(state.shape, state.dtype) for state in states.values()])
+        self.are_started = not states
         self.pointer = ffi.gc(ffi.new("HsState[]", len(states)), partial(_reset, len(states)))
 
     def current(self, name: str) -> Array:
@@ -44,5 +46,11 @@ class States:
                 raise BackendError(text(error.message))
         return view(native.current, state.dtype, state.shape)
 
+    def start(self) -> None:
+        for name in self._states:
+            self.current(name)
+        self.are_started = True
+
     def reset(self) -> None:
+        self.are_started = not self._states
         _reset(len(self._states), self.pointer)

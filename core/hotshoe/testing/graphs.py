@@ -12,11 +12,13 @@ import numpy as np
 from hotshoe.cache import Cache
 from hotshoe.graph import OPERATORS, Graph, Node, apply, constant
 from hotshoe.native import ffi, lib
+from hotshoe.native.tensors import Tensors
 from hotshoe.planning.lowering import make_plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.plugins.selection import select
 from hotshoe.runtime.calls import Call, NativeSignature
-from hotshoe.runtime.sessions import PreparedPlan, Session, new_weight_store
+from hotshoe.runtime.prepared_plans import PreparedPlan, new_region_number
+from hotshoe.runtime.sessions import Session, new_weight_store
 from hotshoe.runtime.weights import WeightSource
 from hotshoe.signature import Array, Signature, TensorSpec
 from hotshoe.testing.red_zones import with_red_zones
@@ -95,11 +97,15 @@ class Runner:
             [TensorSpec(node.name, node.dtype, node.shape) for node in nodes]
             for nodes in (graph.inputs, graph.outputs)
         )
-        signature = NativeSignature(Signature(inputs, outputs))
-        self._call = Call(signature, [x.shape for x in graph.inputs], self.plan.output_shapes)
+        region = new_region_number()
+        self._signature = NativeSignature(Signature(inputs, outputs), region)
+        taken, given = (
+            [(x.shape, x.dtype) for x in nodes] for nodes in (graph.inputs, graph.outputs)
+        )
+        self._call = Call(self._signature, ffi.NULL, taken).expect(given)
         self._session = Session(threads, os.cpu_count() or 1, new_weight_store())
         weights = WeightSource(self.plan, Cache(None), _GROUP, contextlib.nullcontext)
-        self._session.add_plan(PreparedPlan(self.plan, backends, self._call), weights)
+        self._session.add_plan(PreparedPlan(self.plan, backends, [region]), Tensors(taken), weights)
 
     def __call__(self, fed: Sequence[Array]) -> list[Array]:
         results = [np.empty(shape, dtype) for shape, dtype in self._call.output_types]

@@ -12,7 +12,6 @@ static HsStatus derive(const HsStoredPlan *derivation, HsSession *session, const
   HsSignature signature = {.input_count = count, .output_count = 1};
   HsPlanSource source = {.code = derivation->code,
                          .code_size = derivation->code_size,
-                         .signature = &signature,
                          .backend_count = 1,
                          .backends = &(HsPlanBackend){.table = hs_portable(), .options = options}};
   HS_TRY(hs_add_plan(session, &source));

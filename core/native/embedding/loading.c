@@ -59,8 +59,13 @@ static bool allocate_tables(HsModel *model) {
   for (uint32_t i = 0; i < bundle->method_count; i++) {
     const HsStoredMethod *method = &bundle->methods[i];
     const HsMethod *shown = &method->shown;
-    model->signatures[i] = (HsSignature){shown->input_count, shown->output_count,
-                                         method->state_count, method->states, model->states};
+    model->signatures[i] = (HsSignature){i,
+                                         shown->input_count,
+                                         shown->output_count,
+                                         method->state_count,
+                                         method->states,
+                                         model->states,
+                                         bundle->states};
     if (most_buffers < shown->input_count + shown->output_count)
       most_buffers = shown->input_count + shown->output_count;
     if (!ALLOCATE(model->cases[i], shown->case_count)) return false;
@@ -129,7 +134,7 @@ HS_EXPORT HsStatus hotshoe_load_bytes(const void *bytes, uint64_t size, const Hs
 }
 
 /* For a model that has got as far as its session, and so has all its tables. */
-static void release(HsModel *model) {
+static void release_tables(HsModel *model) {
   const HsBundle *bundle = model->bundle;
   hs_session_destroy(model->session);
   for (uint32_t i = 0; i < bundle->method_count; i++) {
@@ -142,7 +147,7 @@ static void release(HsModel *model) {
 
 HS_EXPORT void hotshoe_close(HsModel *model) {
   if (!model) return;
-  if (model->session) release(model);
+  if (model->session) release_tables(model);
   if (model->bundle) hs_bundle_free(model->bundle);
   if (model->mapping) hs_unmap_file(model->mapping, model->size);
   hs_deallocate(model->copy);

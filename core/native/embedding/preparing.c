@@ -99,7 +99,7 @@ static void warn_if_unnamed(HsModel *model, const PreparedCase *prepared) {
 HsStatus hs_prepare_case(HsModel *model, uint32_t method, uint32_t number, HsError *error) {
   const HsStoredMethod *stored = &model->bundle->methods[method];
   PreparedCase *prepared = &model->cases[method][number];
-  HsPlanSource source = {.signature = &model->signatures[method],
+  HsPlanSource source = {.region = method,
                          .inputs = stored->shown.cases[number],
                          .input_count = stored->shown.input_count};
   HsError skipped = model->skipped;

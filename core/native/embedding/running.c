@@ -1,4 +1,5 @@
 /* The functions of hotshoe/runtime.h that run a model. */
+#include "../runtime/session.h"
 #include "model.h"
 
 /* What the first release's HsPlacement has. */
@@ -98,7 +99,12 @@ static HsStatus run(HsModel *model, const HsMethod *method, const HsTensor *inpu
 HS_EXPORT HsStatus hotshoe_run(HsModel *model, const HsMethod *method, const HsTensor *inputs,
                                const HsTensor *outputs, HsError *error) {
   HS_TRY(enter(model, error));
+  atomic_store_explicit(&model->session->is_cancelled, false, memory_order_relaxed);
   return leave(model, run(model, method, inputs, outputs, error));
+}
+
+HS_EXPORT void hotshoe_cancel(HsModel *model) {
+  if (model) atomic_store_explicit(&model->session->is_cancelled, true, memory_order_relaxed);
 }
 
 HS_EXPORT HsStatus hotshoe_reset(HsModel *model, HsError *error) {

@@ -39,13 +39,11 @@ HsStatus hs_get_defaults(const HsBackend *backend, HsOptions *options, HsError *
 HsStatus hs_override_option(const HsBackend *backend, HsOptions *options, const HsOption *option,
                             HsError *error);
 
-/* ---- Running. Python and hotshoe/runtime.h both make every call like this:
+/* ---- Running. Python and hotshoe/runtime.h both call a model through `hs_run`.
  *
- *   while (hs_run(session, &call, buffers) != HS_OK && hs_session_failure(session)->is_miss) {
- *     hs_start_state(...);          for each state that has not started
- *     hs_add_plan(session, &source);  unless hs_find_plan finds one
- *   }
- */
+ * A method is a chain of regions, and most have just one. For each, `hs_run` finds the session's
+ * plan for these very inputs, or else resizes a plan whose guards they pass, or else asks the
+ * session's client to add one. A plan's exit then says which region follows. */
 
 /* Keeps something of the caller's alive until `release` is called. `release` may be NULL. */
 typedef struct HsOwner {
@@ -105,15 +103,57 @@ typedef struct HsStateUse {
   int64_t state, is_written;
 } HsStateUse;
 
-/* A method, which its address identifies. Its plans take the inputs and then the states, and give
- * the outputs and then the states that are written. */
+/* A method's first region takes the inputs and then the states. Its last gives the outputs and then
+ * the states that are written. */
 typedef struct HsSignature {
+  uint64_t region; /* Any number that no other region of the session's has. */
   uint32_t input_count, output_count, state_count;
   const HsStateUse *uses;
   HsState *states; /* Those of the whole model, which `uses` index. */
+  const HsTensor *state_types;
 } HsSignature;
 
+/* -- Size programs, which hotshoe/planning/size_program.py describes -- */
+
+/* Each has two operands, which are registers unless it says otherwise. */
+enum {
+  HS_SIZE_CONSTANT, /* A number. */
+  HS_SIZE_AXIS,     /* An input's number, and an axis. */
+  HS_SIZE_ELEMENT, /* An input's number, and an element's. It reads the bits as a signed integer. */
+  HS_SIZE_ADD,
+  HS_SIZE_MULTIPLY,
+  HS_SIZE_DIVIDE, /* It rounds down. */
+  HS_SIZE_MAXIMUM,
+  HS_SIZE_GUARD,    /* A register, and its allowed signs: 1 for negative, 2 zero, 4 positive. */
+  HS_SIZE_ALLOCATE, /* A size, and 1 to place it after all else. It gives the offset. */
+  HS_SIZE_FREE      /* An offset, and a size. */
+};
+
+/* `program` is the counts of instructions and of relocations, and then those. It is trusted. This
+ * fills a register for each instruction, and patches `code` unless that is NULL. It fails if a
+ * guard does, or if a size overflows. */
+HsStatus hs_run_size_program(const int64_t *program, const HsTensor *inputs, uint32_t input_count,
+                             int64_t *registers, void *code);
+/* Tells whether a plan's code is sound, and has inputs of these types and shapes. */
+int32_t hs_code_takes(const void *code, uint64_t size, const HsTensor *inputs, uint32_t count);
+
 /* -- Sessions and plans -- */
+
+/* What a session may ask of its client during `hs_run`. Each function may be NULL. */
+typedef struct HsClient {
+  void *context;
+  /* Calls `hs_add_plan` for these inputs. `method` is HsCall's. */
+  HsStatus (*add_plan)(void *context, void *method, uint64_t region, const HsTensor *inputs,
+                       uint32_t input_count);
+  /* Gives the memory for an output that the call has no fitting buffer for, or NULL. */
+  void *(*allocate)(void *context, uint32_t output, const HsTensor *type);
+  /* Comes every tenth of a second. HS_NOT_FOUND stops the polling, and another failure the call. */
+  HsStatus (*poll)(void *context);
+  /* For HS_CALL_OBSERVES, after each plan. `times` has the nanosecond at which each step started,
+   * and at which the last ended. It is NULL if the plan was not run. */
+  HsStatus (*observe)(void *context, void *plan, const HsTensor *inputs, uint32_t input_count,
+                      const int64_t *times);
+} HsClient;
 
 typedef struct HsSessionArgs {
   int32_t threads;
@@ -122,6 +162,10 @@ typedef struct HsSessionArgs {
   /* The least recently used plans are evicted to stay within these. 0 is no limit. */
   uint32_t most_plans;
   uint64_t most_retained_size;
+  uint64_t most_memory; /* For a plan's arena, and for a stack that a loop builds. 0 is no limit. */
+  /* Random operators add entropy to the file's seeds, so as not to repeat another session. */
+  int32_t is_reseeded;
+  HsClient client;
 } HsSessionArgs;
 
 /* Gives NULL if memory ran out. */
@@ -129,9 +173,8 @@ HsSession *hs_session_create(const HsSessionArgs *args);
 void hs_session_destroy(HsSession *session);
 
 typedef struct HsFailure {
-  int32_t is_miss; /* The session has no plan for the call, or a state has not started. */
-  int32_t step;    /* -1 if no step is to blame. */
-  void *plan;      /* The owner's object, for the plan that `hs_run` found. */
+  int32_t step; /* -1 if no step is to blame. */
+  void *plan;   /* The owner's object, for the plan that `step` is in. */
   HsError error;
 } HsFailure;
 
@@ -144,13 +187,24 @@ typedef struct HsPlanBackend {
   HsKey key;
 } HsPlanBackend;
 
-/* `code`, `signature` and `inputs` stay valid until the owner is released. */
+/* What follows a plan, as `Exit` in hotshoe/graph/regions.py describes it. `body` is 0 for no loop.
+ */
+typedef struct HsExit {
+  uint64_t next, body;
+  uint32_t operand_count, loop_operand_count, carried_count, kept_count, stack_count;
+  const uint32_t *operands, *loop_operands;
+} HsExit;
+
+/* `code` and `exit` stay valid until the owner is released. With a size program, so do that,
+ * `backends` and the weights' keys. */
 typedef struct HsPlanSource {
+  uint64_t region;
   const void *code; /* As hotshoe/planning/encoding.py writes it. */
   uint64_t code_size;
-  const HsSignature *signature;
-  /* The inputs that the plan is for, and optionally its states. One with data is a shape input: a
-   * call must have those very values. */
+  const int64_t *size_program; /* NULL if the code is for one set of shapes. */
+  const HsExit *exit;          /* NULL if the plan gives its region's results. */
+  /* The inputs to size it for. Those with data are its shape inputs. A plan without a size program
+   * needs only as many as reach to the last of those. */
   const HsTensor *inputs;
   uint32_t input_count, backend_count;
   const HsPlanBackend *backends;
@@ -161,20 +215,22 @@ typedef struct HsPlanSource {
 /* Initializes a plan's steps, and makes it the session's most recently used plan. */
 HsStatus hs_add_plan(HsSession *session, const HsPlanSource *source);
 
+enum {
+  HS_CALL_KEEPS_STATES = 1, /* Only a state that is updated in place advances. */
+  HS_CALL_OBSERVES = 2,
+  HS_CALL_ONLY_PREPARES = 4 /* The last region is not run, so no output or state is written. */
+};
+
 /* The types and shapes of a call. The tensors' `data` is ignored. */
 typedef struct HsCall {
   const HsSignature *signature;
-  const HsTensor *inputs, *outputs;
-  /* These two serve measuring. With `keeps_states`, only a state that is updated in place
-   * advances. `times` may be NULL, or gets the nanosecond at which each step starts, and at which
-   * the last ends. */
-  int32_t keeps_states;
-  int64_t *times;
+  void *method;
+  const HsTensor *inputs;
+  const HsTensor *outputs; /* Those that the caller has buffers for, or NULL for none. */
+  uint32_t flags;
 } HsCall;
 
-/* Finds the plan for a call's inputs and gives its owner, or NULL. It ignores the outputs. */
-const HsOwner *hs_find_plan(HsSession *session, const HsCall *call, void *const *buffers);
-/* Finds the plan for a call, runs it, and advances the states. `buffers` holds the inputs, then the
+/* Runs a method whose states have started, and advances them. `buffers` holds the inputs, then the
  * outputs. They are dense, with no demands on alignment or padding. */
 HsStatus hs_run(HsSession *session, const HsCall *call, void *const *buffers);
 

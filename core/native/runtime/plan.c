@@ -92,7 +92,10 @@ void hs_plan_destroy(Plan *plan) {
     if (step->backend) step->backend->destroy(step->backend->context, step->executable);
     hs_release_weights(step);
   }
-  release(plan->owner);
+  for (uint32_t i = 0; plan->values && i < plan->input_count; i++) free(plan->values[i]);
+  free(plan->values);
+  free(plan->code);
+  free(plan->times);
   free(plan->aliases);
   free(plan->buffers);
   free(plan->steps);
@@ -111,7 +114,8 @@ static bool is_fit_for_backends(const void *buffer, int64_t size) {
          last % SMALLEST_PAGE + HS_PADDING < SMALLEST_PAGE;
 }
 
-HsStatus hs_plan_execute(Plan *plan, HsSession *session, int64_t *times) {
+HsStatus hs_plan_execute(Plan *plan, HsSession *session) {
+  int64_t *times = session->is_observed ? plan->times : NULL;
   HsFailure *failure = &session->failure;
   void *const *buffers = plan->buffers;
   uint64_t scratch_offset = (plan->arena_size + HS_ALIGNMENT - 1) / HS_ALIGNMENT * HS_ALIGNMENT;
@@ -141,11 +145,13 @@ HsStatus hs_plan_execute(Plan *plan, HsSession *session, int64_t *times) {
         .scratch = session->arena + scratch_offset,
         .session = session,
     };
+    if (i) HS_TRY(hs_check_interrupts(session));
     failure->step = (int32_t)i;
     if (times) times[i] = hs_nanoseconds();
     HS_TRY(
         step->backend->execute(step->backend->context, step->executable, &args, &failure->error));
   }
+  failure->step = -1;
   if (times) times[plan->step_count] = hs_nanoseconds();
 
   for (uint32_t i = plan->input_count; i < plan->buffer_count; i++) {

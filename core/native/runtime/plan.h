@@ -33,11 +33,12 @@ typedef struct Plan {
   void **buffers;   /* Those of the call under way. */
   int32_t *aliases; /* For each buffer that is an output: the input that it may overwrite, or -1. */
 
+  int64_t *times; /* The session's client observes these, and they are NULL until it does. */
+
   struct Plan *next; /* The session's next plan, which was used less recently. */
-  const HsSignature *signature;
-  const HsTensor *stated_inputs;
-  uint32_t stated_count;
-  HsOwner owner;
+  struct Variant *variant;
+  void *code;    /* The patched copy of the variant's code, if that has a size program. */
+  void **values; /* For each input: the values that a shape input must have, or else NULL. */
 } Plan;
 
 /* Reads a plan's code, checking every count, index and offset. The caller destroys the plan even
@@ -46,9 +47,11 @@ HsStatus hs_plan_parse(const void *code, uint64_t size, uint32_t backend_count, 
                        HsError *error);
 /* Gives a step's arguments for `init`, with the blob and the tensors alone. */
 HsInitArgs hs_init_args(const PlanStep *step);
+/* Tells whether the plan's inputs have these types and shapes. */
+bool hs_plan_takes(const Plan *plan, const HsTensor *inputs, uint32_t count);
 /* These two report a failure in the session. */
 HsStatus hs_plan_init(Plan *plan, HsSession *session, const HsPlanSource *source);
-HsStatus hs_plan_execute(Plan *plan, HsSession *session, int64_t *times);
+HsStatus hs_plan_execute(Plan *plan, HsSession *session);
 void hs_plan_destroy(Plan *plan);
 
 #endif

@@ -100,3 +100,19 @@ HsStatus hs_plan_parse(const void *code, uint64_t size, uint32_t backend_count, 
   return hs_fail(error, HS_INVALID_ARGUMENT, "the plan is damaged near word %td",
                  reader.next - words);
 }
+
+bool hs_plan_takes(const Plan *plan, const HsTensor *inputs, uint32_t count) {
+  if (count != plan->input_count) return false;
+  for (uint32_t i = 0; i < count; i++) {
+    if (!is_alike(&plan->tensors[i], &inputs[i])) return false;
+  }
+  return true;
+}
+
+int32_t hs_code_takes(const void *code, uint64_t size, const HsTensor *inputs, uint32_t count) {
+  Plan *plan = NULL;
+  bool takes = hs_plan_parse(code, size, UINT32_MAX, &plan, NULL) == HS_OK &&
+               hs_plan_takes(plan, inputs, count);
+  if (plan) hs_plan_destroy(plan);
+  return takes;
+}

@@ -3,12 +3,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "clock.h"
 #include "hotshoe/error.h"
 #include "memory.h"
+#include "plan_cache.h"
 #include "pool.h"
 
-/* A limit on memory never evicts below this, so that a few alternating shapes stay fast. */
-enum { FEWEST_PLANS = 4 };
+enum { POLL_NANOSECONDS = 100000000 };
 
 typedef struct BackendState {
   struct BackendState *next;
@@ -24,15 +25,9 @@ HsSession *hs_session_create(const HsSessionArgs *args) {
   return session;
 }
 
-static void destroy_plans(Plan **from) {
-  for (Plan *plan; (plan = *from);) {
-    *from = plan->next;
-    hs_plan_destroy(plan);
-  }
-}
-
 void hs_session_destroy(HsSession *session) {
-  destroy_plans(&session->plans);
+  hs_destroy_plans(&session->plans);
+  free(session->inputs);
   for (BackendState *first; (first = session->backend_states);) {
     session->backend_states = first->next;
     release(first->state);
@@ -44,43 +39,27 @@ void hs_session_destroy(HsSession *session) {
 
 const HsFailure *hs_session_failure(const HsSession *session) { return &session->failure; }
 
-static void evict_plans(HsSession *session) {
-  const HsSessionArgs *limits = &session->args;
-  uint64_t retained = 0;
-  Plan **link = &session->plans;
-  for (uint32_t count = 1; *link; count++, link = &(*link)->next) {
-    retained += (*link)->retained_size;
-    bool is_too_large = limits->most_retained_size && retained > limits->most_retained_size;
-    if (limits->most_plans && count > limits->most_plans) break;
-    if (is_too_large && count > FEWEST_PLANS) break;
+HsStatus hs_check_interrupts(HsSession *session) {
+  const HsClient *client = &session->args.client;
+  if (atomic_load_explicit(&session->is_cancelled, memory_order_relaxed)) {
+    hs_clear_failure(session);
+    return hs_fail(&session->failure.error, HS_CANCELLED, "the call was cancelled");
   }
-  destroy_plans(link);
-}
-
-HsStatus hs_add_plan(HsSession *session, const HsPlanSource *source) {
+  if (!client->poll) return HS_OK;
+  int64_t now = hs_coarse_nanoseconds();
+  if (!session->next_poll) session->next_poll = now + POLL_NANOSECONDS;
+  if (now < session->next_poll) return HS_OK;
+  HsStatus status = client->poll(client->context);
+  session->next_poll = status == HS_OK ? now + POLL_NANOSECONDS : INT64_MAX;
+  if (status == HS_OK || status == HS_NOT_FOUND) return HS_OK;
   hs_clear_failure(session);
-  Plan *plan = NULL;
-  HsStatus status = hs_plan_parse(source->code, source->code_size, source->backend_count, &plan,
-                                  &session->failure.error);
-  if (status == HS_OK) status = hs_plan_init(plan, session, source);
-  if (status != HS_OK) {
-    if (plan) hs_plan_destroy(plan);
-    release(source->owner);
-    return status;
-  }
-  plan->signature = source->signature;
-  plan->stated_inputs = source->inputs;
-  plan->stated_count = source->input_count;
-  plan->owner = source->owner;
-  plan->retained_size += source->code_size;
-  plan->next = session->plans;
-  session->plans = plan;
-  evict_plans(session);
-  return HS_OK;
+  return hs_fail(&session->failure.error, HS_CANCELLED, "the call was interrupted");
 }
 
 HsStatus hs_session_reserve(HsSession *session, uint64_t arena_size, HsError *error) {
   if (session->arena && arena_size <= session->arena_size) return HS_OK;
+  /* A growing KV cache would otherwise need a new arena, and its page faults, at every token. */
+  if (session->arena) arena_size += arena_size / 2;
   hs_deallocate(session->arena);
   session->arena = hs_allocate(arena_size);
   session->arena_size = arena_size;

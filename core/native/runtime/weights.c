@@ -148,6 +148,7 @@ static HsStatus put(HsWeights *weights, HsKey backend, const HsPackKey *key, HsB
 HsStatus hs_read_weight(HsWeights *weights, uint32_t index, void *destination, HsError *error) {
   HS_TRY(check_index(weights, index, error));
   const HsWeightSource *source = weights->source;
+  if (!source->read) return described(HS_UNAVAILABLE, error);
   return described(source->read(source->context, weights->first + index, destination), error);
 }
 

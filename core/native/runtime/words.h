@@ -79,7 +79,7 @@ static inline bool is_alike(const HsTensor *a, const HsTensor *b) {
 
 static inline size_t size_of(const HsTensor *tensor) { return (size_t)hs_byte_count(tensor); }
 
-/* Whether `data` holds the values that a plan states for a shape input, if it states any. */
+/* Whether `data` holds the values that a case states for a shape input, if it states any. */
 static inline bool has_stated_values(const HsTensor *stated, const void *data) {
   if (!stated->data || !size_of(stated)) return true;
   return data && memcmp(data, stated->data, size_of(stated)) == 0;

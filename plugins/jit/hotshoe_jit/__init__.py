@@ -28,7 +28,9 @@ def _decline_rule() -> Callable[[Node], str | None]:
 
 @hookimpl
 def hotshoe_backend() -> BackendSpec:
-    return BackendSpec(find_library(__path__, "libhotshoe_jit.so"), group=_group)
+    return BackendSpec(
+        find_library(__path__, "libhotshoe_jit.so"), group=_group, takes_symbols=True
+    )
 
 
 @hookimpl

@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any
 
 from hotshoe.graph import Node
-from hotshoe.plugins import Partition, Program, pack_words
+from hotshoe.plugins import Partition, Program
 from hotshoe_jit.chains import Chain
 from hotshoe_jit.views import View
 
@@ -73,4 +73,4 @@ def lower(partition: Partition) -> Program:
     group, blob = partition.nodes, Blob(partition)
     assert isinstance(group, Group)
     group.write(blob, *group.arguments)
-    return Program(pack_words(blob.words), list(blob.weights))
+    return Program.from_words(blob.words, list(blob.weights))

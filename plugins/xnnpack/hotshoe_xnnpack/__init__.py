@@ -22,7 +22,12 @@ def _group(partition: Partition, options: Options) -> Sequence[Sequence[Node]]:
 
 @hookimpl
 def hotshoe_backend() -> BackendSpec:
-    return BackendSpec(find_library(__path__, "libhotshoe_xnnpack.so"), _MAX_NODES, group=_group)
+    return BackendSpec(
+        find_library(__path__, "libhotshoe_xnnpack.so"),
+        _MAX_NODES,
+        group=_group,
+        takes_symbols=True,
+    )
 
 
 @hookimpl

@@ -50,8 +50,13 @@ def attention(graph: Subgraph, node: Node) -> int:
     """Lowers `attention` and `masked_attention`."""
     q, k, v, *masks = node.inputs
     shape = (*q.shape[:-1], k.shape[-2])
-    scaled = graph.binary("mul", graph[q], graph.literal(node.attrs["scale"]))
-    logits = graph.add(Kind.BATCH_MATMUL, shape, [scaled, graph[k]], True)
+    scale = graph.literal(node.attrs["scale"])
+    # The queries are fewer than the logits, but a scale above 1 could overflow them.
+    scales_queries = abs(node.attrs["scale"]) <= 1
+    queries = graph.binary("mul", graph[q], scale) if scales_queries else graph[q]
+    logits = graph.add(Kind.BATCH_MATMUL, shape, [queries, graph[k]], True)
+    if not scales_queries:
+        logits = graph.binary("mul", logits, scale)
     for mask in reversed(masks):  # The added mask applies before the boolean one.
         if mask.dtype == np.bool_:
             selector = graph.once(_selector, mask, node.attrs["fill"])

@@ -18,11 +18,10 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from hotshoe.graph import Node
-from hotshoe.plugins import Partition, Program, pack_words
+from hotshoe.graph import Node, Shape, broadcast
+from hotshoe.plugins import Partition, Program
 from hotshoe_xnnpack.support import BINARY, REDUCTIONS, UNARY
 
-Shape = tuple[int, ...]
 Quantization = tuple[float, int]
 _Result = TypeVar("_Result")
 
@@ -154,7 +153,7 @@ class Subgraph:
         return x if (low, high) == (-np.inf, np.inf) else self.unary("clamp", x, low, high)
 
     def binary(self, op: str, a: int, b: int, *bounds: float) -> int:
-        shape = np.broadcast_shapes(self.shape(a), self.shape(b))
+        shape = broadcast(self.shape(a), self.shape(b))
         return self.add(Kind.BINARY, shape, [a, b], _BINARY[op], *bounds)
 
     def reduce(self, op: str, x: int, axes: Sequence[int]) -> int:
@@ -175,4 +174,4 @@ class Subgraph:
             words += (storage, place, len(shape), *shape)
             own = self._types.get(value)
             words += (own.datatype, *self.quantization(value)) if own else (Datatype.FLOAT,)
-        return Program(pack_words(words + self._nodes), self._weights)
+        return Program.from_words(words + self._nodes, self._weights)

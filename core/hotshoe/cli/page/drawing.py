@@ -98,6 +98,11 @@ def of(planner: Planner, inputs: Sequence[Array], report: Report) -> Drawing:
     arrays = with_states(source, inputs)
     with source.model.reading():
         compiler = source.model.compiler(source, backends)
-        graph, _ = compiler.bind([array.shape for array in arrays], arrays)
+        graph = compiler.bind([array.shape for array in arrays], arrays)
+        if graph.exit:
+            caption = (
+                "The model branches or loops on its data: these partitions ran for these inputs."
+            )
+            return Drawing(_partitions(report), caption)
         boxes = _nodes(graph, backends, [spec.name for spec in source.outputs])
     return Drawing(boxes, f"{len(graph.nodes):,} nodes after optimization.")

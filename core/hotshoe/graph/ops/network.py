@@ -26,7 +26,7 @@ from hotshoe.graph.ops.definition import (
     require,
 )
 from hotshoe.graph.ops.reduction import softmax_reference
-from hotshoe.graph.sizes import Dim, Shape
+from hotshoe.graph.sizes import Dim, Shape, product
 from hotshoe.signature import Array
 
 ATTENTIONS = ("attention", "masked_attention")
@@ -225,13 +225,13 @@ def _masked_attention_reference(
     return weights @ v
 
 
-def _attention_cost(node: Any) -> int:
+def _attention_cost(node: Any) -> Any:
     q, k, v = (operand.shape for operand in node.inputs[:3])
-    return int(prod(q[:-1]) * k[-2] * (2 * q[-1] + 2 * v[-1] + 8))
+    return product([*q[:-1], k[-2], 2 * q[-1] + 2 * v[-1] + 8])
 
 
-def _pool_cost(node: Any) -> int:
-    return int(prod(node.shape) * prod(node.attrs["window"]))
+def _pool_cost(node: Any) -> Any:
+    return product([*node.shape, *node.attrs["window"]])
 
 
 _GEOMETRY: dict[str, Any] = {"strides": (1, 1), "dilations": (1, 1), "pads": (0, 0, 0, 0)}

@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 from collections import ChainMap, Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hotshoe.errors import ModelError, UnsupportedError
 from hotshoe.graph import Constant, Graph, Node, constant
-from hotshoe.graph.bindings import Bindings
+from hotshoe.graph.bindings import Bindings, DataNeededError
 from hotshoe.graph.limits import MOST_NODES
 from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import F32, ShapeError
+from hotshoe.graph.ops.definition import F32, I64, ShapeError
+from hotshoe.graph.regions import Loop, leave
 from hotshoe.readers.onnx import schema
 from hotshoe.readers.onnx.operators import CONVERTERS
-from hotshoe.readers.onnx.operators.call import Call
+from hotshoe.readers.onnx.operators.call import (
+    Arguments,
+    Call,
+    Control,
+    Finish,
+    Iterations,
+    Kept,
+    go_on,
+)
 from hotshoe.readers.onnx.tensors import array_of
 
 Functions = Mapping[tuple[str, str, str], schema.Function]
@@ -25,7 +34,19 @@ Functions = Mapping[tuple[str, str, str], schema.Function]
 _STANDARD = ("", "ai.onnx")
 _F16 = np.dtype(np.float16)
 # The result type of these operators is not that of their float operands.
-_KEEPING_TYPES = ("Cast", "CastLike", "OneHot", "EyeLike", "DequantizeLinear", "If", "Loop", "Scan")
+_KEEPING_TYPES = (
+    "Cast",
+    "CastLike",
+    "OneHot",
+    "EyeLike",
+    "DequantizeLinear",
+    "If",
+    "Loop",
+    "Scan",
+    "RandomNormalLike",
+    "RandomUniformLike",
+    "Bernoulli",
+)
 # By operator and output: the input whose type that output has, if it is not the first float.
 _TYPED_LIKE = {("RMSNormalization", 0): 1, ("Attention", 2): 2}
 _OLDEST_OPSET = 11
@@ -75,56 +96,208 @@ class _Scope(NamedTuple):
     depth: int
 
 
+class Files(NamedTuple):
+    """What every region of a model is read from."""
+
+    functions: Functions
+    external: Mapping[str, memoryview]
+    origin: bytes
+
+
+class _Walk(NamedTuple):
+    """The part of a graph that is still to be read, from a break or from its start."""
+
+    place: tuple[object, ...]
+    """Names the graph within the model."""
+    nodes: Sequence[schema.Node]
+    outputs: Sequence[str]
+    scope: _Scope
+    """It has no values, since a walk outlives the graph that they belong to."""
+    finish: Finish
+
+
+class _LoopNeededError(Exception):
+    """The graph must end, so that a loop can run before the node is converted again."""
+
+    def __init__(self, loop: Loop) -> None:
+        self.loop = loop
+
+
+def _output_names(body: schema.Graph | schema.Function) -> list[str]:
+    return [name if isinstance(name, str) else name.name for name in body.outputs]
+
+
+def _resume(
+    files: Files, walk: _Walk, bindings: Bindings, values: dict[Any, Any], results: Sequence[Node]
+) -> Graph:
+    """Reads on after a break. Keys that are not names belong to the converter that broke."""
+    kept: Kept = {}
+    for key in [key for key in values if not isinstance(key, str)]:
+        kept.setdefault(key[0], []).append(values.pop(key))
+    if walk.place[-1] == "after a loop":
+        kept["loop"] = [*results]
+    return Conversion(bindings, files).read(walk, values, kept)
+
+
+def _read_body(
+    files: Files,
+    place: tuple[object, ...],
+    scope: _Scope,
+    body: schema.Graph | schema.Function,
+    arguments: Arguments,
+    finish: Finish,
+    bindings: Bindings,
+    captures: dict[Any, Any],
+    given: Sequence[Node],
+) -> Graph:
+    """Reads a loop's body. Captures with a number for a key are the converter's own."""
+    own = [captures.pop(key) for key in [*captures] if isinstance(key, int)]
+    if isinstance(body, schema.Graph):
+        captures.update(_arguments(body, arguments(given, own)))
+    return Conversion(bindings, files).convert(body, scope, captures, finish, place)
+
+
+def _arguments(graph: schema.Graph, arguments: Sequence[Node]) -> dict[str, Node]:
+    if len(graph.inputs) != len(arguments):
+        raise ModelError(f"its body takes {len(graph.inputs)} inputs, not {len(arguments)}")
+    return dict(zip([value.name for value in graph.inputs], arguments, strict=True))
+
+
+def _own_only(_given: Sequence[Node], own: Sequence[Node]) -> Sequence[Node]:
+    return own
+
+
+def convert_model(
+    bindings: Bindings, files: Files, graph: schema.Graph, opset: int, finish: Finish
+) -> Graph:
+    inputs = {node.name: node for node in bindings.inputs}
+    scope = _Scope(ChainMap(), {}, opset, "", 0)
+    return Conversion(bindings, files).convert(graph, scope, inputs, finish, ())
+
+
 class Conversion:
-    def __init__(
-        self,
-        bindings: Bindings,
-        functions: Functions,
-        external: Mapping[str, memoryview],
-        origin: bytes,
-    ) -> None:
-        self.bindings, self._functions = bindings, functions
+    """Reads one region."""
+
+    def __init__(self, bindings: Bindings, files: Files) -> None:
+        self.bindings, self._files = bindings, files
         self.notes: dict[Node, object] = {}
-        self._external, self._origin = external, origin
         self._graph = Graph(bindings.inputs)
         self._problems: Counter[str] = Counter()
         self._unrounded: dict[Node, Node] = {}
         self._visited = 0
+        self._place: tuple[object, ...] = ()
 
-    def convert(self, graph: schema.Graph, opset: int) -> Graph:
-        inputs: dict[str, Node | _Unsupported | None] = {
-            node.name: node for node in self._graph.inputs
-        }
-        outputs = self._run(graph, _Scope(ChainMap(inputs), {}, opset, "", 0))
+    def convert(
+        self,
+        body: schema.Graph | schema.Function,
+        scope: _Scope,
+        values: dict[str, Any],
+        finish: Finish,
+        place: tuple[object, ...],
+    ) -> Graph:
+        check_depth(scope.depth)
+        self._add_initializers(body, values)
+        walk = _Walk(
+            (*place, "start"), _topological_order(body.nodes), _output_names(body), scope, finish
+        )
+        return self.read(walk, values, None)
+
+    def read(self, walk: _Walk, values: dict[str, Any], kept: Kept | None) -> Graph:
+        """`kept` is what the first node's converter kept across a break, if there was one."""
+        scope = walk.scope._replace(values=ChainMap(values))
+        for index, node in enumerate(walk.nodes):
+            own: Kept = {} if index else {**(kept or {})}
+            self._place = (*walk.place[:-1], len(walk.nodes) - index)
+            try:
+                values.update(zip(node.outputs, self._results(node, scope, own), strict=False))
+            except (DataNeededError, _LoopNeededError) as error:
+                loop = error.loop if isinstance(error, _LoopNeededError) else None
+                if not (index or loop or kept is None or own.keys() - kept.keys()):
+                    self._problems[f"{node.op_type} with {error}"] += 1
+                return self._leave(walk._replace(nodes=walk.nodes[index:]), values, own, loop)
+        outputs = [_look_up(values, name, "an output") for name in walk.outputs]
         if self._problems:
             raise unsupported(self._problems)
-        self._graph.outputs = [node for node in outputs if isinstance(node, Node)]
-        if len(self._graph.outputs) < len(outputs):
+        results = [node for node in outputs if isinstance(node, Node)]
+        if len(results) < len(outputs):
             raise ModelError("one of its outputs is left out")
+        self._graph.outputs = [*walk.finish(results)]
+        for output in self._graph.outputs:
+            self._graph.add(output, "output")
         return self._graph
 
-    def constant(self, tensor: schema.Tensor) -> Node:
-        array = array_of(tensor, self._external)
-        return constant(Constant.of(array, (self._origin, tensor.position)))
+    def _leave(self, rest: _Walk, values: dict[str, Any], kept: Kept, loop: Loop | None) -> Graph:
+        if self._problems:
+            raise unsupported(self._problems)
+        needed = [*(name for node in rest.nodes for name in _dependencies(node)), *rest.outputs]
+        live: dict[Any, Any] = {name: values[name] for name in needed if name in values}
+        live.update({(key, i): x for key, nodes in kept.items() for i, x in enumerate(nodes)})
+        rest = rest._replace(place=(*rest.place[:-1], "after a loop" if loop else "after a read"))
+        return leave(self._graph, self._place, live, partial(_resume, self._files, rest), loop)
 
-    def _run(
-        self, body: schema.Graph | schema.Function, scope: _Scope
-    ) -> list[Node | _Unsupported | None]:
-        check_depth(scope.depth)
-        values = scope.values
+    def constant(self, tensor: schema.Tensor) -> Node:
+        array = array_of(tensor, self._files.external)
+        return constant(Constant.of(array, (self._files.origin, tensor.position)))
+
+    def _add_initializers(
+        self, body: schema.Graph | schema.Function, values: MutableMapping[str, Any]
+    ) -> None:
         for tensor in body.initializers if isinstance(body, schema.Graph) else ():
             try:
                 values[tensor.name] = self.constant(tensor)
             except UnsupportedError as error:
                 self._problems[str(error)] += 1
                 values[tensor.name] = _Unsupported()
-        for node in _topological_order(body.nodes):
-            results = self._results(node, scope)
-            values.maps[0].update(zip(node.outputs, results, strict=False))
-        names = [name if isinstance(name, str) else name.name for name in body.outputs]
-        return [_look_up(values, name, "an output") for name in names]
 
-    def _results(self, node: schema.Node, scope: _Scope) -> Sequence[Node | _Unsupported | None]:
+    def _inline(
+        self, role: str, body: schema.Graph | schema.Function, scope: _Scope, kept: Kept
+    ) -> Sequence[Node | _Unsupported | None]:
+        """Reads a branch or a function into this graph, unless it has a break of its own.
+
+        Then it runs as a loop of one iteration, so that breaks are always at a region's top level.
+        """
+        if "loop" in kept:
+            return kept["loop"]
+        check_depth(scope.depth)
+        inner = scope._replace(values=scope.values.new_child())
+        self._add_initializers(body, inner.values)
+        try:
+            for node in _topological_order(body.nodes):
+                inner.values.update(zip(node.outputs, self._results(node, inner, {}), strict=False))
+        except (DataNeededError, _LoopNeededError):
+            own = (
+                [scope.values[x.name] for x in body.inputs]
+                if isinstance(body, schema.Graph)
+                else []
+            )
+            once = Iterations(constant(1, I64), constant(True), [], own, _own_only, go_on)
+            loop = self._loop_over(role, body, scope, once)._replace(kept_count=len(body.outputs))
+            raise _LoopNeededError(loop) from None
+        return [_look_up(inner.values, name, "an output") for name in _output_names(body)]
+
+    def _loop_over(
+        self, role: str, body: schema.Graph | schema.Function, scope: _Scope, how: Iterations
+    ) -> Loop:
+        names = _free_names(body) if isinstance(body, schema.Graph) else body.inputs
+        captures: dict[Any, Any] = {x: _look_up(scope.values, x, "a capture") for x in names if x}
+        captures.update(enumerate(how.captures))
+        place, scope = (*self._place, role), scope._replace(values=ChainMap())
+        read = partial(_read_body, self._files, place, scope, body, how.arguments, how.finish)
+        carried = how.carried
+        return Loop(
+            role, how.trips, how.condition, carried, captures, read, len(carried), how.empty_stacks
+        )
+
+    def _run_loop(
+        self, scope: _Scope, kept: Kept, body: schema.Graph, how: Iterations
+    ) -> list[Node]:
+        if "loop" not in kept:
+            raise _LoopNeededError(self._loop_over("body", body, scope, how))
+        return kept["loop"]
+
+    def _results(
+        self, node: schema.Node, scope: _Scope, kept: Kept
+    ) -> Sequence[Node | _Unsupported | None]:
         skipped = [_Unsupported()] * len(node.outputs)
         if self._has_run_too_long():
             return skipped
@@ -139,23 +312,25 @@ class Conversion:
             if not a.refers_to or a.refers_to in scope.attributes
         }
         inner = scope._replace(prefix=f"{name}/", depth=scope.depth + 1)
-        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+        if function := self._files.functions.get((node.domain, node.op_type, node.overload)):
             arguments: dict[str, Node | _Unsupported | None] = dict.fromkeys(function.inputs)
             arguments.update(zip(function.inputs, inputs, strict=False))
-            return self._run(
+            return self._inline(
+                "function",
                 function,
                 inner._replace(
                     values=ChainMap(arguments),
                     attributes={a.name: a for a in function.defaults} | attributes,
                     opset=standard_opset(function.operator_sets) or scope.opset,
                 ),
+                kept,
             )
         is_half = node.op_type not in _KEEPING_TYPES and _first_float(inputs) == "float16"
         half_outputs = _half_outputs(node, inputs) if is_half else []
         if is_half:
             inputs = [self._widened(x) if x and x.dtype == _F16 else x for x in inputs]
-        run = partial(self._run_subgraph, inner)
-        call = Call(inputs, attributes, node.outputs, scope.opset, self, run)
+        run, loop = partial(self._run_subgraph, inner, kept), partial(self._run_loop, inner, kept)
+        call = Call(inputs, attributes, node.outputs, scope.opset, self, Control(run, loop, kept))
         try:
             return self._convert(operator_name(node), call, name, half_outputs)
         except _UnsupportedBodyError:
@@ -174,12 +349,12 @@ class Conversion:
             raise kind(f"node {name!r} ({node.op_type}): {error}") from error
 
     def _run_subgraph(
-        self, scope: _Scope, graph: schema.Graph, arguments: Sequence[Node]
+        self, scope: _Scope, kept: Kept, role: str, graph: schema.Graph, arguments: Sequence[Node]
     ) -> list[Node]:
-        if len(graph.inputs) != len(arguments):
-            raise ModelError(f"its body takes {len(graph.inputs)} inputs, not {len(arguments)}")
-        own = dict(zip([value.name for value in graph.inputs], arguments, strict=True))
-        outputs = self._run(graph, scope._replace(values=scope.values.new_child({**own})))
+        own: dict[str, Any] = _arguments(graph, arguments)
+        outputs = self._inline(
+            role, graph, scope._replace(values=scope.values.new_child(own)), kept
+        )
         if None in outputs:
             raise ModelError("an output of its body is left out")
         results = [node for node in outputs if isinstance(node, Node)]
@@ -236,14 +411,20 @@ def _look_up(
         raise ModelError(f"nothing produces {name!r}, {role}") from None
 
 
+def _free_names(graph: schema.Graph) -> list[str]:
+    """Lists the values that a subgraph takes from the graphs around it."""
+    made_inside = {name for node in graph.nodes for name in node.outputs}
+    made_inside.update([value.name for value in graph.inputs])
+    made_inside.update([tensor.name for tensor in graph.initializers])
+    needed = [name for node in graph.nodes for name in _dependencies(node)]
+    return [name for name in (*needed, *_output_names(graph)) if name not in made_inside]
+
+
 def _dependencies(node: schema.Node) -> Iterator[str]:
     yield from node.inputs
-    for graph in (attribute.graph for attribute in node.attributes if attribute.graph):
-        made_inside = {name for inner in graph.nodes for name in inner.outputs}
-        made_inside.update([value.name for value in graph.inputs])
-        made_inside.update([tensor.name for tensor in graph.initializers])
-        needed = [name for inner in graph.nodes for name in _dependencies(inner)]
-        yield from (n for n in (*needed, *(o.name for o in graph.outputs)) if n not in made_inside)
+    for attribute in node.attributes:
+        if attribute.graph:
+            yield from _free_names(attribute.graph)
 
 
 def _topological_order(nodes: Sequence[schema.Node]) -> list[schema.Node]:

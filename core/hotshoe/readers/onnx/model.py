@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from hotshoe.errors import ModelError, UnsupportedError
-from hotshoe.graph import Graph
+from hotshoe.graph import Graph, Node
 from hotshoe.graph.bindings import Bindings
 from hotshoe.graph.limits import MOST_NODES
 from hotshoe.readers.onnx import schema
 from hotshoe.readers.onnx.conversion import (
-    Conversion,
+    Files,
     check_depth,
+    convert_model,
     is_known,
     operator_name,
     standard_opset,
@@ -92,12 +93,16 @@ class OnnxModel:
     def build(
         self, method: str, bindings: Bindings, external: Mapping[str, memoryview], origin: bytes
     ) -> Graph:
-        conversion = Conversion(bindings, self._functions, external, origin)
-        graph = conversion.convert(self._graph, self._opset)
-        for spec, node in zip(self.signatures[method].outputs, graph.outputs, strict=True):
-            if node.dtype != spec.dtype:
-                raise ModelError(f"output {spec} is computed as {node.dtype}")
-        return graph
+        specs = self.signatures[method].outputs
+
+        def checked(outputs: Sequence[Node]) -> Sequence[Node]:
+            for spec, node in zip(specs, outputs, strict=True):
+                if node.dtype != spec.dtype:
+                    raise ModelError(f"output {spec} is computed as {node.dtype}")
+            return outputs
+
+        files = Files(self._functions, external, origin)
+        return convert_model(bindings, files, self._graph, self._opset, checked)
 
     def initial_value(self, state: str, external: Mapping[str, memoryview]) -> Array:
         raise KeyError(state)  # An ONNX model has no states.

@@ -63,6 +63,7 @@ typedef int32_t HsStatus;
 #define HS_VERSION_MISMATCH 8
 #define HS_BAD_DATA 9 /* A tensor holds a value that its operator cannot take. */
 #define HS_INTERNAL 10
+#define HS_CANCELLED 11 /* Since 1.1. */
 
 typedef struct HsError {
   uint32_t struct_size;

@@ -110,6 +110,11 @@ HsStatus hotshoe_prepare(HsModel *model, const HsMethod *method, const HsTensor 
 HsStatus hotshoe_run(HsModel *model, const HsMethod *method, const HsTensor *inputs,
                      const HsTensor *outputs, HsError *error);
 
+/* Since ABI 1.1. Makes the `hotshoe_run` that is under way on another thread give HS_CANCELLED,
+ * once its present step has ended. If there is none it does nothing. A signal handler may call it.
+ */
+void hotshoe_cancel(HsModel *model);
+
 /* Puts the buffers that last between calls, such as a KV cache, back to their start. */
 HsStatus hotshoe_reset(HsModel *model, HsError *error);
 

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from hotshoe.errors import ModelError, UnsupportedError
-from hotshoe.graph import Node
+from hotshoe.graph import Node, constant
 from hotshoe.graph.bindings import Bindings
+from hotshoe.graph.limits import check_steps
 from hotshoe.graph.sizes import Dim
+from hotshoe.readers.composites.movement import stack
 from hotshoe.readers.onnx import schema
 from hotshoe.readers.onnx.wire import fixed_width, varints
 from hotshoe.signature import Array
@@ -42,6 +44,40 @@ class Reading(Protocol):
     def constant(self, tensor: schema.Tensor) -> Node: ...
 
 
+Kept = dict[str, list[Node]]
+"""What a converter has made that must outlast a graph break, after which it runs again."""
+Arguments = Callable[[Sequence[Node], Sequence[Node]], Sequence[Node]]
+Finish = Callable[[Sequence[Node]], Sequence[Node]]
+
+
+def go_on(outputs: Sequence[Node]) -> Sequence[Node]:
+    """Serves as `Iterations.finish` for a body that gives no condition."""
+    return [constant(True), *outputs]
+
+
+class Iterations(NamedTuple):
+    """Describes a loop. Its two functions run in the body's own graph, so they hold no node."""
+
+    trips: Node
+    condition: Node
+    carried: Sequence[Node]
+    captures: Sequence[Any]
+    """Tensors that `arguments` needs."""
+    arguments: Arguments
+    """Gives the body's inputs, from the iteration, condition and carried values, and `captures`."""
+    finish: Finish
+    """Turns the body's outputs into the condition, the carried values and the elements to stack."""
+    empty_stacks: Sequence[Node] = ()
+
+
+class Control(NamedTuple):
+    """Lets a converter read subgraphs, and keep nodes across a graph break."""
+
+    inline: Callable[[str, schema.Graph, Sequence[Node]], list[Node]]
+    loop: Callable[[schema.Graph, Iterations], list[Node]]
+    kept: Kept
+
+
 class Call:
     """An attribute that the converter never reads is refused: nothing is ignored by accident."""
 
@@ -52,7 +88,7 @@ class Call:
         outputs: Sequence[str],
         opset: int,
         reading: Reading,
-        run: Callable[[schema.Graph, Sequence[Node]], list[Node]],
+        control: Control,
     ) -> None:
         self.opset, self.output_count = opset, len(outputs)
         self.spend = reading.bindings.spend
@@ -60,7 +96,8 @@ class Call:
         """A converter annotates its result here, for the converters of later nodes."""
         self._inputs, self._attributes, self._outputs = inputs, attributes, outputs
         self._unread = set(attributes)
-        self._reading, self._run = reading, run
+        self._reading, self._control = reading, control
+        self.allows_regions = reading.bindings.allows_regions
 
     def with_inputs(self, *inputs: Node) -> Call:
         """Copies the call with other inputs, for a converter that delegates to another."""
@@ -84,7 +121,14 @@ class Call:
         return any(self._outputs[output : output + 1])
 
     def known(self, node: Node) -> Array:
-        return self._reading.bindings.known(node)
+        """Gives a small tensor's values. For data, the converter runs again later."""
+        return self._reading.bindings.known(node, can_break=True)
+
+    def once(self, make: Callable[[], Sequence[Node]], name: str = "once") -> list[Node]:
+        """Gives the nodes that `make` builds, or after a graph break their results."""
+        if name not in self._control.kept:
+            self._control.kept[name] = [*make()]
+        return self._control.kept[name]
 
     def dims(self, index: int) -> list[Dim]:
         """Gives the values of an integer input that decides a shape, or [] if it is absent."""
@@ -158,12 +202,34 @@ class Call:
         attribute = self._attribute(name, _TENSOR)
         return self._reading.constant(attribute.tensor) if attribute and attribute.tensor else None
 
-    def run(self, name: str, *arguments: Node) -> list[Node]:
-        """Inlines the subgraph in an attribute, and gives its outputs."""
+    def graph(self, name: str) -> schema.Graph:
         attribute = self._attribute(name, _GRAPH)
         if not attribute or not attribute.graph:
             raise ModelError(f"it lacks the attribute {name!r}")
-        return self._run(attribute.graph, arguments)
+        return attribute.graph
+
+    def run(self, name: str, *arguments: Node) -> list[Node]:
+        """Inlines the subgraph in an attribute, and gives its outputs."""
+        return self._control.inline(name, self.graph(name), arguments)
+
+    def loop(self, name: str, iterations: Iterations) -> list[Node]:
+        """Runs the subgraph as a loop. Gives the last carried values, and then the stacks."""
+        if self.allows_regions:
+            return self._control.loop(self.graph(name), iterations)
+        return self._unrolled(name, iterations)
+
+    def _unrolled(self, name: str, how: Iterations) -> list[Node]:
+        """A bundle holds one graph, so there the number of iterations must be known."""
+        condition, carried = how.condition, how.carried
+        rows: list[Sequence[Node]] = []
+        while len(rows) < self.known(how.trips).item() and self.known(condition).item():
+            check_steps(len(rows) + 1)
+            given = [constant(np.int64(len(rows))), constant(True), *carried]
+            condition, *results = how.finish(self.run(name, *how.arguments(given, how.captures)))
+            carried = results[: len(carried)]
+            rows.append(results[len(carried) :])
+        stacks = [stack(column, 0) for column in zip(*rows, strict=True)]
+        return [*carried, *(stacks if rows else how.empty_stacks)]
 
     def refuse_unread(self, result_count: int) -> None:
         if self._unread:

@@ -1,16 +1,18 @@
-"""Branches and loops. A branch is chosen, and a loop unrolled, when the model is read."""
+"""Branches and loops. A branch is inlined once its condition is known, and C runs loops."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
+from functools import partial
 
-from hotshoe.errors import UnsupportedError
+import numpy as np
+
 from hotshoe.graph import Node, build, constant
-from hotshoe.graph.limits import check_steps
-from hotshoe.graph.ops.definition import I64, require
-from hotshoe.readers.composites.movement import stack, unstack
-from hotshoe.readers.onnx.operators.call import Call, converts
+from hotshoe.graph.ops.definition import BOOL, F32, I64, require
+from hotshoe.graph.sizes import Dim
+from hotshoe.readers.onnx import schema
+from hotshoe.readers.onnx.operators.call import Call, Iterations, converts, go_on
+from hotshoe.readers.onnx.tensors import dtype_of
 
 
 @converts("If")
@@ -19,48 +21,89 @@ def _branch(call: Call) -> Sequence[Node]:
     return call.run("then_branch" if call.number(0) else "else_branch")
 
 
-def _columns(rows: Sequence[Sequence[Node]], count: int) -> list[Sequence[Node]]:
-    if count and not rows:
-        raise UnsupportedError("no iterations, which leaves the shape of an output unknown")
-    return list(zip(*rows, strict=True))
+def _declared_shape(value: schema.ValueInfo) -> list[int]:
+    """An unknown size counts as 0, as it does in ONNX Runtime."""
+    tensor = value.type and value.type.tensor
+    return [max(dim.size, 0) for dim in tensor.shape.dims] if tensor and tensor.shape else []
+
+
+def _empty_stack(value: schema.ValueInfo) -> Node:
+    tensor = value.type and value.type.tensor
+    dtype = dtype_of(tensor.element_type) if tensor and tensor.element_type else F32
+    return constant(np.zeros([0, *_declared_shape(value)], dtype))
+
+
+def _scalar(x: Node, dtype: np.dtype[np.generic], role: str) -> Node:
+    require(x.dtype == dtype, "its {} is {}, not {}", role, x.dtype, dtype)
+    return build.reshape(x, ())
+
+
+def _loop_arguments(ranks: Sequence[int], given: Sequence[Node], _: object) -> Sequence[Node]:
+    """The iteration and the condition may be declared as scalars, or with one element."""
+    return [*map(build.with_rank, given[:2], ranks), *given[2:]]
+
+
+def _with_condition(outputs: Sequence[Node]) -> Sequence[Node]:
+    return [_scalar(outputs[0], BOOL, "condition"), *outputs[1:]]
+
+
+def _without_condition(outputs: Sequence[Node]) -> Sequence[Node]:
+    return go_on(outputs[1:])
 
 
 @converts("Loop")
 def _loop(call: Call) -> list[Node]:
-    call.ignore("body")
-    most = call.number(0) if call.optional(0) else math.inf
-    keep_going, carried = call.optional(1), call.inputs(2)
-    rows: list[Sequence[Node]] = []
-    while len(rows) < most and (not keep_going or call.known(keep_going).item()):
-        check_steps(len(rows) + 1)
-        condition, *results = call.run("body", constant(len(rows), I64), constant(True), *carried)
-        keep_going, carried = keep_going and condition, results[: len(carried)]
-        rows.append(results[len(carried) :])
-    columns = _columns(rows, call.output_count - len(carried))
-    return [*carried, *(stack(column, 0) for column in columns)]
+    body, carried = call.graph("body"), call.inputs(2)
+    require(len(body.outputs) > len(carried), "its body gives {} values", len(body.outputs))
+    trips, condition = call.optional(0), call.optional(1)
+    iterations = Iterations(
+        _scalar(trips or constant(np.iinfo(I64).max, I64), I64, "trip count"),
+        _scalar(condition or constant(True), BOOL, "condition"),
+        carried,
+        [],
+        partial(_loop_arguments, [len(_declared_shape(value)) for value in body.inputs[:2]]),
+        _with_condition if condition else _without_condition,
+        [*map(_empty_stack, body.outputs[1 + len(carried) :])],
+    )
+    return call.loop("body", iterations)
 
 
-def _axes_and_strides(call: Call, kind: str, count: int) -> list[tuple[int, int]]:
-    """Gives the axis of each scanned input or output, and the stride along it: 1 or -1."""
+def _axes_and_directions(call: Call, kind: str, count: int) -> list[tuple[int, int]]:
+    """Gives the axis of each scanned input or output, and whether it goes backward."""
     axes, backward = (
         call.integers(f"scan_{kind}_{name}", [0] * count) for name in ("axes", "directions")
     )
-    return [(axis, -1 if back else 1) for axis, back in zip(axes, backward, strict=True)]
+    return [*zip(axes, backward, strict=True)]
+
+
+def _scan_arguments(given: Sequence[Node], scanned: Sequence[Node]) -> Sequence[Node]:
+    iteration, _, *carried = given
+    return [*carried, *(build.gather(x, iteration, 0) for x in scanned)]
 
 
 @converts("Scan")
 def _scan(call: Call) -> list[Node]:
     require(call.opset >= 9, "its inputs are those of opset 8")
-    call.ignore("body")
-    given, count = call.inputs(), call.integer("num_scan_inputs")
+    body, given, count = call.graph("body"), call.inputs(), call.integer("num_scan_inputs")
     require(0 < count <= len(given), "it scans {} of {} inputs", count, len(given))
-    carried, rows = given[:-count], []
-    scanned = zip(given[-count:], _axes_and_strides(call, "input", count), strict=True)
-    sequences = [unstack(x, build.axis_of(axis, x.rank))[::stride] for x, (axis, stride) in scanned]
-    for elements in zip(*sequences, strict=True):
-        results = call.run("body", *carried, *elements)
-        carried = results[: len(carried)]
-        rows.append(results[len(carried) :])
-    columns = _columns(rows, call.output_count - len(carried))
-    collected = zip(columns, _axes_and_strides(call, "output", len(columns)), strict=True)
-    return [*carried, *(stack(column[::stride], axis) for column, (axis, stride) in collected)]
+    carried, scanned = given[:-count], []
+    require(len(body.outputs) >= len(carried), "its body gives {} values", len(body.outputs))
+    for x, (axis, back) in zip(
+        given[-count:], _axes_and_directions(call, "input", count), strict=True
+    ):
+        x = build.move_axis(x, axis, 0)
+        scanned.append(build.flip(x, 0) if back else x)
+    lengths: list[Dim] = [x.shape[0] for x in scanned]
+    require(all(n == lengths[0] for n in lengths), "it scans sequences of lengths {}", lengths)
+    empty_stacks = [*map(_empty_stack, body.outputs[len(carried) :])]
+    trips = build.sizes(lengths[:1], ())
+    results = call.loop(
+        "body",
+        Iterations(trips, constant(True), carried, scanned, _scan_arguments, go_on, empty_stacks),
+    )
+    ways = _axes_and_directions(call, "output", len(empty_stacks))
+    stacks = [
+        build.move_axis(build.flip(x, 0) if back else x, 0, axis)
+        for x, (axis, back) in zip(results[len(carried) :], ways, strict=True)
+    ]
+    return [*results[: len(carried)], *stacks]

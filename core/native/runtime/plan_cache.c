@@ -1,0 +1,179 @@
+/* A session's plans, in a list with the most recently used first. A new shape costs a run of the
+ * size program and each step's `init`, which finds its weights in the store. */
+#include "plan_cache.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "memory.h"
+#include "session.h"
+#include "words.h"
+
+/* A limit on memory never evicts below this, so that a few alternating shapes stay fast. */
+enum { FEWEST_PLANS = 4 };
+
+void hs_release_variant(Variant *variant) {
+  if (--variant->reference_count) return;
+  release(variant->source.owner);
+  free(variant);
+}
+
+static void destroy_plan(Plan *plan) {
+  Variant *variant = plan->variant;
+  hs_plan_destroy(plan);
+  if (variant) hs_release_variant(variant);
+}
+
+void hs_destroy_plans(Plan **from) {
+  for (Plan *plan; (plan = *from); destroy_plan(plan)) *from = plan->next;
+}
+
+static bool is_latest_of_its_region(const HsSession *session, const Plan *plan) {
+  const Plan *other = session->plans;
+  while (other->variant->source.region != plan->variant->source.region) other = other->next;
+  return other == plan;
+}
+
+/* Each region keeps a plan, since that holds its weights and its variant for the next resize. */
+static void evict_plans(HsSession *session) {
+  const HsSessionArgs *limits = &session->args;
+  uint64_t retained = 0;
+  uint32_t count = 0;
+  for (Plan **link = &session->plans, *plan; (plan = *link);) {
+    retained += plan->retained_size, count++;
+    bool is_too_large = limits->most_retained_size && retained > limits->most_retained_size;
+    bool is_too_many = limits->most_plans && count > limits->most_plans;
+    if ((is_too_many || (is_too_large && count > FEWEST_PLANS)) &&
+        !is_latest_of_its_region(session, plan)) {
+      *link = plan->next;
+      destroy_plan(plan);
+    } else {
+      link = &plan->next;
+    }
+  }
+}
+
+/* `like` is a plan of the same variant. Without one, every input with data is a shape input. */
+static HsStatus note_values(Plan *plan, const HsPlanSource *source, const Plan *like) {
+  if (!(plan->values = calloc((size_t)plan->input_count + 1, sizeof *plan->values)))
+    return HS_OUT_OF_MEMORY;
+  for (uint32_t i = 0; i < source->input_count; i++) {
+    const HsTensor *input = &source->inputs[i];
+    if (like ? !like->values[i] : !input->data) continue;
+    if (!(plan->values[i] = malloc(size_of(input) + 1))) return HS_OUT_OF_MEMORY;
+    if (size_of(input)) memcpy(plan->values[i], input->data, size_of(input));
+  }
+  return HS_OK;
+}
+
+/* Gives the patched copy of the code, or NULL. */
+static void *resized_code(const HsPlanSource *source) {
+  int64_t *registers = malloc(((size_t)source->size_program[0] + 1) * sizeof *registers);
+  void *code = registers ? malloc((size_t)source->code_size) : NULL;
+  if (code) memcpy(code, source->code, (size_t)source->code_size);
+  if (code && hs_run_size_program(source->size_program, source->inputs, source->input_count,
+                                  registers, code) != HS_OK) {
+    free(code);
+    code = NULL;
+  }
+  free(registers);
+  return code;
+}
+
+/* The caller destroys the plan even after a failure, unless it is NULL. */
+static HsStatus make_plan(HsSession *session, const HsPlanSource *source, const Plan *like,
+                          Plan **result) {
+  HsError *error = &session->failure.error;
+  void *code = source->size_program ? resized_code(source) : NULL;
+  if (source->size_program && !code)
+    return hs_fail(error, HS_OVER_LIMIT, "the plan cannot be resized for these inputs");
+  HsStatus status = hs_plan_parse(code ? code : source->code, source->code_size,
+                                  source->backend_count, result, error);
+  Plan *plan = *result;
+  if (!plan) free(code);
+  if (plan) plan->code = code;
+  HS_TRY(status);
+  if (code && !hs_plan_takes(plan, source->inputs, source->input_count))
+    return hs_fail(error, HS_INVALID_ARGUMENT, "the plan is for inputs of other shapes");
+  uint64_t limit = session->args.most_memory;
+  if (limit && plan->arena_size > limit) {
+    return hs_fail(error, HS_UNSUPPORTED,
+                   "the model needs %" PRIu64 " MiB of memory at once for inputs of this size, and "
+                   "the limit on this machine is %" PRIu64 " MiB",
+                   plan->arena_size >> 20, limit >> 20);
+  }
+  if (note_values(plan, source, like) != HS_OK) return no_memory(error);
+  plan->retained_size = 2 * source->code_size; /* The parsed tensors take about as much again. */
+  return hs_plan_init(plan, session, source);
+}
+
+static HsStatus instantiate(HsSession *session, Variant *variant, const HsPlanSource *source,
+                            const Plan *like) {
+  Plan *plan = NULL;
+  HsStatus status = make_plan(session, source, like, &plan);
+  if (status != HS_OK) {
+    if (plan) hs_plan_destroy(plan);
+    return status;
+  }
+  plan->variant = variant;
+  variant->reference_count++;
+  plan->next = session->plans;
+  session->plans = plan;
+  evict_plans(session);
+  return HS_OK;
+}
+
+HsStatus hs_add_plan(HsSession *session, const HsPlanSource *source) {
+  hs_clear_failure(session);
+  Variant *variant = malloc(sizeof *variant);
+  if (!variant) {
+    release(source->owner);
+    return no_memory(&session->failure.error);
+  }
+  *variant = (Variant){.source = *source, .reference_count = 1};
+  variant->source.weights = (HsWeightSource){.keys = source->weights.keys};
+  HsStatus status = instantiate(session, variant, source, NULL);
+  hs_release_variant(variant);
+  return status;
+}
+
+static bool is_plan_for(const Plan *plan, uint64_t region, const HsTensor *inputs, uint32_t count) {
+  if (plan->variant->source.region != region || !hs_plan_takes(plan, inputs, count)) return false;
+  for (uint32_t i = 0; i < count; i++) {
+    if (plan->values[i] && size_of(&inputs[i]) &&
+        memcmp(plan->values[i], inputs[i].data, size_of(&inputs[i])) != 0)
+      return false;
+  }
+  return true;
+}
+
+/* A failure is no error here. The client then adds a plan, and finds out why or what else to use.
+ */
+static Plan *resize_plan(HsSession *session, uint64_t region, const HsTensor *inputs,
+                         uint32_t count) {
+  session->search_count++;
+  for (Plan *like = session->plans; like; like = like->next) {
+    Variant *variant = like->variant;
+    if (variant->source.region != region || !variant->source.size_program ||
+        variant->last_search == session->search_count)
+      continue;
+    variant->last_search = session->search_count;
+    HsPlanSource source = variant->source;
+    source.inputs = inputs;
+    source.input_count = count;
+    HsStatus status = instantiate(session, variant, &source, like);
+    hs_clear_failure(session);
+    if (status == HS_OK) return session->plans;
+  }
+  return NULL;
+}
+
+Plan *hs_find_plan(HsSession *session, uint64_t region, const HsTensor *inputs, uint32_t count) {
+  Plan **link = &session->plans;
+  while (*link && !is_plan_for(*link, region, inputs, count)) link = &(*link)->next;
+  Plan *plan = *link;
+  if (!plan) return resize_plan(session, region, inputs, count);
+  *link = plan->next;
+  plan->next = session->plans;
+  return session->plans = plan;
+}
