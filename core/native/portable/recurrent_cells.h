@@ -1,7 +1,7 @@
 /* The gates of the recurrent layers, and the loop over a sequence. recurrent.c includes this once
  * for each float type, which it names `Real`. */
 
-#define EACH_UNIT _Pragma("omp simd") for (int64_t j = 0; j < count; j++)
+#define EACH_UNIT for (int64_t j = 0; j < count; j++)
 
 /* Applies a direction's activation number `index` in place. */
 static void TYPED(activate)(const Layer *layer, int64_t direction, int64_t index, Real *x,
