@@ -1,6 +1,7 @@
 """Random operators: their distributions, their seeds, and that no draw is ever repeated."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -101,6 +102,35 @@ def test_a_node_with_several_users_is_drawn_once(backend):
     np.testing.assert_array_equal(row, whole[2:3])
 
 
+def test_each_iteration_draws_again(backend):
+    body, b = Builder(), Builder()
+    body.input("iteration", (), "int64")
+    going = body.Identity(body.input("going", (), "bool"))
+    graph = body.graph(going, body.RandomNormal(shape=[9], seed=1.0), dtypes=["bool", "float32"])
+    module = hotshoe.load(
+        b.model(b.Loop(b.input("trips", (), "int64"), True, body=graph)), [backend]
+    )
+    rows = np.concatenate([module(trips)[0] for trips in (3, 5)])
+    assert rows.shape == (8, 9)
+    assert are_distinct(rows)
+
+
+def test_a_draw_that_decides_a_shape_is_made_once_in_each_call():
+    b = Builder()
+    x = b.RandomNormal(shape=[40], seed=1.0)
+    module = hotshoe.load(b.model(x, b.Compress(x, b.Greater(x, 0.0))), ["portable"])
+    calls = [module() for _ in range(3)]
+    assert are_distinct(np.stack([x for x, _ in calls]))
+    for x, positive in calls:
+        np.testing.assert_array_equal(positive, x[x > 0])
+
+
+def test_calls_that_overlap_draw_their_own_numbers():
+    module, x = hotshoe.load(noise(seed=1.0), ["portable"], threads=1), floats(1_000_000)
+    with ThreadPoolExecutor(4) as pool:
+        assert are_distinct(np.stack([*pool.map(lambda _: module(x)[0][:9], range(24))]))
+
+
 def test_a_like_form_needs_only_the_shape_of_its_input():
     b = Builder()
     graph = optimized(b.model(b.RandomNormalLike(b.Exp(b.input("x", (4, 5))))))
@@ -108,7 +138,7 @@ def test_a_like_form_needs_only_the_shape_of_its_input():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("seed", [{}])
+@pytest.mark.parametrize("seed", [{}, {"seed": 3.0}])
 def test_each_forked_child_draws_its_own_numbers(seed):
     module, rows = hotshoe.load(noise(**seed), ["portable"], threads=1), []
     # The first children are forked before any call.

@@ -6,6 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../runtime/session.h"
+
 /* Gives a key that differs between sessions, processes and runs. It is not a secret. */
 static uint64_t fresh_key(void) {
   static atomic_uint count;
@@ -35,7 +37,8 @@ HsStatus attach_generator(Call *call, HsError *error) {
   }
   Generator *made = call->generator = malloc(sizeof *made);
   if (!made) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
-  *made = (Generator){first ? first->next : NULL, seed, seed < 0 ? fresh_key() : (uint64_t)seed, 0};
+  bool is_fresh = seed < 0 || call->session->args.is_reseeded;
+  *made = (Generator){first ? first->next : NULL, seed, is_fresh ? fresh_key() : (uint64_t)seed, 0};
   if (first) {
     first->next = made;
   } else if (portable_host->set_session_state(call->session, &portable_backend, made,
