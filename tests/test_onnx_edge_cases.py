@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import hotshoe
-from hotshoe.readers.composites.resize import COORDINATES, ROUNDINGS, Sampling, resized
+from hotshoe.graph.folding import fold_deeply
+from hotshoe.readers.composites.resize import COORDINATES, ROUNDINGS, Ratio, Sampling, resized
 from support.models import Builder, floats, oracle
 from support.one_node import OneNode
 
@@ -120,9 +121,9 @@ EXACT_ROUNDINGS = {
 
 
 def nearest_indices(old, scale, new, coordinates, rounding):
-    x = hotshoe.graph.constant(np.zeros(old, f32))
+    x = hotshoe.graph.constant(np.arange(old))
     result = resized(x, 0, scale, new, Sampling("nearest", coordinates, rounding))
-    return result.inputs[1].constant.array().tolist()
+    return fold_deeply(result).constant.array().tolist()
 
 
 @pytest.mark.parametrize("rounding", ROUNDINGS)
@@ -131,11 +132,11 @@ def test_nearest_resize_to_a_size_is_exact(coordinates, rounding):
     locate, rounded = EXACT_COORDINATES[coordinates], EXACT_ROUNDINGS[rounding]
     for old, new in itertools.product((1, 2, 6, 14, 20, 26, 300), (1, 3, 7, 11, 19, 22, 41, 110)):
         expected = [min(max(rounded(locate(i, old, new)), 0), old - 1) for i in range(new)]
-        assert nearest_indices(old, Fraction(new, old), new, coordinates, rounding) == expected
+        assert nearest_indices(old, Ratio(new, old), new, coordinates, rounding) == expected
 
 
 @pytest.mark.parametrize("rounding", ROUNDINGS)
-@pytest.mark.parametrize("coordinates", sorted(COORDINATES.keys() - {"half_pixel_symmetric"}))
+@pytest.mark.parametrize("coordinates", sorted({*COORDINATES} - {"half_pixel_symmetric"}))
 def test_nearest_resize_by_a_scale_is_as_in_onnx_runtime(coordinates, rounding):
     b, feed = Builder(), {f"x{old}": np.arange(old, dtype=f32) for old in (7, 10, 14, 45, 300)}
     inputs = [b.input(name, x.shape) for name, x in feed.items()]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hotshoe.graph import Node, apply, build
+from hotshoe.graph import Node, apply, build, fold
 from hotshoe.graph.build import (
     expand,
     narrow,
@@ -12,13 +12,26 @@ from hotshoe.graph.build import (
     sizes,
 )
 from hotshoe.graph.limits import check_steps
-from hotshoe.graph.ops.definition import require
-from hotshoe.graph.sizes import Dim, product
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import I64, require
+from hotshoe.graph.sizes import Dim, is_static, product
+from hotshoe.signature import DType
 
 
 def positions(count: Dim, axis: int, rank: int) -> Node:
     """Gives arange(count) along `axis`, with size 1 on the other axes."""
     return reshape(apply("iota", count=count), [count if i == axis else 1 for i in range(rank)])
+
+
+def number(size: Dim, dtype: DType) -> Node:
+    """Gives a size as a tensor without axes, and leaves it symbolic."""
+    return fold(cast(sizes([size], ()), dtype))
+
+
+def as_count(x: Node) -> Node:
+    """Casts whole floats to int64. Negative ones give 0, and NaN and huge ones give -1."""
+    fits = apply("less", apply("abs", x), 2.0**62)
+    return cast(apply("where", fits, apply("max", x, 0), -1), I64)
 
 
 def slice_range(size: Dim, start: Dim, end: Dim, stride: int) -> tuple[Dim, Dim, int]:
@@ -68,7 +81,11 @@ def diagonal(x: Node, first: int, second: int, offset: int = 0) -> Node:
     (rows, columns), top, left = x.shape[-2:], max(-offset, 0), max(offset, 0)
     count = max(min(rows - top, columns - left), 0)
     flat = reshape(x, (*x.shape[:-2], rows * columns))
-    return narrow(flat, -1, top * columns + left, count, int(columns) + 1)
+    if is_static(columns):
+        return narrow(flat, -1, top * columns + left, count, columns + 1)
+    # The stride of a slice cannot be symbolic.
+    places = apply("iota", count=count) * sizes([columns + 1]) + sizes([top * columns + left])
+    return build.gather(flat, places, -1)
 
 
 def tile(x: Node, counts: Sequence[Dim]) -> Node:

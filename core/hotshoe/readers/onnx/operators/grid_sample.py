@@ -6,11 +6,12 @@ import itertools
 from functools import partial, reduce
 
 from hotshoe.errors import UnsupportedError
-from hotshoe.graph import Node, apply, build, constant
+from hotshoe.graph import Node, apply, build, constant, fold
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import I64, require
+from hotshoe.graph.sizes import Dim
 from hotshoe.readers.composites.functions import clamp
-from hotshoe.readers.composites.movement import positions, stack, unstack
+from hotshoe.readers.composites.movement import number, positions, stack, unstack
 from hotshoe.readers.onnx.operators.call import Call, converts
 
 _CUBIC = -0.75
@@ -30,14 +31,20 @@ def _neighbours(place: Node, mode: str) -> list[tuple[Node, Node]]:
     return [(floor + i, weight) for i, weight in enumerate((far[0], *near, far[1]), -1)]
 
 
-def _reflected(place: Node, size: int, margin: float) -> Node:
-    span = size - 1 + 2 * margin
-    if not span:
+def _reflected(place: Node, size: Dim, margin: float) -> Node:
+    if not margin and size == 1:
         return place * 0
-    return apply("abs", apply("mod", place + (margin + span), 2 * span) - span) - margin
+    span = number(size - (not margin), place.dtype)
+    return apply("abs", apply("mod", place + fold(span + margin), fold(span * 2)) - span) - margin
 
 
-def _taps(call: Call, coordinate: Node, size: int) -> list[tuple[Node, Node, Node]]:
+def _inside(place: Node, size: Dim) -> Node:
+    if isinstance(size, int):
+        return clamp(place, 0, size - 1)
+    return apply("min", clamp(place, 0), number(size - 1, place.dtype))
+
+
+def _taps(call: Call, coordinate: Node, size: Dim) -> list[tuple[Node, Node, Node]]:
     """Gives the taps along one axis: the index to read, its weight, and whether it counts."""
     mode = call.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic")
     padding = call.choice("padding_mode", "zeros", "border", "reflection")
@@ -45,14 +52,14 @@ def _taps(call: Call, coordinate: Node, size: int) -> list[tuple[Node, Node, Nod
 
     def folded(place: Node) -> Node:
         place = _reflected(place, size, margin) if padding == "reflection" else place
-        return place if padding == "zeros" else clamp(place, 0, size - 1)
+        return place if padding == "zeros" else _inside(place, size)
 
-    place = (coordinate + 1) * ((size - 1) / 2 + margin) - margin
+    place = (coordinate + 1) * fold(number(size - (not margin), coordinate.dtype) / 2) - margin
     place = place if mode.endswith("cubic") else folded(place)
     taps = []
     for whole, weight in _neighbours(place, mode):
         whole = folded(whole)
-        is_inside = apply("equal", whole, clamp(whole, 0, size - 1))
+        is_inside = apply("equal", whole, _inside(whole, size))
         # A tap of weight 0 does not count, since 0 times an infinite pixel is NaN.
         counts = apply("and", is_inside, apply("less", 0, apply("abs", weight)))
         taps.append((cast(apply("where", is_inside, whole, 0), I64), weight, counts))
@@ -76,7 +83,7 @@ def _grid_sample(call: Call) -> Node:
         raise UnsupportedError(f"an input of type {x.dtype}")
     grid = cast(grid, x.dtype)
     coordinates = unstack(grid, grid.rank - 1)[::-1]
-    every = [_taps(call, c, int(size)) for c, size in zip(coordinates, x.shape[2:], strict=True)]
+    every = [_taps(call, c, size) for c, size in zip(coordinates, x.shape[2:], strict=True)]
     if len(every[0]) ** len(every) > _MOST_TAPS:
         raise UnsupportedError(f"{len(every)} spatial axes")
     pixels, terms = build.move_axis(x, 1, -1), [_without_taps(call, grid)]
@@ -93,10 +100,11 @@ def _grid_sample(call: Call) -> Node:
 
 @converts("AffineGrid")
 def _affine_grid(call: Call) -> Node:
-    matrices, sizes = call[0], [int(size) for size in call.dims(1)[2:]]
+    matrices, sizes = call[0], call.dims(1)[2:]
     margin, rank = 0 if call.integer("align_corners", 0) else 0.5, len(sizes) + 2
     *columns, result = (build.unsqueeze(x, range(1, rank - 1)) for x in unstack(matrices, 2))
     for axis, (size, column) in enumerate(zip(sizes, columns[::-1], strict=True), 1):
         places = cast(positions(size, axis, rank), matrices.dtype) + margin
-        result = result + (places * (2 / (size - 1 + 2 * margin or 1)) - 1) * column
+        span = number(size if margin else max(size - 1, 1), matrices.dtype)
+        result = result + (places * fold(apply("div", 2, span)) - 1) * column
     return result

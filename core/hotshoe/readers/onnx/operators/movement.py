@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import math
+from itertools import pairwise
 
 from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build, constant
 from hotshoe.graph.build import axes_of, axis_of, expand, narrow, reshape, sizes, transpose
+from hotshoe.graph.dependence import Dependence
+from hotshoe.graph.folding import fold_deeply, scalar
 from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import F32, I64, require
+from hotshoe.graph.ops.definition import F32, F64, I64, require
 from hotshoe.graph.sizes import Dim, product
 from hotshoe.readers.composites.movement import (
+    as_count,
     padded,
     positions,
     reshape_inferring_size,
@@ -22,6 +25,9 @@ from hotshoe.readers.composites.movement import (
 )
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 from hotshoe.readers.onnx.tensors import dtype_of
+
+# float32 holds every integer up to this one.
+_LARGEST_EXACT = 1 << 24
 
 CONVERTERS.update(
     {
@@ -94,21 +100,43 @@ def _split(call: Call) -> list[Node]:
     if not lengths:
         require(call.opset >= 18 or total % count == 0, "cannot split {} in {}", total, count)
         most = -(-total // count)
-        lengths = [max(min(most, total - i * most), 0) for i in range(count)]
+        # The guards of these comparisons hold for every long axis, whatever its remainder.
+        ends = [min(i * most, total) for i in range(count)] + [total]
+        lengths = [end - start for start, end in pairwise(ends)]
     fits = len(lengths) == count and sum(lengths) == total
     require(fits, "cannot split {} into {} parts of {}", total, count, lengths)
     return split(x, axis, lengths)
 
 
+def _integer_of(call: Call, x: Node) -> Dim | None:
+    """Gives the value of a scalar that is an integer, a whole constant, or a float made of one."""
+    if x.dtype.kind != "f":
+        return call.known(x).item()  # type: ignore[no-any-return]
+    if (value := scalar(fold_deeply(x))) is not None:
+        return int(value) if value.is_integer() else None
+    while x.op == "reshape":
+        x = x.inputs[0]
+    # A break would lose the cast, so only a value that needs none is read through it.
+    if x.op != "cast" or not Dependence(lambda _: False).is_computable(x.inputs[0]):
+        return None
+    value = _integer_of(call, x.inputs[0])
+    return value if value is not None and abs(value) <= _LARGEST_EXACT else None
+
+
 @converts("Range")
 def _range(call: Call) -> Node:
     call.ignore("stash_type")
-    start, stride, dtype = reshape(call[0], ()), reshape(call[2], ()), call[0].dtype
-    if dtype.kind == "f":
-        count: Dim = math.ceil((call.number(1) - call.number(0)) / call.number(2))
+    start, end, stride = (reshape(call[index], ()) for index in range(3))
+    first, last, delta = (_integer_of(call, x) for x in (start, end, stride))
+    if first is None or last is None or delta is None:
+        # The count is computed in the graph, as reading the floats would fix them at their values.
+        steps = (cast(end, F64) - cast(start, F64)) / cast(stride, F64)
+        count = call.known(*call.once(lambda: [as_count(apply("ceil", steps))])).item()
+        require(count >= 0, "its delta is 0, or its number of elements is not finite")
     else:
-        count = -((call.dims(0)[0] - call.dims(1)[0]) // call.dims(2)[0])
-    return cast(apply("iota", count=max(count, 0)), dtype) * stride + start
+        require(delta != 0, "its delta is 0")
+        count = max(-((first - last) // delta), 0)
+    return cast(apply("iota", count=count), start.dtype) * stride + start
 
 
 @converts("Trilu")
@@ -120,9 +148,10 @@ def _trilu(call: Call) -> Node:
 
 @converts("OneHot")
 def _one_hot(call: Call) -> Node:
-    depth, axis = int(call.number(1)), axis_of(call.integer("axis", -1), call[0].rank + 1)
+    axis, given = axis_of(call.integer("axis", -1), call[0].rank + 1), call[1]
+    depth = call.known(*call.once(lambda: [cast(given, I64)])).item()
     indices = build.unsqueeze(cast(call[0], I64), [axis])
-    indices = apply("where", apply("less", indices, 0), indices + depth, indices)
+    indices = apply("where", apply("less", indices, 0), indices + sizes([depth], ()), indices)
     hot = apply("equal", indices, positions(depth, axis, indices.rank))
     return apply("where", hot, narrow(call[2], 0, 1, 1), narrow(call[2], 0, 0, 1))
 

@@ -2,24 +2,80 @@
 
 from __future__ import annotations
 
-import math
-from fractions import Fraction
+from collections.abc import Sequence
 
-import numpy as np
-
-from hotshoe.graph import Node
-from hotshoe.graph.build import axes_of
-from hotshoe.graph.ops.definition import require
-from hotshoe.readers.composites.resize import COORDINATES, ROUNDINGS, Sampling, resized
+from hotshoe.graph import Node, apply, build
+from hotshoe.graph.build import axes_of, narrow
+from hotshoe.graph.folding import fold_deeply
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import F64, I64, require
+from hotshoe.graph.sizes import Dim, hint, is_static
+from hotshoe.readers.composites.movement import as_count
+from hotshoe.readers.composites.resize import (
+    COORDINATES,
+    ROUNDINGS,
+    Ratio,
+    Sampling,
+    Scale,
+    resized,
+    scaled_size,
+    to_float32,
+)
 from hotshoe.readers.onnx.operators.call import Call, converts
 
+_Targets = dict[int, tuple[Scale, Dim]]
+"""The scale and the new size of each axis that changes."""
 
-def _resized(
-    call: Call, x: Node, axis: int, scale: Fraction | float, size: int, how: Sampling
-) -> Node:
-    # The tables of indices and weights are computed now, so they count against the reader's limit.
-    call.spend(4 * max(size, int(x.shape[axis]) * how.antialias))
-    return resized(x, axis, scale, size, how)
+
+def _by_numbers(x: Node, axes: Sequence[int], scales: Sequence[float]) -> _Targets:
+    pairs = zip(axes, scales, strict=True)
+    return {axis: (scale, scaled_size(x.shape[axis], scale)) for axis, scale in pairs if scale != 1}
+
+
+def _by_scales(call: Call, index: int, axes: Sequence[int], how: Sampling) -> _Targets:
+    x, scales = call[0], call[index]
+    old = [x.shape[axis] for axis in axes]
+    if fold_deeply(scales).constant or how.antialias or not call.allows_regions:
+        return _by_numbers(x, axes, call.numbers(index))
+
+    # Scales from data stay in the graph. Only the sizes are read, and which axes change.
+    def outcomes() -> list[Node]:
+        wide = cast(scales, F64)
+        new = apply("floor", to_float32(cast(build.sizes(old), F64) * wide))
+        new = apply("where", apply("less", 0, wide), as_count(new), -1)
+        return [build.concat([new, cast(apply("equal", wide, 1), I64)], 0)]
+
+    require(scales.shape == (len(axes),), "{} scales do not fit {} axes", scales.shape, len(axes))
+    sizes, are_kept = call.known(*call.once(outcomes)).reshape(2, -1).tolist()
+    require(all(size >= 0 for size in sizes), "a scale is not positive, or is too large")
+    every = enumerate(zip(axes, sizes, are_kept, strict=True))
+    return {axis: (narrow(scales, 0, i, 1), size) for i, (axis, size, kept) in every if not kept}
+
+
+def _by_sizes(x: Node, axes: Sequence[int], sizes: Sequence[Dim], policy: str) -> _Targets:
+    ratios = {axis: Ratio(size, x.shape[axis]) for axis, size in zip(axes, sizes, strict=True)}
+    if policy == "stretch":
+        return {axis: (r, r.new) for axis, r in ratios.items() if r.new != r.old}
+    best, *others = ratios.values()
+    for other in others:
+        if (other.new * best.old < best.new * other.old) == (policy == "not_larger"):
+            best = other
+    sizes = [(2 * best.new * x.shape[axis] + best.old) // (2 * best.old) for axis in axes]
+    pairs = zip(axes, sizes, strict=True)
+    return {axis: (best, size) for axis, size in pairs if best.new != best.old}
+
+
+def _resized(call: Call, targets: _Targets, how: Sampling) -> Node:
+    x = call[0]
+    # Shrinking first leaves less for the other axes to do. Of equal factors the last axis goes
+    # first, as its copies are the shortest.
+    growth = {a: hint(size) / max(hint(x.shape[a]), 1) for a, (_, size) in targets.items()}
+    for axis in sorted(targets, key=lambda axis: (growth[axis], -axis)):
+        scale, size = targets[axis]
+        if is_static(size):  # Its tables are computed now, and count against the reader's limit.
+            call.spend(4 * max(size, hint(x.shape[axis]) * how.antialias))
+        x = resized(x, axis, scale, size, how)
+    return x
 
 
 @converts("Resize")
@@ -34,35 +90,19 @@ def _resize(call: Call) -> Node:
         call.real("cubic_coeff_a", -0.75),
         bool(call.integer("exclude_outside", 0)),
     )
-    x, sizes = call[0], call.dims(3)
-    scales: list[Fraction | float] = [*call.numbers(2)]
-    axes = axes_of(call.integers("axes", range(x.rank)), x.rank)
+    axes = axes_of(call.integers("axes", range(call[0].rank)), call[0].rank)
     policy = call.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
-    if not sizes:
-        # An axis that stays as it is keeps its symbol, so a new batch size needs no new graph.
-        sizes = [
-            x.shape[axis] if scale == 1 else math.floor(np.float32(scale) * int(x.shape[axis]))
-            for axis, scale in zip(axes, scales, strict=True)
-        ]
-    else:
-        pairs = zip([x.shape[axis] for axis in axes], sizes, strict=True)
-        scales = [1 if new == old else Fraction(int(new), int(old)) for old, new in pairs]
-        if policy != "stretch":
-            scales = [min(scales) if policy == "not_larger" else max(scales)] * len(axes)
-            sizes = [math.floor(scales[0] * int(x.shape[axis]) + Fraction(1, 2)) for axis in axes]
-    # Shrinking first leaves less for the other axes to do.
-    for scale, axis, size in sorted(zip(scales, axes, sizes, strict=True)):
-        if scale != 1:
-            x = _resized(call, x, axis, scale, int(size), how)
-    return x
+    sizes = call.dims(3)
+    targets = _by_sizes(call[0], axes, sizes, policy) if sizes else _by_scales(call, 2, axes, how)
+    return _resized(call, targets, how)
 
 
 @converts("Upsample")
 def _upsample(call: Call) -> Node:
-    x, how = call[0], Sampling(call.choice("mode", "nearest", "linear"), "asymmetric")
-    for axis, scale in zip(range(x.rank), call.reals("scales") or call.numbers(1), strict=True):
-        if scale != 1:
-            x = _resized(
-                call, x, axis, scale, math.floor(np.float32(scale) * int(x.shape[axis])), how
-            )
-    return x
+    how, axes = (
+        Sampling(call.choice("mode", "nearest", "linear"), "asymmetric"),
+        range(call[0].rank),
+    )
+    scales = call.reals("scales")
+    targets = _by_numbers(call[0], axes, scales) if scales else _by_scales(call, 1, axes, how)
+    return _resized(call, targets, how)

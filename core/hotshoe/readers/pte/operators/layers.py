@@ -10,11 +10,20 @@ import numpy as np
 from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build, constant, fold
 from hotshoe.graph.build import reshape
-from hotshoe.graph.ops.definition import F32, I64, require
-from hotshoe.graph.sizes import product, same_shape
+from hotshoe.graph.node import cast
+from hotshoe.graph.ops.definition import F32, F64, I64, require
+from hotshoe.graph.sizes import hint, product, same_shape
 from hotshoe.readers.composites import windows
 from hotshoe.readers.composites.functions import per_channel, standardized
-from hotshoe.readers.composites.resize import Sampling, resized
+from hotshoe.readers.composites.movement import number
+from hotshoe.readers.composites.resize import (
+    Ratio,
+    Sampling,
+    gather_clamped,
+    repeated,
+    resized,
+    to_float32,
+)
 from hotshoe.readers.pte.operators.call import Dim, as_tensor, converts
 
 _LARGEST_TABLE = 1 << 24
@@ -148,29 +157,42 @@ def _adaptive_pool(x: Node, sizes: list[int]) -> Node:
     return x
 
 
+def _scaled(size: Dim, scale: float) -> Dim:
+    """PyTorch multiplies in float64, which is exact for a scale with few bits."""
+    top, bottom = scale.as_integer_ratio()
+    return size * top // bottom if max(top, bottom) <= _LARGEST_TABLE else int(int(size) * scale)
+
+
 def _output_sizes(
-    x: Node, sizes: list[int] | None, scales: list[float] | None
-) -> list[tuple[int, int, float]]:
+    x: Node, sizes: list[Dim] | None, scales: list[float] | None
+) -> list[tuple[int, Dim, Ratio | float]]:
     """Gives each spatial axis with its new size and its scale."""
-    old = [int(size) for size in x.shape[2:]]
-    new = sizes or [int(size * scale) for size, scale in zip(old, scales or (), strict=True)]
+    old = x.shape[2:]
+    new = sizes or [_scaled(size, scale) for size, scale in zip(old, scales or (), strict=True)]
     require(all(0 < size <= _LARGEST_TABLE for size in new), "cannot resize to {}", new)
-    factors = [b / a for a, b in zip(old, new, strict=True)] if sizes else scales or ()
+    factors = [Ratio(b, a) for a, b in zip(old, new, strict=True)] if sizes else scales or ()
     return list(zip(range(2, x.rank), new, factors, strict=True))
 
 
 @converts("upsample_nearest2d.vec_out")
-def _nearest(x: Node, sizes: list[int] | None, scales: list[float] | None) -> Node:
-    for axis, size, scale in _output_sizes(x, sizes, scales):
+def _nearest(x: Node, sizes: list[Dim] | None, scales: list[float] | None) -> Node:
+    for axis, size, scale in reversed(_output_sizes(x, sizes, scales)):
+        if isinstance(scale, Ratio):
+            stride = number(scale.old, F64) / number(scale.new, F64)
+        else:
+            stride = constant(1 / scale, F64)
         # PyTorch computes this in float32, and a tie must round the same way.
-        places = np.floor(np.arange(size, dtype=F32) * np.float32(1 / scale))
-        x = build.gather(x, constant(np.minimum(places, int(x.shape[axis]) - 1), I64), axis)
+        places = to_float32(cast(apply("iota", count=size), F64) * to_float32(stride))
+        # A power of two leaves nothing to round.
+        factor = hint(size) / max(hint(x.shape[axis]), 1) if isinstance(scale, Ratio) else scale
+        copies = repeated(x, axis, size) if factor in (1, 2, 4, 8, 16) else None
+        x = copies or gather_clamped(x, apply("floor", places), axis)
     return x
 
 
 @converts("upsample_bilinear2d.vec_out")
 def _bilinear(
-    x: Node, sizes: list[int] | None, align_corners: bool, scales: list[float] | None
+    x: Node, sizes: list[Dim] | None, align_corners: bool, scales: list[float] | None
 ) -> Node:
     how = Sampling("linear", "align_corners" if align_corners else "half_pixel")
     for axis, size, scale in _output_sizes(x, sizes, scales):
@@ -180,16 +202,16 @@ def _bilinear(
 
 def _antialiased(how: Sampling) -> Callable[..., Node]:
     def convert(
-        x: Node, sizes: list[int], align_corners: bool, height: float | None, width: float | None
+        x: Node, sizes: list[Dim], align_corners: bool, height: float | None, width: float | None
     ) -> Node:
         targets = _output_sizes(x, sizes, None)
         for (axis, size, ratio), scale in zip(targets, (height, width), strict=True):
-            if size == (old := int(x.shape[axis])):
+            if size == (old := x.shape[axis]):
                 continue
             if align_corners and 1 in (size, old):
                 raise UnsupportedError("align_corners and a size of 1")
             # With antialiasing, PyTorch's align_corners changes the scale and nothing else.
-            factor = (size - 1) / (old - 1) if align_corners else scale or ratio
+            factor = Ratio(size - 1, old - 1) if align_corners else scale or ratio
             x = resized(x, axis, factor, size, how)
         return x
 

@@ -10,7 +10,7 @@ from hotshoe.graph import Node, apply, build, fold
 from hotshoe.graph.ops.definition import require
 from hotshoe.graph.sizes import Dim
 from hotshoe.readers.composites.movement import reshape_inferring_size
-from hotshoe.readers.composites.resize import Sampling, resized
+from hotshoe.readers.composites.resize import Ratio, Sampling, resized
 
 _TRANSPOSED_SECOND, _TRANSPOSED_FIRST, _ALIGNED_CORNERS = 1, 2, 8
 
@@ -79,7 +79,7 @@ def _batch_matmul(n: Any, a: Node, b: Node) -> Node:
 def _resize(n: Any, x: Node) -> Node:
     how = Sampling("linear", "align_corners" if n.flags & _ALIGNED_CORNERS else "half_pixel")
     for axis, size in ((1, n.height), (2, n.width)):
-        x = resized(x, axis, size / int(x.shape[axis]), size, how)
+        x = resized(x, axis, Ratio(size, x.shape[axis]), size, how)
     return x
 
 
