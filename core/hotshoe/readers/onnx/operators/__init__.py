@@ -16,6 +16,7 @@ from hotshoe.readers.onnx.operators import (  # noqa: F401
     recurrent,
     reduction,
     resize,
+    selection,
     signals,
     windows,
 )
