@@ -21,6 +21,7 @@ FLOAT_FILES = [
     *("cnn", "cnn.xnnpack", "cnn.external", "cnn.xnnpack-external"),
     *("cnn.channels-last", "cnn.xnnpack-channels-last"),
     *("encoder", "encoder.xnnpack", "sizes", "branch", "dynamic-max.xnnpack", "hidden-keys"),
+    *("from-data", "from-data.xnnpack", "from-data-state"),
     *("decoder", "decoder.xnnpack", "decoder.slicing", "decoder.custom", "decoder.in-place"),
 ]
 
@@ -118,14 +119,22 @@ def test_keywords_and_dicts_give_names():
     ("name", "message"),
     [
         ("vulkan", "the delegate VulkanBackend.* no partitioner or XnnpackPartitioner"),
-        ("operators", r"custom operator acme::twist\.out; the operator aten::rand\.out; export"),
-        ("branch", r"torch\.cond on the data.*torch\.where"),
+        ("operators", r"custom operator acme::twist\.out; the operator aten::cummax\.out; export"),
         ("loop", r"run: a loop.*map or scan; export the loop's body"),
     ],
 )
 def test_what_cannot_run_is_named_with_a_way_out(name, message):
     with pytest.raises(hotshoe.UnsupportedError, match=message):
         hotshoe.load(path(f"refused.{name}"))
+
+
+def test_random_numbers(backend):
+    module, zeros = hotshoe.load(path("random"), backend), np.zeros((100, 100), np.float32)
+    uniform, normal = module(zeros)
+    moments = [uniform.mean(), uniform.var(), normal.mean(), normal.var()]
+    np.testing.assert_allclose(moments, [1 / 2, 1 / 12, 0, 1], atol=0.09)
+    assert 0 <= uniform.min() < uniform.max() < 1
+    assert (module(zeros)[1] != normal).any()
 
 
 class TestExternalWeights:

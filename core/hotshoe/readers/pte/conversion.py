@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hotshoe.errors import ModelError, UnsupportedError
 from hotshoe.graph import Graph, Node, build, constant, fold
-from hotshoe.graph.bindings import Bindings
+from hotshoe.graph.bindings import Bindings, DataNeededError
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import F32, ShapeError, require
+from hotshoe.graph.regions import leave
 from hotshoe.graph.sizes import Dim, hint, product
 from hotshoe.readers.pte import schema
+from hotshoe.readers.pte.breaks import Packed, packed, unpacked
 from hotshoe.readers.pte.files import Weights
 from hotshoe.readers.pte.memory import Memory
 from hotshoe.readers.pte.method import Delegated, Instruction, Kernel, Method
@@ -22,7 +26,6 @@ from hotshoe.readers.pte.tensors import Tensor
 # Python raises these when a damaged file gives a converter a wrong count or rank.
 _FAULTS = (ModelError, ArithmeticError, LookupError, TypeError, ValueError)
 UNSUPPORTED = "the model uses what Hotshoe cannot run"
-_BRANCH_ADVICE = "export it with torch.where in place of torch.cond"
 
 
 def _viewed(node: Node, written: Tensor, view: Tensor) -> Node:
@@ -46,7 +49,21 @@ def _viewed(node: Node, written: Tensor, view: Tensor) -> Node:
     return view.from_physical(build.reshape(flat, view.physical_shape))
 
 
+def _resume(
+    method: Method,
+    weights: Weights,
+    position: int,
+    live: Packed,
+    bindings: Bindings,
+    nodes: Mapping[int, Node | None],
+    _further: Sequence[Node],
+) -> Graph:
+    return Conversion(method, bindings, weights).resume(position, live, nodes)
+
+
 class Conversion:
+    """Reads one region."""
+
     def __init__(self, method: Method, bindings: Bindings, weights: Weights) -> None:
         self._method, self._bindings, self._weights = method, bindings, weights
         self._graph, self._context = Graph(bindings.inputs), Context(bindings)
@@ -56,13 +73,44 @@ class Conversion:
         """Holds the values that are not in planned memory."""
 
     def convert(self) -> Graph:
-        method, position = self._method, 0
+        method = self._method
         symbols: dict[tuple[int, int], Dim] = {}
         for index, node in zip([*method.inputs, *method.states], self._graph.inputs, strict=True):
             self._take_input(index, node, symbols)
+        return self._run_from(0)
+
+    def resume(self, position: int, live: Packed, nodes: Mapping[int, Node | None]) -> Graph:
+        """Reads on from the instruction that broke the graph."""
+        planned, self._bound, self._context.kept = unpacked(live, nodes, self._bindings)
+        for index, node in planned.items():
+            self._memory.write(self._method.tensor(index), node)
+        return self._run_from(position)
+
+    def _leave(self, position: int) -> Graph:
+        """Ends the graph before this instruction, which needs values that only a call has."""
+        method, nodes = self._method, list[Node]()
+        needed = method.live_values(position)
+        indices = {value: i for i, value in enumerate(method.values) if isinstance(value, Tensor)}
+        planned = {
+            indices[written]: node
+            for value in map(method.value, needed)
+            if isinstance(value, Tensor) and value.place
+            for written, node in self._memory.overlapping(value)
+        }
+        bound = {index: self._bound[index] for index in needed if index in self._bound}
+        live = packed([planned, bound, self._context.kept], nodes)
+        read = partial(_resume, method, self._weights, position, live)
+        return leave(self._graph, (position, live), dict(enumerate(nodes)), read)
+
+    def _run_from(self, position: int) -> Graph:
+        method = self._method
         with np.errstate(all="ignore"):
             while position < len(method.instructions):
-                position = self._run(method.instructions[position], position)
+                try:
+                    position = self._run(method.instructions[position], position)
+                except DataNeededError:
+                    return self._leave(position)
+                self._context.kept, self._context.kept_used = [], 0
         written = [index for index, state in method.states.items() if state.is_written]
         results = [*map(self._output, method.outputs), *map(self._read, written)]
         for number, node in enumerate(results):
@@ -156,12 +204,10 @@ class Conversion:
             ):
                 return instruction.destination
         except UnsupportedError as error:
-            is_branch = isinstance(instruction, schema.JumpIfFalse)
-            what = "a torch.cond on the data" if is_branch else f"{kind} with {error}"
-            advice = (
-                _BRANCH_ADVICE if is_branch else "export it without this; see docs/executorch.md"
-            )
-            raise UnsupportedError(what, problem=UNSUPPORTED, hint=advice) from None
+            advice = "export it without this; see docs/executorch.md"
+            raise UnsupportedError(
+                f"{kind} with {error}", problem=UNSUPPORTED, hint=advice
+            ) from None
         except _FAULTS as error:
             error_type = ShapeError if isinstance(error, ShapeError) else ModelError
             raise error_type(f"instruction {position} ({kind}): {error}") from error
@@ -170,7 +216,7 @@ class Conversion:
     def _is_true(self, index: int) -> bool:
         condition = self._read(index)
         if isinstance(condition, Node):
-            return all(self._bindings.known(condition).flat)
+            return all(self._bindings.known(condition, can_break=True).flat)
         return bool(self._context.concrete(condition))
 
     def _call(self, instruction: Kernel, name: str) -> None:

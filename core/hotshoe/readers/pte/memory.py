@@ -37,6 +37,9 @@ class Memory(Generic[_Content]):
         self._starts[overlap], self._ends[overlap] = [start], [end]
         self._written[overlap] = [(tensor, content)]
 
+    def overlapping(self, tensor: Tensor) -> list[tuple[Tensor, _Content]]:
+        return self._written[self._overlap(tensor)]
+
     def read(self, tensor: Tensor) -> tuple[Tensor, _Content] | None:
         """Gives the last tensor written to these bytes and its content, or None."""
         (start, end), overlap = _range(tensor), self._overlap(tensor)

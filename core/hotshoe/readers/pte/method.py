@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,10 +131,30 @@ class Method:
             raise ModelError(f"{name} has {len(call.arguments)} arguments, which is not its form")
         return Kernel(name, converter, call.arguments[:count], written or results)
 
-    def _accesses(self) -> Iterator[tuple[int, str]]:
+    def live_values(self, position: int) -> list[int]:
+        """Lists the values that may be read from this instruction on, before they are written."""
+        live = {index for index, state in self.states.items() if state.is_written}
+        written = set[int]()
+        for index, access in self._accesses(position):
+            if access in ("write", "alias"):
+                written.add(index)
+            # A jump may skip a write, so a value with several writers stays live.
+            elif index not in written or index in self._merged:
+                live.update(map(self.origin, self.members(index)))
+        return sorted(live)
+
+    @cached_property
+    def _merged(self) -> set[int]:
+        """The values that are written in several places, such as the results of a branch."""
+        writes = Counter(
+            index for index, access in self._accesses() if access in ("write", "alias")
+        )
+        return {index for index, count in writes.items() if count > 1}
+
+    def _accesses(self, first: int | None = None) -> Iterator[tuple[int, str]]:
         """Yields each access to a value, in order, as "read", "write", "update" or "alias"."""
-        yield from ((index, "write") for index in self.inputs)
-        for instruction in self.instructions:
+        yield from ((index, "write") for index in self.inputs if first is None)
+        for instruction in self.instructions[first:]:
             if isinstance(instruction, Kernel):
                 yield from (
                     (m, "read") for index in instruction.arguments for m in self.members(index)

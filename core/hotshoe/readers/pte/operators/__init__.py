@@ -9,6 +9,7 @@ from hotshoe.readers.pte.operators import (  # noqa: F401
     quantized,
     reduction,
     scalars,
+    selection,
 )
 from hotshoe.readers.pte.operators.call import CONVERTERS, Converter
 

@@ -21,6 +21,7 @@ from hotshoe.graph import Node, build, constant, fold
 from hotshoe.graph.bindings import Bindings
 from hotshoe.graph.node import cast
 from hotshoe.graph.sizes import Size
+from hotshoe.readers.composites.selection import with_count
 from hotshoe.signature import DType
 
 Dim = int | Size
@@ -43,12 +44,23 @@ class Context:
     bindings: Bindings
     ranges: dict[Node, tuple[Node, int]] = field(default_factory=dict)
     """Maps dynamic quantization's scales to their tensor and the first axis that they span."""
+    kept: list[Node] = field(default_factory=list)
+    """The results that the current instruction has made with `counted`. They outlast a break."""
+    kept_used: int = 0
+
+    def counted(self, make: Callable[[], Node]) -> tuple[Node, Dim]:
+        """Gives a padded result and its count. After the break, the result is not made again."""
+        if self.kept_used == len(self.kept):
+            self.kept += with_count(make())
+        padded, count = self.kept[self.kept_used : self.kept_used + 2]
+        self.kept_used += 2
+        return padded, self.bindings.known(count, can_break=True).item()
 
     def concrete(self, value: Any) -> Any:
-        """Gives an item's value in this call, which makes its source a shape input."""
+        """Gives an item's value, which makes it a shape input, if need be after a break."""
         if not isinstance(value, Item):
             return value
-        number = self.bindings.known(value.tensor).item()
+        number = self.bindings.known(value.tensor, can_break=True).item()
         return number if isinstance(number, bool) else number + value.offset
 
 

@@ -8,7 +8,14 @@ from hotshoe.graph.build import axis_of, expand, gather, narrow, reshape, transp
 from hotshoe.graph.node import cast
 from hotshoe.graph.ops.definition import BOOL, I64, broadcast, require
 from hotshoe.graph.sizes import product, same
-from hotshoe.readers.composites.movement import diagonal, positions, scatter_elements, slice_range
+from hotshoe.readers.composites.movement import (
+    diagonal,
+    positions,
+    scatter_elements,
+    slice_range,
+    unstack,
+)
+from hotshoe.readers.composites.selection import true_positions, unraveled
 from hotshoe.readers.pte.operators.call import (
     Context,
     Dim,
@@ -108,12 +115,25 @@ def _scatter(x: Node, axis: int, indices: Node, source: Operand) -> Node:
     return along_axis(lambda x, axis: scatter_elements(x, indices, updates, axis), x, axis)
 
 
+def _without_masks(x: Node, indices: list[Node | None], context: Context) -> list[Node | None]:
+    """Replaces each mask with the coordinates of its true elements, one index for each axis."""
+    plain: list[Node | None] = []
+    for index in indices:
+        if index is None or index.dtype.name not in _MASK_TYPES:
+            plain.append(index)
+            continue
+        if not index.rank:
+            raise UnsupportedError("a mask without axes for an index")
+        fits = index.shape == x.shape[len(plain) : len(plain) + index.rank]
+        require(fits, "a mask of shape {} does not fit shape {}", index.shape, x.shape)
+        plain += unstack(unraveled(true_positions(index, context.counted), index.shape, axis=0), 0)
+    return plain
+
+
 def _indexed(x: Node, indices: list[Node | None]) -> tuple[list[int], list[Node], list[int]]:
     """Gives the indexed axes, their indices, and the other axes."""
     given = {axis: index for axis, index in enumerate(indices) if index}
     require(given and len(indices) <= x.rank, "{} indices do not fit {}", len(indices), x.shape)
-    if any(index.dtype.name in _MASK_TYPES for index in given.values()):
-        raise UnsupportedError("a mask for an index")
     others = [axis for axis in range(x.rank) if axis not in given]
     return list(given), [cast(index, I64) for index in given.values()], others
 
@@ -128,8 +148,8 @@ def _are_adjacent(axes: list[int]) -> bool:
 
 
 @converts("index.Tensor_out")
-def _index(x: Node, indices: list[Node | None]) -> Node:
-    axes, given, others = _indexed(x, indices)
+def _index(x: Node, indices: list[Node | None], *, context: Context) -> Node:
+    axes, given, others = _indexed(x, _without_masks(x, indices, context))
     if len(axes) == 1:
         return gather(x, given[0], axes[0])
     stacked = _stacked(given)
@@ -154,7 +174,9 @@ def put(x: Node, indices: list[Node | None], values: Node) -> Node:
 
 
 @converts("index_put.out index_put_")
-def _index_put(x: Node, indices: list[Node | None], values: Node, accumulates: bool) -> Node:
+def _index_put(
+    x: Node, indices: list[Node | None], values: Node, accumulates: bool, *, context: Context
+) -> Node:
     *skipped, last = indices
     if last and last.dtype.name in _MASK_TYPES and not any(skipped):
         inner = x.rank - len(skipped) - last.rank
@@ -166,7 +188,7 @@ def _index_put(x: Node, indices: list[Node | None], values: Node, accumulates: b
             return apply("where", mask, x + values if accumulates else values, x)
     if accumulates:
         raise UnsupportedError("accumulate=True")
-    return put(x, indices, values)
+    return put(x, _without_masks(x, indices, context), values)
 
 
 def _with_slice_replaced(

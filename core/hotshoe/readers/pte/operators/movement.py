@@ -251,3 +251,13 @@ def _pixel_unshuffle(x: Node, factor: int) -> Node:
     blocks = _view(x, [-1, height // factor, factor, width // factor, factor])
     shape = (*batch, channels * factor**2, height // factor, width // factor)
     return reshape(transpose(blocks, (0, 2, 4, 1, 3)), shape)
+
+
+@converts("rand.out")
+def _uniform(shape: list[Dim]) -> Node:
+    return apply("random_uniform", shape=tuple(shape))
+
+
+@converts("randn.out")
+def _normal(shape: list[Dim]) -> Node:
+    return apply("random_normal", shape=tuple(shape))

@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from hotshoe.graph import Node, apply, build
 from hotshoe.graph.build import axis_of, reduce, reshape
 from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import BOOL, I64
+from hotshoe.graph.ops.definition import BOOL
 from hotshoe.graph.sizes import product
 from hotshoe.readers.composites import functions
-from hotshoe.readers.composites.selection import top_k
-from hotshoe.readers.pte.operators.call import Dim, along_axis, as_tensor, converts
+from hotshoe.readers.pte.operators.call import along_axis, as_tensor, converts
 from hotshoe.signature import DType
 
 _Axes = int | list[int] | None
@@ -78,11 +77,6 @@ def _reduction_with_indices(end: str) -> Callable[..., list[Node]]:
 for _end in ("max", "min"):
     converts(f"arg{_end}.out")(_arg_reduction(f"arg{_end}"))
     converts(f"{_end}.dim_{_end}")(_reduction_with_indices(_end))
-
-
-@converts("topk.values")
-def _top_k(x: Node, count: Dim, axis: int, largest: bool, is_sorted: bool) -> list[Node]:
-    return top_k(x, count, axis, largest=largest) if x.rank else [x, as_tensor(0, I64)]
 
 
 @converts("var_mean.correction_out")
