@@ -69,3 +69,9 @@ def test_guards_read_as_the_conditions_that_held():
     assert (a < b, a * b <= 2 * a, a // (b - 1) == 1, int(b)) == (True, False, False, 5)
     conditions = [condition for condition, _ in table.guards()]
     assert conditions == ["a < b", "a*b > 2*a", "b != 1", "(a // (b - 1)) != 1", "b == 5"]
+
+
+def test_an_empty_tensor_is_shown_by_its_type(path, monkeypatch, capsys):
+    monkeypatch.setenv("HOTSHOE_DUMP", "stderr")
+    assert hotshoe.load(path, "portable")(floats(0, 2, 9))[0].shape == (0, 3, 4)
+    assert re.search(r"^return float32\[.*\]\{\}$", capsys.readouterr().err, re.MULTILINE)

@@ -35,7 +35,8 @@ def _graph_lines(graph: Graph) -> Iterator[str]:
 
     def operand(node: Node) -> str:
         if not node.constant:
-            return f"%{numbers[node]}"
+            # A bound graph does not list the nodes whose results are empty.
+            return f"%{numbers[node]}" if node in numbers else f"{_type(node)}{{}}"
         if prod(node.shape) > _MOST_VALUES_SHOWN:
             return f"{_type(node)}#{node.constant.key.hex()[:8]}"
         return f"{_type(node)}{{{', '.join(map(str, node.constant.array().flat))}}}"
