@@ -111,3 +111,12 @@ def test_a_plugin_refuses_its_damaged_blob_and_gives_way(name, tmp_path):
     with pytest.raises(hotshoe.BackendError, match="the blob is damaged"):
         hotshoe.load(resealed(words), name)
     assert_close(hotshoe.load(resealed(words), [name])(x), [-x])
+
+
+def test_xnnpack_refuses_a_function_that_it_does_not_have(tmp_path):
+    model = one_operator("Cos", (64,))
+    words, end = words_of(bundle(tmp_path / "model.hsb", model, [require("xnnpack")]))
+    *_, start = (i for i in range(end) if words[i : i + 3].tolist() == [16, 0, 3])
+    words[start + 2] = 99  # The blob has 16 bytes, and its second word names the function.
+    with pytest.raises(hotshoe.BackendError, match="the blob is damaged"):
+        hotshoe.load(resealed(words), "xnnpack")

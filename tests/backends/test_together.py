@@ -44,7 +44,7 @@ def test_all_plugins_live_in_one_process_and_keep_quiet(tmp_path, direction):
 @pytest.mark.parametrize("name", PROFILES)
 def test_auto_skips_a_backend_only_if_it_is_emulated(name):
     x = floats(1, 96)
-    (backend, _) = select(require(name), None, Cache(None)).backends
+    backend = select(require(name), None, Cache(None)).backends[0]
     report = hotshoe.load(mlp(), "auto").explain(x)
     assert (name in report.devices) != backend.is_emulated
     assert (
