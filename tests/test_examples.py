@@ -1,8 +1,11 @@
 import runpy
 import subprocess
 import sys
+import wave
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support.models import Builder, oracle
@@ -58,3 +61,40 @@ def test_the_search_example():
         pytest.skip(f"the model cannot be downloaded: {error}")
     printed = run_example("search/search.py", "How do I get into the house?")
     assert "The spare key" in printed.splitlines()[0]
+
+
+def test_the_speech_example():
+    example = runpy.run_path(str(DIGITS.parent / "speak/speak.py"))
+    try:
+        path = example["hf_hub_download"](example["REPOSITORY"], example["VOICE"])
+        module, config = example["load_voice"]()
+    except OSError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    config["inference"].update(noise_scale=0, noise_w=0)
+    sound, expected = (
+        example["speak"](voice, config, "həlˈəʊ.")  # noqa: RUF001
+        for voice in (module, partial(piper_on_the_oracle, path))
+    )
+    assert len(sound) > 5000
+    np.testing.assert_allclose(sound, expected, rtol=0, atol=32)
+
+
+def piper_on_the_oracle(path, scales, **integers):
+    feed = {name: np.int64(values) for name, values in integers.items()}
+    return oracle(path, {**feed, "scales": np.float32(scales)})
+
+
+@needs("tokenizers")
+def test_the_transcription_example_hears_a_tone_in_its_band(tmp_path):
+    example = runpy.run_path(str(DIGITS.parent / "transcribe/transcribe.py"))
+    tone = 8000 * np.sin(2 * np.pi * 1000 * np.arange(22_050) / 22_050)
+    with wave.open(str(tmp_path / "tone.wav"), "wb") as file:
+        file.setparams((2, 2, 22_050, 0, "NONE", ""))
+        file.writeframes(tone.astype(np.int16).repeat(2).tobytes())
+    sound = example["read_sound"](tmp_path / "tone.wav")
+    expected = 8000 / 32768 * np.sin(2 * np.pi * 1000 * np.arange(16_000) / 16_000)
+    np.testing.assert_allclose(sound, expected, atol=1e-4)
+    features = example["log_mel_spectrogram"](sound, 80)
+    assert features.shape == (80, 3000)
+    # 1 kHz is 15 mels, and the 80 bands divide 45.2 mels into 81 parts.
+    assert features[:, 50].argmax() == 26
