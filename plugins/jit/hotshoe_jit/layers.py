@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from hotshoe.graph import Node
+from hotshoe.graph import Node, hint
 from hotshoe_jit.blob import Blob, Kind
 from hotshoe_jit.chains import Epilogue
 from hotshoe_jit.views import dense
@@ -14,6 +14,8 @@ from hotshoe_jit.views import dense
 _MIN_CHANNELS = 16
 # Reading a weight from memory takes about as long as multiplying it by this many rows.
 _ROWS_PER_READ = 26
+# With so many pixels even the largest tiles give that many rows.
+_MANY_PIXELS = 4 * 4 * _ROWS_PER_READ
 
 
 def is_pointwise(node: Node) -> bool:
@@ -46,10 +48,14 @@ def winograd_tile_size(node: Node) -> int:
 
     count = max(count, _MIN_CHANNELS)  # Fewer channels cost as much as a whole vector.
 
+    batch, height, width = map(hint, node.shape[:3])
+    # The comparison is a guard, so a choice that suits a tiny image is not kept for a large one.
+    least_rows = _ROWS_PER_READ if prod(node.shape[:3]) < _MANY_PIXELS else 0
+
     def cost(tile_size: int) -> float:
-        tiles: int = node.shape[0] * -(-node.shape[1] // tile_size) * -(-node.shape[2] // tile_size)
+        tiles = batch * -(-height // tile_size) * -(-width // tile_size)
         transforms: float = 1 if tile_size == 1 else 1 + _MIN_CHANNELS * (1 / depth + 1 / count)
-        return (tile_size + 2) ** 2 * max(tiles * transforms, _ROWS_PER_READ)
+        return (tile_size + 2) ** 2 * max(tiles * transforms, least_rows)
 
     return min((1, 2, 3, 4), key=cost)
 

@@ -13,6 +13,8 @@ from hotshoe_jit.views import View, coalesced, dense
 
 # With fewer rows, computing the address of a matrix takes longer than copying it.
 _MIN_ROWS = 8
+# As a reduction's factor this stands for 1 / count, since the count may be symbolic.
+_BY_COUNT = 0.0
 
 
 def _with_axes(view: View, shape: Sequence[int], strides: Sequence[int]) -> View:
@@ -103,19 +105,17 @@ def _pool(blob: Blob, node: Node) -> None:
     blob.add(POOLS[node.op])
 
 
-def _row_op(blob: Blob, kind: Kind, node: Node, first: int, last: int) -> int:
-    """Gives the number of elements along the axes from `first` to `last`."""
+def _row_op(blob: Blob, kind: Kind, node: Node, first: int, last: int) -> None:
+    """A row is the elements along the axes from `first` to `last`."""
     shape = node.inputs[0].shape
-    count: int = prod(shape[first : last + 1])
     blob.add(kind)
-    blob.add(prod(shape[:first]), count, prod(shape[last + 1 :]))
+    blob.add(prod(shape[:first]), prod(shape[first : last + 1]), prod(shape[last + 1 :]))
     blob.operands(node.inputs[0], node)
-    return count
 
 
 def _reduce(blob: Blob, node: Node) -> None:
-    count = _row_op(blob, Kind.REDUCE, node, node.attrs["axes"][0], node.attrs["axes"][-1])
-    blob.add(REDUCTIONS[node.op], 1 / count if node.op == "reduce_mean" else 1.0)
+    _row_op(blob, Kind.REDUCE, node, node.attrs["axes"][0], node.attrs["axes"][-1])
+    blob.add(REDUCTIONS[node.op], _BY_COUNT if node.op == "reduce_mean" else 1.0)
 
 
 def _softmax(blob: Blob, node: Node) -> None:

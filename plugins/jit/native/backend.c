@@ -110,7 +110,7 @@ static void destroy(void *context, HsExecutable *step) {
 
 static const void *find_extension(void *context, const char *name, uint32_t version) {
   (void)context;
-  static const HsStoredBlobs blobs = {sizeof blobs, .version = 1, .oldest_version = 1};
+  static const HsStoredBlobs blobs = {sizeof blobs, .version = 2, .oldest_version = 1};
   if (strcmp(name, "hotshoe.jit.chains") == 0 && version == 1) return &chain_extension;
   return hs_offer_stored_blobs(&blobs, name, version);
 }

@@ -118,6 +118,7 @@ void init_reduce(Setup *setup) {
   RowOp l = read_row_op(setup, true);
   l.reduction = read_reduction(setup);
   l.scalar = read_float(setup);
+  if (l.scalar == 0) l.scalar = (float)(1 / (double)l.count); /* It is a mean. */
   for (int64_t max = l.inner == 1 ? PART_FLOATS : PART_COUNT; l.count > max;) {
     RowOp first = l;
     first.parts = l.count = divide_up(l.count, max);
