@@ -119,8 +119,8 @@ def _integer_of(call: Call, x: Node) -> Dim | None:
     # A break would lose the cast, so only a value that needs none is read through it.
     if x.op != "cast" or not Dependence(lambda _: False).is_computable(x.inputs[0]):
         return None
-    value = _integer_of(call, x.inputs[0])
-    return value if value is not None and abs(value) <= _LARGEST_EXACT else None
+    size = _integer_of(call, x.inputs[0])
+    return size if size is not None and abs(size) <= _LARGEST_EXACT else None
 
 
 @converts("Range")

@@ -73,7 +73,7 @@ def _resized(call: Call, targets: _Targets, how: Sampling) -> Node:
     for axis in sorted(targets, key=lambda axis: (growth[axis], -axis)):
         scale, size = targets[axis]
         if is_static(size):  # Its tables are computed now, and count against the reader's limit.
-            call.spend(4 * max(size, hint(x.shape[axis]) * how.antialias))
+            call.spend(4 * max(hint(size), hint(x.shape[axis]) * how.antialias))
         x = resized(x, axis, scale, size, how)
     return x
 
