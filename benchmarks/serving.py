@@ -17,9 +17,10 @@ import numpy as np
 from measuring import checked_error, print_table
 from models import MODELS, Feed, Model, tokens
 from runtimes import ORACLE
+from stream_models import voice_detector
 from synthetic import WIDTH, residual_chain
 
-_BACKEND = "xnnpack"
+_BACKEND = "auto"
 _USUAL_NODE_COUNT = 600
 _USUAL_BATCH = 8
 
@@ -30,7 +31,8 @@ def in_child(task: str, runtime: str, path: Path, threads: int, feed: Feed, cach
     description = json.dumps({name: (x.dtype.name, x.shape) for name, x in feed.items()})
     script = Path(__file__).with_name("child.py")
     command = [sys.executable, str(script), task, runtime, str(path), str(threads), description]
-    environment = {**os.environ, "HOTSHOE_CACHE_DIR": cache}
+    # Users' machines need not have a compiler, so the child finds none.
+    environment = {**os.environ, "HOTSHOE_CACHE_DIR": cache, "PATH": "", "CC": ""}
     printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
     figures: Figures = json.loads(printed)
     return figures
@@ -54,21 +56,28 @@ def _side_by_side(
     ]
 
 
+def _small_model() -> tuple[str, Path, Feed]:
+    state = np.zeros((1, 1, 128), np.float32)
+    feed = {"input": np.zeros((1, 576), np.float32), "h": state, "c": state}
+    return "voice-detector", voice_detector(), feed
+
+
 def startup(models: Sequence[Model], threads: int, rounds: int) -> None:
-    times, peaks = [], []
-    for model in models:
-        every = _side_by_side(
-            "first_result", model.onnx(), threads, model.feed(), rounds, "cold", "warm"
-        )
+    times, peaks, ratios = [], [], []
+    for name, path, feed in [*((m.name, m.onnx(), m.feed()) for m in models), _small_model()]:
+        every = _side_by_side("first_result", path, threads, feed, rounds, "cold", "warm")
         peer, cold, warm = (figures["seconds"] for figures in every)
         milliseconds = [
             f"{seconds * 1e3:.0f}" for seconds in (peer, cold, warm, warm - every[2]["after_numpy"])
         ]
-        times.append([model.name, *milliseconds, f"{cold / peer:.2f}", f"{peer / warm:.2f}"])
-        peaks.append([model.name, *(f"{figures['peak']:.0f}" for figures in every)])
+        ratios.append((cold / peer, peer / warm))
+        times.append([name, *milliseconds, *(f"{ratio:.2f}" for ratio in ratios[-1])])
+        peaks.append([name, *(f"{figures['peak']:.0f}" for figures in every)])
+    means = [f"{statistics.geometric_mean(x):.2f}" for x in zip(*ratios[:-1], strict=True)]
+    times.insert(-1, ["Geometric mean", "", "", "", "", *means])
     headings = ["Model", ORACLE, "Cold", "Warm"]
-    ratios = ["NumPy's import", "Cold / onnxruntime", "onnxruntime / warm"]
-    print_table("Median ms from the first import to the first result", [*headings, *ratios], times)
+    more = ["NumPy's import", "Cold / onnxruntime", "onnxruntime / warm"]
+    print_table("Median ms from the first import to the first result", [*headings, *more], times)
     print_table("Peak MiB of that process", headings, peaks)
 
 
