@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,18 @@ if TYPE_CHECKING:
     from hotshoe.graph.regions import Region
     from hotshoe.planning.compiler import Compiler
     from hotshoe.readers import ParsedModel
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A compiler's many objects stay alive, so collecting only costs a tenth of a cold start."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class ModelSource(PlanSource):
@@ -61,7 +74,7 @@ class ModelSource(PlanSource):
         key = Key(self.group, "model", digest(core_build(), self.group))
         record = cache.read_json(key)
         if record is None:
-            with self.reading():
+            with self.reading(), _collector_paused():
                 record = self._describe()
             cache.write_json(key, record)
         return record
@@ -171,7 +184,7 @@ class ModelSource(PlanSource):
         from hotshoe.graph.ops import ShapeError
 
         try:
-            with self.reading():
+            with self.reading(), _collector_paused():
                 yield
         except ShapeError as error:
             if not has_arrays and None not in map(static_shape, method.inputs):
