@@ -7,27 +7,33 @@ import pytest
 
 import hotshoe
 from hotshoe.cache import Cache
+from hotshoe.graph.sizes import Size, hint
 from hotshoe.passes import simplify
 from hotshoe.plugins.selection import select
 from support.backends import require
 from support.models import Builder, floats
 from support.search.case import Case, Node
 from support.search.engines import ENGINES, find_faults
-from support.search.generator import generate
+from support.search.generator import generate, generate_dynamic
 from support.search.report import report
 from support.search.semantics import OPERATORS
 
-EXAMPLES = int(os.environ.get("HOTSHOE_TEST_EXAMPLES", "40"))
+EXAMPLES = int(os.environ.get("HOTSHOE_TEST_EXAMPLES", "32"))
 BATCHES = 12
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
-def test_every_engine_gives_the_right_values(batch):
+@pytest.mark.parametrize(
+    ("draw", "count"),
+    [(generate, EXAMPLES), (generate_dynamic, EXAMPLES // 8)],
+    ids=["fixed", "dynamic"],
+)
+def test_every_engine_gives_the_right_values(draw, count, batch):
     # Where "auto" has a GPU or an NPU to choose, it does not promise the whole range of floats.
     is_on_cpu = all(b.name in ENGINES for b in select("auto", None, Cache(None)).backends)
     engines = [engine for engine in ENGINES if is_on_cpu or engine != "auto"]
-    for seed in range(batch, BATCHES * EXAMPLES, BATCHES):
-        case = generate(seed)
+    for seed in range(batch, BATCHES * count, BATCHES):
+        case = draw(seed)
         if faults := find_faults(case, engines):
             pytest.fail(report(seed, case, faults[0], engines)[1], pytrace=False)
 
@@ -45,8 +51,23 @@ def test_the_graphs_are_varied_and_their_intervals_are_narrow():
     assert np.mean(shares) > 0.9
 
 
-def test_a_seed_always_gives_the_same_graph():
-    assert generate(7).source() == generate(7).source() != generate(8).source()
+def test_dynamic_graphs_have_control_flow_and_several_shapes():
+    cases = [*map(generate_dynamic, range(16))]
+    assert {"If", "Loop", "Scan"} <= {node.op for case in cases for node in case.nodes}
+    shapes = [{tuple(x.shape for x in feed.values()) for feed in case.feeds} for case in cases]
+    assert np.median([*map(len, shapes)]) >= 5
+
+
+@pytest.mark.parametrize("draw", [generate, generate_dynamic])
+def test_a_seed_always_gives_the_same_graph(draw):
+    assert draw(7).source() == draw(7).source() != draw(8).source()
+
+
+def test_a_missing_guard_is_found(monkeypatch):
+    monkeypatch.setenv("HOTSHOE_CACHE_SIZE", "0")
+    monkeypatch.setattr(Size, "__lt__", lambda size, other: size.hint < hint(other))
+    cases = (generate_dynamic(seed, ["sizes"]) for seed in range(20))
+    assert any(find_faults(case, ["portable"]) for case in cases)
 
 
 @pytest.mark.parametrize(

@@ -4,5 +4,8 @@
 values. `engines` runs the case on ONNX Runtime, on the unoptimized graph's NumPy reference, and
 optimized on each backend, and all must land in those intervals. `shrinking` makes a failure small.
 
+`dynamic_sketch` builds a graph for several calls whose sizes differ, and `dynamic_motifs` adds
+sizes from shapes and from data, branches and loops.
+
 To cover another operator, add its meaning to `semantics.py` and draw it in `motifs.py`.
 """

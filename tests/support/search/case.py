@@ -1,15 +1,20 @@
 """A graph with its inputs, in a form that is easy to edit, to print and to turn into ONNX."""
 
+from functools import partial
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 from onnx import helper, numpy_helper
 
 from support.models import value_info
+from support.search.control import CONTROL, Body
 from support.search.intervals import exactly
-from support.search.semantics import OPERATORS
+from support.search.onnx_runtime import around_result
+from support.search.semantics import OPERATORS, require
 
 OPSET = 23
+_MOST_IN_A_BODY = 30_000
 
 
 class Node(NamedTuple):
@@ -17,17 +22,62 @@ class Node(NamedTuple):
     inputs: list[str]
     outputs: list[str]
     attributes: dict
+    is_by_oracle: bool = False
+    """Whether its intervals come from ONNX Runtime's result, and not from `semantics`."""
 
-    def bounds(self, known):
-        """The intervals of its results, by name. Raises ValueError if its operands do not fit."""
+    @property
+    def bodies(self):
+        return [x for x in self.attributes.values() if isinstance(x, Body)]
+
+    @property
+    def reads(self):
+        return [*self.inputs, *(name for body in self.bodies for name in body.captures)]
+
+    def bounds(self, known, visit=None):
+        """The intervals of its results, by name. Raises ValueError if its operands do not fit.
+
+        `visit` is given each node of a body once it has run, and the values that are known then.
+        """
         operands = [known[name] if name else None for name in self.inputs]
+        if self.is_by_oracle:
+            return dict(
+                zip(self.outputs, around_result(self.proto(), operands, OPSET), strict=True)
+            )
+        run = partial(_run_body, known, visit)
+        meaning = partial(CONTROL[self.op], run) if self.bodies else OPERATORS[self.op]
         try:
             with np.errstate(all="ignore"):
-                results = OPERATORS[self.op](*operands, **self.attributes)
+                results = meaning(*operands, **self.attributes)
         except IndexError as error:
             raise ValueError(error) from error
         results = results if isinstance(results, list) else [results]
         return dict(zip(self.outputs, results, strict=True))
+
+    def proto(self):
+        attributes = {
+            k: _graph(x) if isinstance(x, Body) else x for k, x in self.attributes.items()
+        }
+        return helper.make_node(*self[:3], **attributes)
+
+
+def _run_body(outer, visit, body, arguments):
+    known = outer | dict(zip(body.inputs, arguments, strict=True))
+    for node in body.nodes:
+        known |= node.bounds(known, visit)
+        if visit:
+            visit(node, known)
+        require([known[name].low.size <= _MOST_IN_A_BODY for name in node.outputs])
+    for name, (_, declared) in body.outputs.items():
+        sizes = zip(declared, known[name].shape, strict=True) if declared is not None else ()
+        require([wanted in (None, size) for wanted, size in sizes])
+    return [known[name] for name in body.outputs]
+
+
+def _graph(body):
+    # Only a loop has integer and boolean inputs, which are its iteration and its condition.
+    inputs = [value_info(n, t, None if t == "float32" else ()) for n, t in body.inputs.items()]
+    outputs = [value_info(name, *declared) for name, declared in body.outputs.items()]
+    return helper.make_graph([node.proto() for node in body.nodes], "body", inputs, outputs)
 
 
 class Case(NamedTuple):
@@ -38,6 +88,8 @@ class Case(NamedTuple):
     outputs: list[str]
     is_dynamic: bool = False
     """Whether all other axes are dynamic too."""
+    labels: str | None = None
+    """Dynamic axes share a name if they have the same "sizes", or are the same "axes"."""
 
     def bounds(self):
         """For each call, the interval of every value."""
@@ -49,14 +101,19 @@ class Case(NamedTuple):
             calls.append(known)
         return calls
 
+    def _declared(self, axis, sizes):
+        if len(set(sizes)) == 1 and not self.is_dynamic:
+            return sizes[0]
+        return {"sizes": "n" + "_".join(map(str, sizes)), "axes": f"axis{axis}"}.get(self.labels)
+
     def model(self, bounds):
         inputs = []
         for name, array in self.feeds[0].items():
             axes = zip(*(feed[name].shape for feed in self.feeds), strict=True)
-            shape = [None if self.is_dynamic or len(set(n)) > 1 else n[0] for n in axes]
+            shape = [*starmap(self._declared, enumerate(axes))]
             inputs.append(value_info(name, array.dtype, shape))
         graph = helper.make_graph(
-            [helper.make_node(*node[:3], **node.attributes) for node in self.nodes],
+            [node.proto() for node in self.nodes],
             "search",
             inputs,
             [value_info(name, bounds[0][name].dtype, None) for name in self.outputs],
@@ -70,7 +127,7 @@ class Case(NamedTuple):
         needed, nodes = set(self.outputs), []
         for node in reversed(self.nodes):
             if needed.intersection(node.outputs):
-                needed.update(node.inputs)
+                needed.update(node.reads)
                 nodes.insert(0, node)
         constants, *feeds = (
             {name: array for name, array in arrays.items() if name in needed}
@@ -79,13 +136,13 @@ class Case(NamedTuple):
         return self._replace(nodes=nodes, constants=constants, feeds=feeds)
 
     def source(self):
-        """A Python expression for the case. It needs `np`, `nan`, `inf`, `Case` and `Node`."""
+        """A Python expression for the case. It needs the names that `report` imports."""
         nodes = "".join(f"        Node{tuple(node)},\n" for node in self.nodes)
         feeds = ", ".join(map(_arrays_source, self.feeds))
         return (
             f"Case(\n    nodes=[\n{nodes}    ],\n    constants={_arrays_source(self.constants)},\n"
             f"    feeds=[{feeds}],\n    outputs={self.outputs},\n"
-            f"    is_dynamic={self.is_dynamic},\n)"
+            f"    is_dynamic={self.is_dynamic},\n    labels={self.labels!r},\n)"
         )
 
 

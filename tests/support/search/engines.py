@@ -9,10 +9,10 @@ from hotshoe.graph.bindings import Bindings
 from hotshoe.graph.constants import run_reference
 from hotshoe.readers import parse
 from support.models import oracle
-from support.search import onnx_runtime
+from support.search import misfits, onnx_runtime
 
-REFERENCE, ONNX_RUNTIME = "reference", "onnxruntime"
-ENGINES = (ONNX_RUNTIME, REFERENCE, "portable", "xnnpack", "jit", "auto")
+REFERENCE, ONNX_RUNTIME, MISFITS = "reference", "onnxruntime", "misfits"
+ENGINES = (ONNX_RUNTIME, REFERENCE, "portable", "xnnpack", "jit", "auto", MISFITS)
 
 
 class Fault(NamedTuple):
@@ -23,13 +23,18 @@ class Fault(NamedTuple):
 
 
 def _reference(model, feed):
-    """The graph as it is read, with no pass, on the operators' NumPy definitions."""
+    """The graph as it is read, with no pass, on the operators' NumPy definitions.
+
+    Gives None for a model of several regions.
+    """
     parsed = parse(memoryview(model))
     specs = parsed.signatures["forward"].inputs
     arrays = [feed[spec.name] for spec in specs]
     shapes = [array.shape for array in arrays]
     fixed = [spec._replace(shape=shape) for spec, shape in zip(specs, shapes, strict=True)]
-    graph = parsed.build("forward", Bindings(fixed, shapes, arrays), {}, b"")
+    graph = parsed.build("forward", Bindings(fixed, shapes, arrays, allows_regions=True), {}, b"")
+    if graph.exit:
+        return None
     known = dict(zip(graph.inputs, arrays, strict=True))
 
     def value(node):
@@ -44,14 +49,19 @@ def _reference(model, feed):
 
 
 def run(engine, model, feeds, options):
-    """The results of each call."""
+    """Gives the number of each call's feed, and its results."""
     if engine in (REFERENCE, ONNX_RUNTIME):
-        return [(_reference if engine == REFERENCE else oracle)(model, feed) for feed in feeds]
+        call = _reference if engine == REFERENCE else oracle
+        return [(i, results) for i, feed in enumerate(feeds) if (results := call(model, feed))]
     # Only a large tensor is shared out among threads.
-    threads = 3 if any(array.size > 1000 for array in feeds[0].values()) else 1
+    threads = 3 if any(array.size > 1000 for feed in feeds for array in feed.values()) else 1
     choice = engine if engine == "auto" else [engine]
-    module = hotshoe.load(model, choice, options=options, threads=threads)
-    return [module(feed) for feed in feeds]
+    order, every = [*range(len(feeds))], []
+    # A module meets a shape again, and then a second module finds the plans in the cache.
+    for calls in ([*order, *order[:2]], order[::-1]) if len(feeds) > 2 else (order,):
+        module = hotshoe.load(model, choice, options=options, threads=threads)
+        every += [(i, module(feeds[i])) for i in calls]
+    return every
 
 
 def _compare(engine, name, result, bounds):
@@ -69,23 +79,26 @@ def _compare(engine, name, result, bounds):
 
 
 def _check(engine, case, model, calls, options):
-
     if engine == ONNX_RUNTIME:
         excused = [onnx_runtime.unreliable_values(case, known) for known in calls]
         # It may also refuse or crash on those, so it gets the graph without them.
-        if skipped := set().union(*excused):
-            case = case._replace(outputs=[n for n in case.outputs if n not in skipped]).pruned()
-            if not case.outputs:
-                return None
-            model = case.model(calls)
+        skipped = set().union(*excused)
+        if not (outputs := [name for name in case.outputs if name not in skipped]):
+            return None
+        # It shares memory among tensors whose axes have one name, even if their sizes differ.
+        case = case._replace(outputs=outputs, labels=None).pruned()
+        model = case.model(calls)
     try:
+        if engine == MISFITS:
+            detail = misfits.difference(case, model, calls)
+            return detail and Fault(engine, "shape", detail)
         every = run(engine, model, case.feeds, options)
     except Exception as error:
         return Fault(engine, type(error).__name__, str(error))
-    for results, known in zip(every, calls, strict=True):
+    for i, results in every:
         for name, result in zip(case.outputs, results, strict=True):
-            if fault := _compare(engine, name, result, known[name]):
-                return fault
+            if fault := _compare(engine, name, result, calls[i][name]):
+                return fault._replace(detail=f"in call {i}, {fault.detail}")
     return None
 
 

@@ -1,9 +1,10 @@
 """Makes a case from a seed."""
 
 import contextlib
-import math
 from collections import Counter
 
+from support.search.dynamic_motifs import DYNAMIC_MOTIFS
+from support.search.dynamic_sketch import DynamicSketch
 from support.search.intervals import F32
 from support.search.motifs import MOTIFS
 from support.search.sketch import Sketch
@@ -12,37 +13,41 @@ from support.search.sketch import Sketch
 def generate(seed, families=tuple(MOTIFS), is_tame=False):
     """A tame case has no special values and no empty inputs."""
     g = Sketch(seed, is_tame)
-    weights = Counter()
-    for family in g.random.choices(families, k=g.pick(1, 1, 2)):
-        weights.update(MOTIFS[family])
-    values = [g.input(g.floats(_first_shape(g)))]
+    chosen = g.random.choices(families, k=g.pick(1, 1, 2))
+    case = _grown(g, [MOTIFS[family] for family in chosen])
+    return _with_second_call(g, case) if g.chance(0.3) else case
+
+
+def generate_dynamic(seed, families=(*MOTIFS, *DYNAMIC_MOTIFS)):
+    """A case with four to eight calls, whose sizes differ."""
+    g = DynamicSketch(seed, is_tame=seed % 5 > 0)
+    chosen = g.random.choices(families, k=g.pick(1, 2, 2))
+    return _grown(g, [(MOTIFS | DYNAMIC_MOTIFS)[family] for family in chosen])
+
+
+def _grown(g, families):
+    weights = sum(map(Counter, families), Counter())
+    values = [g.input(g.floats(g.first_shape()))]
     results, count = [], g.pick(2, 3, 4, 6, 8)
     while len(results) < count:
         motif = g.random.choices(list(weights), list(weights.values()))[0]
         x = values[-1] if g.chance(0.6) else g.pick(*values)
-        before = len(g.nodes)
         try:
-            result = motif(g, x)
+            with g.attempt():
+                result = motif(g, g.value(x.name))
         except ValueError:
             if g.chance(0.1):
                 values.append(g.input(g.floats([max(size, 1) for size in g.sizes(2)])))
-            g.truncate(before)
             continue
         results.append(result)
         if result.dtype == F32:
             values.append(result)
-    case = g.case(_outputs(g, results))
-    return _with_second_call(g, case) if g.chance(0.3) else case
-
-
-def _first_shape(g):
-    shape = g.sizes(g.pick(0, 1, 2, 2, 3, 3, 3, 4, 4, 5))
-    return shape if math.prod(shape) < 2000 else _first_shape(g)
+    return g.case(_outputs(g, results))
 
 
 def _outputs(g, results):
     """Whatever no node uses, and some values that nodes do use, even inside a pattern."""
-    used = {name for node in g.nodes for name in node.inputs}
+    used = {name for node in g.nodes for name in node.reads}
     computed = [name for node in g.nodes for name in node.outputs]
     names = [node.outputs[0] for node in g.nodes if used.isdisjoint(node.outputs)]
     names += [result.name for result in results if g.chance(0.2) or result.name not in used]

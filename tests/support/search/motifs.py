@@ -16,10 +16,10 @@ MOTIFS = {}
 """By family, each motif with its weight. A graph draws from a few families."""
 
 
-def motif(**weights):
+def motif(families=MOTIFS, /, **weights):
     def register(function):
         for family, weight in weights.items():
-            MOTIFS.setdefault(family, {})[function] = weight
+            families.setdefault(family, {})[function] = weight
         return function
 
     return register
@@ -38,7 +38,7 @@ def _nearly(g, number):
     return _scalar(g, number * 1.01 if g.chance(0.04) else number)
 
 
-def _with_rank(g, x, *ranks):
+def with_rank(g, x, *ranks):
     """`x` if it has one of these ranks, or else `x` reshaped, or a new input."""
     if x.rank in ranks:
         return x
@@ -270,7 +270,7 @@ def linear(g, x):
 
 @motif(tensors=1, transformers=1)
 def gemm(g, x):
-    x, flips = _with_rank(g, x, 2), {"transA": g.pick(0, 0, 1), "transB": g.pick(0, 1)}
+    x, flips = with_rank(g, x, 2), {"transA": g.pick(0, 0, 1), "transB": g.pick(0, 1)}
     (rows, depth), count = x.shape[:: -1 if flips["transA"] else 1], g.size()
     weight = g.pick(g.weight, g.tensor)([depth, count][:: -1 if flips["transB"] else 1])
     bias = g.pick([], [g.tensor(g.broadcastable([rows, count], may_grow=False))])
@@ -328,7 +328,7 @@ def _filters(g, x):
 @motif(images=6)
 def convolution(g, x):
     """Sometimes several layers have one weight, and differ in the rest."""
-    x = _with_rank(g, x, 4, 4, 4, 4, 3, 5)
+    x = with_rank(g, x, 4, 4, 4, 4, 3, 5)
     (count, depth, *kernel), group = _filters(g, x)
     is_transposed = x.rank < 5 and g.chance(0.3)
     shape = [x.shape[1], count // group] if is_transposed else [count, depth]
@@ -357,7 +357,7 @@ def _plain_conv(g, x, count, size, group=1, stride=1):
 
 @motif(images=1)
 def inverted_residual(g, x):
-    x, width = _with_rank(g, x, 4), g.pick(4, 16, 24)
+    x, width = with_rank(g, x, 4), g.pick(4, 16, 24)
     require(x.shape[1])
     wide = activation(g, _plain_conv(g, x, width, 1))
     wide = activation(g, _plain_conv(g, wide, width, g.pick(3, 5), width, g.pick(1, 1, 2)))
@@ -375,7 +375,7 @@ def wide_convolution(g, _):
 
 @motif(images=3, quantized=1)
 def pool(g, x):
-    x = _with_rank(g, x, 4, 4, 4, 3, 5)
+    x = with_rank(g, x, 4, 4, 4, 3, 5)
     kernel = _kernel(g, x)
     geometry = {"kernel_shape": kernel, **_geometry(g, kernel)}
     require(min(x.shape[1:]))
@@ -390,7 +390,7 @@ def pool(g, x):
 
 @motif(images=2)
 def channel_norm(g, x):
-    x = _with_rank(g, x, 4, 3)
+    x = with_rank(g, x, 4, 3)
     require(min(x.shape[1:]))
     gain, bias, mean = (g.weight(x.shape[1:2]) for _ in range(3))
     if g.chance(0.3):
@@ -449,7 +449,7 @@ def _repeated_heads(g, x, count):
 
 @motif(transformers=5)
 def attention(g, x):
-    q = _with_rank(g, x, 2, 3, 4, 4)
+    q = with_rank(g, x, 2, 3, 4, 4)
     (*batch, _, depth), keys = q.shape, g.size()
     shares_heads = q.rank == 4 and q.shape[1] > 1 and g.chance(0.4)
     if shares_heads:
@@ -541,7 +541,7 @@ def _integer_weight(g, shape, axis):
 @motif(quantized=5)
 def quantized_layer(g, x):
     is_conv = g.chance(0.5)
-    x = _dequantized(g, _with_rank(g, x, 4, 4, 3) if is_conv else _with_rank(g, x, 1, 2, 3, 4))
+    x = _dequantized(g, with_rank(g, x, 4, 4, 3) if is_conv else with_rank(g, x, 1, 2, 3, 4))
     x = pad(g, x) if g.chance(0.15) else x
     shape, group = _filters(g, x) if is_conv else ([x.shape[-1], g.size()], None)
     axis = 0 if is_conv else 1
@@ -600,7 +600,7 @@ def quantized_function(g, x):
 def dynamic_layer(g, x):
     """As ONNX Runtime's `quantize_dynamic` writes it."""
     is_conv = g.chance(0.2)
-    x = _with_rank(g, x, 4) if is_conv else _with_rank(g, x, 1, 2, 3, 4)
+    x = with_rank(g, x, 4) if is_conv else with_rank(g, x, 1, 2, 3, 4)
     integers, scale, zero = g.DynamicQuantizeLinear(x, outputs=3)
     for _ in range(g.pick(1, 1, 2)):
         if is_conv:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy import inf, nan
 
 from support.search.case import Case, Node
+from support.search.control import Body
 from support.search.engines import find_faults
 
 case = {case}

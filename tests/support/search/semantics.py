@@ -29,7 +29,7 @@ def require(condition):
 
 def _integers(x):
     require(x.low == x.high)
-    return x.low.astype(np.int64).tolist()
+    return x.low.clip(-(2**62), 2**62).astype(np.int64).tolist()
 
 
 def _reshaped(x, *shape):
@@ -138,6 +138,12 @@ def _divide(a, b):
     return rounded(apply(lambda p, q: np.trunc(p / q), a, b))
 
 
+@defines("Mod")
+def _remainder(a, b, fmod=0):
+    require((a.low == a.high) & (b.low == b.high) & (b.low != 0))
+    return apply(np.fmod if fmod else np.mod, a, b)
+
+
 @defines("Cast")
 def _cast(x, to):
     dtype = helper.tensor_dtype_to_np_dtype(to)
@@ -213,6 +219,7 @@ OPERATORS.update(
 @defines("Reshape")
 def _reshape(x, shape, allowzero=0):
     sizes = [n if n or allowzero else x.shape[i] for i, n in enumerate(_integers(shape))]
+    require(min(sizes, default=0) >= -1)
     return _reshaped(x, *sizes)
 
 
@@ -234,7 +241,10 @@ def _padded(x, widths, fill):
 def _pad(x, pads, fill=None, mode="constant"):
     widths = np.reshape(_integers(pads), (2, len(x.shape))).T
     if mode == "constant":
-        return _padded(x, widths, fill or exactly(0.0))
+        cuts = np.maximum(-widths, 0)
+        require(cuts.sum(1) <= x.shape)
+        kept = tuple(slice(a, size - b) for size, (a, b) in zip(x.shape, cuts, strict=True))
+        return _padded(x.moved(lambda part: part[kept]), widths + cuts, fill or exactly(0.0))
     require(widths.max(1) < x.shape)
     return x.moved(lambda part: np.pad(part, widths, mode))
 
@@ -265,7 +275,7 @@ def _triangle(x, k, upper):
 @defines("Split")
 def _split(x, sizes, axis):
     ends = np.cumsum([0, *_integers(sizes)])
-    require(ends[-1] == x.shape[axis])
+    require(ends[-1] == x.shape[axis] and min(_integers(sizes)) >= 0)
     pieces = map(np.arange, ends[:-1], ends[1:])
     return [x.moved(partial(np.take, indices=piece, axis=axis)) for piece in pieces]
 
@@ -279,6 +289,12 @@ def _upsample(x, _, scales, mode):
     return x
 
 
+@defines("NonZero")
+def _nonzero(x):
+    require(x.low == x.high)
+    return exactly(np.array(np.nonzero(x.low), np.int64))
+
+
 @defines("Tile")
 def _tile(x, repeats):
     require(repeats.shape == (len(x.shape),))
@@ -286,7 +302,10 @@ def _tile(x, repeats):
 
 
 OPERATORS.update(
-    Shape=lambda x: exactly(np.array(x.shape, np.int64)),
+    Shape=lambda x, start=0, end=None: exactly(np.array(x.shape[start:end], np.int64)),
+    Range=lambda *ends: exactly(np.arange(*map(_integers, ends))),
+    ConstantOfShape=lambda shape: exactly(np.zeros(_integers(shape))),
+    Compress=lambda x, kept, axis=None: x.moved(partial(np.compress, _integers(kept), axis=axis)),
     Transpose=_transposed,
     Unsqueeze=lambda x, axes: x.moved(lambda part: np.expand_dims(part, _integers(axes))),
     Squeeze=lambda x, axes: x.moved(lambda part: np.squeeze(part, tuple(_integers(axes)))),
@@ -329,6 +348,7 @@ def _reduction(function):
 @defines("CumSum")
 def _running_sum(x, axis):
     axis = _integers(axis)
+    require(x.low.size * x.shape[axis] < 1e6)
     rows = x.moved(lambda part: np.moveaxis(part, axis, -1)[..., None, :])
     terms = iv.select(np.tri(x.shape[axis], dtype=bool), rows, exactly(0.0))
     return iv.total(terms, -1).moved(lambda part: np.moveaxis(part, -1, axis))
@@ -336,6 +356,7 @@ def _running_sum(x, axis):
 
 def _log_sum_of_ratios(x, axis):
     """-log(softmax(x)). Each element enters once, so the interval is tight."""
+    require(x.low.size * x.shape[axis] < 1e6)
     low, high = (np.moveaxis(end, axis, -1) for end in x[:2])
     is_own = np.eye(x.shape[axis], dtype=bool)
 
@@ -368,7 +389,7 @@ def _log_softmax(x, axis=-1):
 def _top(x, k, axis=-1, largest=1):
     """NaN is the largest value, as in NumPy and PyTorch. Of equals the first comes first."""
     (count,), size = _integers(k), x.shape[axis]
-    require(0 < count <= size)
+    require(0 < count <= size < 300)
     keys = [np.nan_to_num(end, nan=1e308, posinf=1e307, neginf=-1e307) for end in x[:2]]
     keys = [-key for key in keys[::-1]] if largest else keys
     low, high = (np.moveaxis(key, axis, -1) for key in keys)

@@ -1,5 +1,7 @@
 """Makes a failing case small, by greedy delta debugging over nodes, sizes and numbers."""
 
+from itertools import combinations
+
 import numpy as np
 
 from support.search.intervals import F32
@@ -10,6 +12,10 @@ _MOST_TRIALS = 400
 def _fewer_results(case, _):
     if len(case.feeds) > 1:
         yield from (case._replace(feeds=[feed]) for feed in case.feeds)
+    if len(case.feeds) > 2:
+        yield from (case._replace(feeds=[*pair]) for pair in combinations(case.feeds, 2))
+    if case.labels:
+        yield case._replace(labels=None)
     if case.is_dynamic:
         yield case._replace(is_dynamic=False)
     for name in (name for node in case.nodes for name in node.outputs):
@@ -33,7 +39,7 @@ def _fewer_nodes(case, calls):
             continue
         yield rest._replace(feeds=[a | b for a, b in zip(case.feeds, samples, strict=True)])
         (name, *others), operand = node.outputs, node.inputs[0]
-        if not others and calls[0][name].dtype == calls[0][operand].dtype:
+        if operand and not others and calls[0][name].dtype == calls[0][operand].dtype:
             nodes = [
                 n._replace(inputs=[operand if x == name else x for x in n.inputs])
                 for n in rest.nodes
@@ -90,7 +96,7 @@ def shrink(case, fault, find_faults):
         nonlocal trials
         try:
             candidate.bounds()
-        except ValueError:
+        except (KeyError, ValueError):  # A body may read a value that is gone.
             return False
         trials += 1
         return any(f.kind == fault.kind for f in find_faults(candidate, [fault.engine]))

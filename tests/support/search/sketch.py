@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from contextlib import contextmanager
 from random import Random
 from typing import NamedTuple
 
@@ -11,7 +12,6 @@ from support.search.case import Case, Node
 from support.search.intervals import F32, Interval, exactly
 from support.search.semantics import OPERATORS, require
 
-_MOST_ELEMENTS = 10_000
 # These lie around the widths of vectors and of kernels' blocks.
 _LONG_SIZES = (1, 4, 4, 7, 8, 9, 16, 17, 33, 67)
 _NOT_FINITE = [np.nan, np.inf, -np.inf]
@@ -22,10 +22,11 @@ _TINY = [0.0, -0.0, -0.0, 1e-40, -1e-40, 2e-38, 1e-30, -1e-20, 1e-7]
 class Value(NamedTuple):
     name: str
     bounds: Interval
+    sizes: list[int]
 
     @property
     def shape(self):
-        return list(self.bounds.shape)
+        return list(self.sizes)
 
     @property
     def rank(self):
@@ -42,6 +43,8 @@ class Sketch:
     Each graph has a few sizes and a few kinds of numbers of its own (swarm testing), which makes
     coincidences such as square matrices and equal scales common.
     """
+
+    most_elements = 10_000
 
     def __init__(self, seed, is_tame):
         self.random = Random(seed)
@@ -71,12 +74,16 @@ class Sketch:
     def sizes(self, rank):
         return [self.size() for _ in range(rank)]
 
+    def first_shape(self):
+        shape = self.sizes(self.pick(0, 1, 2, 2, 3, 3, 3, 4, 4, 5))
+        return shape if math.prod(shape) < 2000 else self.first_shape()
+
     def axis(self, x, extra=0):
         require(x.rank + extra)
         return self.random.randrange(-x.rank - extra, x.rank + extra)
 
     def floats(self, shape, scale=1.0, is_constant=False):
-        require(math.prod(shape) <= 3 * _MOST_ELEMENTS)
+        require(math.prod(shape) <= 3 * self.most_elements)
         if self._is_on_grid:
             array = self._numbers.randint(-8, 9, shape) / 4
         else:
@@ -107,11 +114,17 @@ class Sketch:
         require(array.size)
         return np.asarray(self._numbers.choice(array.ravel(), shape))
 
+    def name(self, prefix):
+        return f"{prefix}{next(self._counter)}"
+
     def _leaf(self, table, prefix, array):
-        name = f"{prefix}{next(self._counter)}"
+        name = self.name(prefix)
         table[name] = np.asarray(np.float32(array) if isinstance(array, float) else array)
-        self.known[name] = exactly(table[name])
+        self._declare(name, exactly(table[name]))
         return self.value(name)
+
+    def _declare(self, name, bounds):
+        self.known[name] = bounds
 
     def input(self, array):
         return self._leaf(self.feed, "x", array)
@@ -123,11 +136,13 @@ class Sketch:
         return self.pick(self.input, self.constant)(array)
 
     def value(self, name):
-        return Value(name, self.known[name])
+        return Value(name, self.known[name], self.known[name].shape)
+
+    def _fits(self, name, shape):
+        return (self.known[name].shape, self.known[name].dtype) == (tuple(shape), F32)
 
     def _earlier(self, names, shape):
-        wanted = (tuple(shape), F32)
-        fitting = [n for n in names if (self.known[n].shape, self.known[n].dtype) == wanted]
+        fitting = [name for name in names if self._fits(name, shape)]
         return self.value(self.pick(*fitting)) if fitting and self.chance(0.5) else None
 
     def weight(self, shape, scale=1.0):
@@ -149,30 +164,46 @@ class Sketch:
         sizes = [n if self.chance(kept) else 1 for n in sizes]
         return sizes[self.pick(0, self.random.randint(0, len(sizes))) :]
 
-    def add(self, op, *operands, outputs=1, **attributes):
+    def add(self, op, *operands, outputs=1, is_by_oracle=False, **attributes):
         """Raises ValueError if the operands do not fit."""
         inputs = [
             "" if x is None else (x if isinstance(x, Value) else self.constant(x)).name
             for x in operands
         ]
-        names = [f"v{next(self._counter)}" for _ in range(outputs)]
-        node = Node(op, inputs, names, attributes)
-        results = node.bounds(self.known)
-        require([x.low.size <= _MOST_ELEMENTS and x.low.ndim <= 6 for x in results.values()])
+        names = [self.name("v") for _ in range(outputs)]
+        attributes = {key: int(x) if isinstance(x, int) else x for key, x in attributes.items()}
+        node = Node(op, inputs, names, attributes, is_by_oracle)
+        self._evaluate(node)
         self.nodes.append(node)
-        self.known |= results
         return self.value(names[0]) if outputs == 1 else [*map(self.value, names)]
+
+    def by_oracle(self, op, *operands, **attributes):
+        return self.add(op, *operands, is_by_oracle=True, **attributes)
+
+    def _results(self, node, known):
+        results = node.bounds(known)
+        require([x.low.size <= self.most_elements and x.low.ndim <= 6 for x in results.values()])
+        return results
+
+    def _evaluate(self, node):
+        self.known |= self._results(node, self.known)
 
     def __getattr__(self, op):
         if op not in OPERATORS:
             raise AttributeError(op)
         return lambda *operands, **attributes: self.add(op, *operands, **attributes)
 
-    def truncate(self, count):
-        """Drops all nodes but the first `count`."""
-        while len(self.nodes) > count:
-            for name in self.nodes.pop().outputs:
-                del self.known[name]
+    @contextmanager
+    def attempt(self):
+        """Drops the nodes that are added inside it, if a ValueError ends it."""
+        count = len(self.nodes)
+        try:
+            yield
+        except ValueError:
+            while len(self.nodes) > count:
+                for name in self.nodes.pop().outputs:
+                    del self.known[name]
+            raise
 
     def case(self, outputs):
         return Case(self.nodes, self.constants, [self.feed], outputs).pruned()
