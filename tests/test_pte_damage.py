@@ -22,6 +22,7 @@ FUZZER = """
     "name",
     [
         *("cnn", "cnn.xnnpack", "cnn.external", "decoder.xnnpack", "decoder.custom", "counter"),
+        "from-data-state",
         *("sizes", "branch", "static-channel.xnnpack", "int4-group.xnnpack", "quantized-operators"),
     ],
 )

@@ -203,6 +203,10 @@ class Conversion:
                 instruction.condition
             ):
                 return instruction.destination
+        except DataNeededError:
+            for node in self._context.kept:
+                self._graph.add(node, name)
+            raise
         except UnsupportedError as error:
             advice = "export it without this; see docs/executorch.md"
             raise UnsupportedError(
