@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 import hotshoe
 from hotshoe.planning.compiler import Compiler
@@ -297,3 +297,35 @@ def test_two_axes_with_one_name_may_differ(backend):
         assert_close(module(feed), oracle(model, feed))
     with pytest.raises(hotshoe.InputError, match=r"'x' \(2, 4\), 'y' \(3, 4\).*'add1' \(Add\)"):
         module(floats(2, 4), floats(3, 4))
+
+
+@pytest.mark.parametrize("shape", [("rows", 4), (3, 4)])
+def test_a_load_lists_what_is_missing_in_every_region_and_branch(shape):
+    b, body = Builder(), Inner()
+    x = b.input("x", shape)
+    rows = b.Slice(x, [0], b.Reshape(count_positive(b, x), [1]), [0])
+    rows = branches(
+        b,
+        b.Greater(total(b, rows), 0.0),
+        lambda i: i.Pad(rows, [0, 1, 0, 1], mode="mirror"),
+        lambda i: i.Cast(i.Cast(rows, to=TensorProto.BFLOAT16), to=TensorProto.FLOAT),
+    )
+    _, go, value = body.loop_inputs("float32")
+    graph = body.graph(go, body.Relu(value, novelty=1), dtypes=["bool", "float32"])
+    image = b.Unsqueeze(b.Loop(3, "", rows, body=graph), [0, 1])
+    pooled, _ = b.MaxPool(b.Relu(image, novelty=1), kernel_shape=[1, 1], outputs=2)
+    listed = (
+        r"support: Cast with tensors of type bfloat16; MaxPool with 2 outputs; "
+        r"Pad with mode='mirror'; Relu with the attribute 'novelty' \(2 times\)"
+    )
+    with pytest.raises(hotshoe.UnsupportedError, match=listed + r"\. "):
+        hotshoe.load(b.model(pooled))
+    with pytest.raises(hotshoe.UnsupportedError, match=listed + r"; vendor\.Magic\. "):
+        hotshoe.load(b.model(b.Magic(pooled, domain="vendor")))
+
+
+def test_a_load_lists_what_is_missing_after_a_shape_input():
+    b = Builder()
+    x = b.Reshape(b.input("x", (6,)), b.input("shape", (2,), "int64"))
+    with pytest.raises(hotshoe.UnsupportedError, match="Relu with the attribute 'novelty'"):
+        hotshoe.load(b.model(b.Relu(x, novelty=1)))

@@ -27,6 +27,7 @@ from hotshoe.readers.onnx.operators.call import (
     Kept,
     go_on,
 )
+from hotshoe.readers.onnx.problems import unsupported
 from hotshoe.readers.onnx.tensors import array_of
 
 Functions = Mapping[tuple[str, str, str], schema.Function]
@@ -71,15 +72,6 @@ def is_known(node: schema.Node, functions: Functions) -> bool:
     return is_call or operator_name(node) in CONVERTERS
 
 
-def unsupported(problems: Counter[str]) -> UnsupportedError:
-    counted = (what if n == 1 else f"{what} ({n} times)" for what, n in sorted(problems.items()))
-    listed = "; ".join(text if text.isprintable() else repr(text) for text in counted)
-    return UnsupportedError(
-        f"the model uses what Hotshoe does not support: {listed}. "
-        "Export it without these; docs/operators.md lists what is supported"
-    )
-
-
 class _Unsupported:
     """Stands for the result of an unsupported node, so that the walk can go on and find more."""
 
@@ -102,6 +94,8 @@ class Files(NamedTuple):
     functions: Functions
     external: Mapping[str, memoryview]
     origin: bytes
+    refusals: Counter[str]
+    """What the survey found in the whole model. A conversion reports these with its own."""
 
 
 class _Walk(NamedTuple):
@@ -216,8 +210,7 @@ class Conversion:
                     self._problems[f"{node.op_type} with {error}"] += 1
                 return self._leave(walk._replace(nodes=walk.nodes[index:]), values, own, loop)
         outputs = [_look_up(values, name, "an output") for name in walk.outputs]
-        if self._problems:
-            raise unsupported(self._problems)
+        self._report_problems()
         results = [node for node in outputs if isinstance(node, Node)]
         if len(results) < len(outputs):
             raise ModelError("one of its outputs is left out")
@@ -226,9 +219,12 @@ class Conversion:
             self._graph.add(output, "output")
         return self._graph
 
+    def _report_problems(self) -> None:
+        if problems := self._problems | self._files.refusals:
+            raise unsupported(problems)
+
     def _leave(self, rest: _Walk, values: dict[str, Any], kept: Kept, loop: Loop | None) -> Graph:
-        if self._problems:
-            raise unsupported(self._problems)
+        self._report_problems()
         needed = [*(name for node in rest.nodes for name in _dependencies(node)), *rest.outputs]
         live: dict[Any, Any] = {name: values[name] for name in needed if name in values}
         live.update({(key, i): x for key, nodes in kept.items() for i, x in enumerate(nodes)})
@@ -380,7 +376,8 @@ class Conversion:
     ) -> Sequence[Node]:
         converted = CONVERTERS[op_type](call)
         results = [converted] if isinstance(converted, Node) else list(converted)
-        call.refuse_unread(len(results))
+        if leftover := call.leftover(len(results)):
+            raise UnsupportedError(leftover)
         for index, wide in enumerate(results):
             if index in half_outputs and wide.dtype == F32:
                 results[index] = cast(wide, _F16)

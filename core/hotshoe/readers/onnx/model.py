@@ -17,10 +17,19 @@ from hotshoe.readers.onnx.conversion import (
     is_known,
     operator_name,
     standard_opset,
-    unsupported,
 )
+from hotshoe.readers.onnx.problems import unsupported
+from hotshoe.readers.onnx.survey import survey
 from hotshoe.readers.onnx.tensors import dtype_of, external_location
-from hotshoe.signature import FORWARD, MAX_RANK, Array, Signature, TensorSpec
+from hotshoe.signature import (
+    FORWARD,
+    MAX_RANK,
+    Array,
+    Signature,
+    TensorSpec,
+    ValuesNeededError,
+    static_shape,
+)
 
 NEWEST_OPSET = 29
 
@@ -53,8 +62,10 @@ class OnnxModel:
         fed = [value for value in self._graph.inputs if value.name not in weights]
         inputs, outputs = _specs(fed, problems), _specs(self._graph.outputs, problems)
         self.signatures: Mapping[str, Signature] = {FORWARD: Signature(inputs, outputs)}
-        if problems:
-            raise unsupported(problems)
+        self._refusals = survey(bodies, self._opset)
+        # A model with fixed shapes is read at load, which may add to the list of refusals.
+        if problems or (self._refusals and None in map(static_shape, inputs)):
+            raise unsupported(problems | self._refusals)
         if len({spec.name for spec in inputs}) < len(inputs):
             raise ModelError("two of its inputs have one name")
 
@@ -101,8 +112,13 @@ class OnnxModel:
                     raise ModelError(f"output {spec} is computed as {node.dtype}")
             return outputs
 
-        files = Files(self._functions, external, origin)
-        return convert_model(bindings, files, self._graph, self._opset, checked)
+        files = Files(self._functions, external, origin, self._refusals)
+        try:
+            return convert_model(bindings, files, self._graph, self._opset, checked)
+        except ValuesNeededError:
+            if self._refusals:
+                raise unsupported(self._refusals) from None
+            raise
 
     def initial_value(self, state: str, external: Mapping[str, memoryview]) -> Array:
         raise KeyError(state)  # An ONNX model has no states.

@@ -9,6 +9,7 @@ import numpy as np
 
 from hotshoe.errors import ModelError, UnsupportedError
 from hotshoe.readers.onnx import schema
+from hotshoe.readers.onnx.problems import UnsupportedAttributeError
 from hotshoe.readers.onnx.wire import fixed_width, varints
 from hotshoe.signature import MAX_RANK, Array, DType
 
@@ -42,7 +43,9 @@ _OTHER_TYPES = {
 
 def dtype_of(code: int) -> DType:
     if code not in _TYPES:
-        raise UnsupportedError(f"tensors of type {_OTHER_TYPES.get(code, f'number {code}')}")
+        raise UnsupportedAttributeError(
+            f"tensors of type {_OTHER_TYPES.get(code, f'number {code}')}"
+        )
     return np.dtype(_TYPES[code])
 
 

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from hotshoe.errors import ModelError, UnsupportedError
+from hotshoe.errors import ModelError
 from hotshoe.graph import Node, constant
 from hotshoe.graph.bindings import Bindings
 from hotshoe.graph.limits import check_steps
 from hotshoe.graph.sizes import Dim
 from hotshoe.readers.composites.movement import stack
 from hotshoe.readers.onnx import schema
+from hotshoe.readers.onnx.problems import UnsupportedAttributeError
 from hotshoe.readers.onnx.wire import fixed_width, varints
 from hotshoe.signature import Array
 
@@ -186,7 +187,7 @@ class Call:
         """Reads a string attribute that is one of `allowed`. The first is the default."""
         value = self.text(name) or allowed[0]
         if value not in allowed:
-            raise UnsupportedError(f"{name}={value!r}")
+            raise UnsupportedAttributeError(f"{name}={value!r}")
         return value
 
     def integers(self, name: str, default: Sequence[int] = ()) -> list[int]:
@@ -231,9 +232,9 @@ class Call:
         stacks = [stack(column, 0) for column in zip(*rows, strict=True)]
         return [*carried, *(stacks if rows else how.empty_stacks)]
 
-    def refuse_unread(self, result_count: int) -> None:
+    def leftover(self, result_count: int) -> str | None:
+        """Describes an attribute that the converter has not read, or outputs that it left out."""
         if self._unread:
             old = f" of opset {self.opset} (use 11 or later)" if self.opset < 11 else ""
-            raise UnsupportedError(f"the attribute {min(self._unread)!r}{old}")
-        if any(self._outputs[result_count:]):
-            raise UnsupportedError(f"{self.output_count} outputs")
+            return f"the attribute {min(self._unread)!r}{old}"
+        return f"{self.output_count} outputs" if any(self._outputs[result_count:]) else None

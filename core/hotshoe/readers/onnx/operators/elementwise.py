@@ -21,6 +21,7 @@ from hotshoe.readers.composites.functions import (
     clamp,
 )
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
+from hotshoe.readers.onnx.problems import UnsupportedAttributeError
 from hotshoe.readers.onnx.tensors import dtype_of
 from hotshoe.signature import DType
 
@@ -197,5 +198,5 @@ def _constant(call: Call) -> Node:
         return constant(call.integers("value_ints"), I64)
     value = call.tensor("value")
     if value is None:
-        raise UnsupportedError("a value that is no dense tensor of numbers")
+        raise UnsupportedAttributeError("a value that is no dense tensor of numbers")
     return value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply
 from hotshoe.graph.build import axis_of, expand, narrow, pad, reduce, reshape, unsqueeze
 from hotshoe.graph.node import cast
@@ -10,6 +9,7 @@ from hotshoe.graph.ops.definition import F32, require
 from hotshoe.graph.sizes import product
 from hotshoe.readers.composites.functions import moments, per_channel, scaled_norm, standardized
 from hotshoe.readers.onnx.operators.call import Call, converts
+from hotshoe.readers.onnx.problems import UnsupportedAttributeError
 
 
 def _epsilon(call: Call) -> float:
@@ -40,7 +40,7 @@ def _rms_norm(call: Call) -> Node:
 def _batch_norm(call: Call) -> Node:
     call.ignore("momentum")
     if call.integer("training_mode", 0) or not call.integer("spatial", 1):
-        raise UnsupportedError("training_mode, or without spatial")
+        raise UnsupportedAttributeError("training_mode, or without spatial")
     x = unsqueeze(call[0], [1]) if call[0].rank == 1 else call[0]  # A vector has one channel.
     gain, bias, mean, variance = (per_channel(call[i], x) for i in range(1, 5))
     scale = gain / apply("sqrt", variance + _epsilon(call))
@@ -89,7 +89,7 @@ def _lp_norm(call: Call) -> Node:
 def _lrn(call: Call) -> Node:
     x, size = call[0], call.integer("size")
     if not 0 < size <= 255:
-        raise UnsupportedError(f"size {size}")
+        raise UnsupportedAttributeError(f"size {size}")
     rest = [0] * (x.rank - 2)
     squares = pad(x * x, [0, (size - 1) // 2, *rest], [0, size // 2, *rest])
     first, *others = (narrow(squares, 1, start, x.shape[1]) for start in range(size))

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build, constant, fold
 from hotshoe.graph.folding import fold_deeply, scalar
 from hotshoe.graph.node import cast
@@ -19,6 +18,7 @@ from hotshoe.readers.composites.quantization import dequantized_weights
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
 from hotshoe.readers.onnx.operators.matrices import gemm
 from hotshoe.readers.onnx.operators.windows import convolution
+from hotshoe.readers.onnx.problems import UnsupportedAttributeError
 from hotshoe.readers.onnx.tensors import dtype_of
 from hotshoe.signature import DType
 
@@ -151,7 +151,7 @@ def _pair(op: str, call: Call) -> Node:
 
 def _single(function: Callable[[Call], Node], call: Call) -> Node:
     if call.integer("channels_last", 0):
-        raise UnsupportedError("channels_last")
+        raise UnsupportedAttributeError("channels_last")
     return _result(call, function(call.with_inputs(_operand(call, 0))), 3)
 
 

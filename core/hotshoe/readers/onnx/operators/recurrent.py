@@ -7,7 +7,6 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build, constant
 from hotshoe.graph.build import narrow, reshape, transpose
 from hotshoe.graph.node import cast
@@ -15,6 +14,7 @@ from hotshoe.graph.ops.definition import F32, I64, require
 from hotshoe.graph.ops.recurrent import ACTIVATIONS, CELLS, GRU, LSTM, RNN
 from hotshoe.graph.sizes import Shape
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call
+from hotshoe.readers.onnx.problems import UnsupportedAttributeError
 
 # These are the activations that take an alpha or a beta, with its default.
 _ALPHAS = {
@@ -38,7 +38,7 @@ def _activations(call: Call, defaults: Sequence[str], directions: int) -> dict[s
     names = [name.lower() for name in call.texts("activations")] or [*defaults] * directions
     names = names[: len(defaults) * directions]
     if unknown := set(names) - ACTIVATIONS.keys():
-        raise UnsupportedError(f"the activation {min(unknown)!r}")
+        raise UnsupportedAttributeError(f"the activation {min(unknown)!r}")
     return {
         "activations": tuple(map([*ACTIVATIONS].index, names)),
         "alphas": _parameters(names, call.reals("activation_alpha"), _ALPHAS),

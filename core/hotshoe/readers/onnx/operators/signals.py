@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from hotshoe.errors import UnsupportedError
 from hotshoe.graph import Node, apply, build
 from hotshoe.graph.build import narrow, reshape
 from hotshoe.graph.node import cast
@@ -13,6 +12,7 @@ from hotshoe.graph.ops.definition import F64, I64, require
 from hotshoe.graph.sizes import Dim
 from hotshoe.readers.composites.movement import number, positions, stack, unstack
 from hotshoe.readers.onnx.operators.call import CONVERTERS, Call, converts
+from hotshoe.readers.onnx.problems import UnsupportedAttributeError
 from hotshoe.readers.onnx.tensors import dtype_of
 
 
@@ -34,7 +34,7 @@ def _transform(x: Node, length: Dim, count: Dim) -> Node:
 def _dft(call: Call) -> Node:
     x, is_halved = call[0], call.integer("onesided", 0)
     if call.integer("inverse", 0):
-        raise UnsupportedError("inverse")
+        raise UnsupportedAttributeError("inverse")
     (axis,) = call.dims(2) or [call.integer("axis", 1 if call.opset < 20 else -2)]
     axis = build.axis_of(axis, x.rank)
     (length,) = call.dims(1) or [x.shape[axis]]

@@ -1,0 +1,107 @@
+"""Finds the unsupported attributes and types in a whole model, without the sizes of a call.
+
+A conversion sees only one region, and only the branches that its call takes. So at load each node's
+converter is tried on its own, with sample operands. Only a refusal that cannot depend on those
+operands counts, since a model that would run must never be refused.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from hotshoe.errors import HotshoeError, ModelError
+from hotshoe.graph import Node, constant
+from hotshoe.graph.bindings import Bindings, DataNeededError
+from hotshoe.graph.ops.definition import F32, I64
+from hotshoe.readers.onnx import schema
+from hotshoe.readers.onnx.conversion import operator_name, standard_opset
+from hotshoe.readers.onnx.operators import CONVERTERS
+from hotshoe.readers.onnx.operators.call import Call, Control
+from hotshoe.readers.onnx.problems import UnsupportedAttributeError
+from hotshoe.readers.onnx.tensors import dtype_of
+
+
+class _SampleReading:
+    """Stands in for a conversion. It takes a tensor's type, and leaves its data unread."""
+
+    def __init__(self) -> None:
+        self.bindings = Bindings((), (), (), allows_regions=True)
+        self.notes: dict[Node, object] = {}
+
+    def constant(self, tensor: schema.Tensor) -> Node:
+        return constant(np.ones(1, dtype_of(tensor.data_type)))
+
+
+def _no_subgraph(*_: object) -> NoReturn:
+    raise ModelError("the nodes of a subgraph are tried on their own")
+
+
+def _sample_operands(names: Sequence[str]) -> Iterator[list[Node | None]]:
+    """Yields data of each rank, followed by more such data, by a vector, or by integers."""
+    for rank in (4, 3, 2, 1):
+        data = Node("input", (), {}, F32, (1,) * rank)
+        for other in (data, constant([1], F32), constant([1], I64)):
+            yield [(other if index else data) if name else None for index, name in enumerate(names)]
+
+
+def _refusal(node: schema.Node, opset: int) -> str | None:
+    """Tries the converter until it refuses an attribute, or accepts the node.
+
+    What it reads and gives may depend on the operands. So an attribute or an output that it leaves
+    over counts only if that is so with all the operands that it takes.
+    """
+    attributes = {attribute.name: attribute for attribute in node.attributes}
+    leftovers = set()
+    for operands in _sample_operands(node.inputs):
+        control = Control(_no_subgraph, _no_subgraph, {})
+        call = Call(operands, attributes, node.outputs, opset, _SampleReading(), control)
+        try:
+            results = CONVERTERS[operator_name(node)](call)
+        except UnsupportedAttributeError as error:
+            return str(error)
+        except (HotshoeError, DataNeededError, ArithmeticError, IndexError, TypeError, ValueError):
+            continue
+        leftovers.add(call.leftover(1 if isinstance(results, Node) else len(results)))
+        if None in leftovers:
+            return None
+    return leftovers.pop() if len(leftovers) == 1 else None
+
+
+def _likeness(node: schema.Node, opset: int) -> object:
+    """Gives a key that is equal for nodes with the same refusal. Most of a model's nodes repeat."""
+    attributes = [
+        (
+            *(x.name, x.type, x.integer, x.text, *x.texts, x.tensor and x.tensor.data_type),
+            *map(bytes, x.integers),
+        )
+        for x in node.attributes
+    ]
+    present = tuple(map(bool, node.inputs)), tuple(map(bool, node.outputs))
+    return operator_name(node), opset, present, *attributes
+
+
+def survey(bodies: Iterable[schema.Graph | schema.Function], model_opset: int) -> Counter[str]:
+    """Counts the refusals in these graphs and functions. It passes over unknown operators."""
+    problems: Counter[str] = Counter()
+    refusals: dict[object, str | None] = {}
+    for body in bodies:
+        own_sets = body.operator_sets if isinstance(body, schema.Function) else ()
+        opset = standard_opset(own_sets) or model_opset
+        for tensor in body.initializers if isinstance(body, schema.Graph) else ():
+            try:
+                dtype_of(tensor.data_type)
+            except UnsupportedAttributeError as error:
+                problems[str(error)] += 1
+        for node in body.nodes:
+            # An attribute that refers to a function's has no value until the function is called.
+            is_complete = node.attributes and not any(x.refers_to for x in node.attributes)
+            if is_complete and operator_name(node) in CONVERTERS:
+                if (key := _likeness(node, opset)) not in refusals:
+                    refusals[key] = _refusal(node, opset)
+                if refusals[key]:
+                    problems[f"{node.op_type} with {refusals[key]}"] += 1
+    return problems
