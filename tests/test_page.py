@@ -123,3 +123,13 @@ def test_in_a_large_graph_no_boxes_overlap_and_edges_go_down(seed):
         assert all(corners[source][1] + HEIGHT < y and wires[source] for source in own)
     assert all(0 <= x <= width - WIDTH and 0 <= y <= height - HEIGHT for x, y in corners)
     assert all(a[1] != b[1] or abs(a[0] - b[0]) > WIDTH for a, b in combinations(corners, 2))
+
+
+def test_a_model_with_regions_shows_the_partitions_that_ran():
+    b = Builder()
+    found = b.Cast(b.NonZero(b.input("x", (100,))), to=1)
+    Path("model.onnx").write_bytes(b.model(b.Neg(found), b.Abs(found)))
+    report = json.loads(hotshoe("explain model.onnx -b xnnpack --html --json").stdout)
+    shown = [box["Runs on"] for box in Page(report["page"]).boxes]
+    assert shown == [partition["backend"] for partition in report["partitions"]]
+    assert {*shown} == {"portable", "xnnpack"}

@@ -59,4 +59,5 @@ class Template:
         graph = Graph([bound[node] for node in self.graph.inputs])
         graph.keep([node for node in bound.values() if node.op != "input" and _has_elements(node)])
         graph.outputs = [bound[node] for node in self.graph.outputs]
+        graph.exit = self.graph.exit
         return graph, bound
