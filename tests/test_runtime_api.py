@@ -24,7 +24,7 @@ from support.bundles import (
     write_methods,
 )
 from support.c_api import CError, Model, call, library_of, tensors
-from support.models import Builder, assert_close, floats, one_operator
+from support.models import Builder, assert_close, floats, one_operator, oracle
 
 IMAGE = floats(1, 1, 12, 12)
 
@@ -293,3 +293,28 @@ def test_two_threads_on_one_model_get_a_result_or_an_error_and_never_a_wrong_num
             assert "the model is in another call" in str(outcome)
         else:
             assert_results(outcome, expected)
+
+
+def test_another_thread_can_cancel_a_run_and_the_model_stays_usable(tmp_path):
+    b, given = Builder(), floats(512, 512)
+    x = b.input("x", given.shape)
+    for _ in range(20):
+        x = b.Sin(x)
+    source = b.model(x)
+    model, has_ended = Model(bundle(tmp_path / "sines.hsb", source), threads=1), threading.Event()
+
+    def cancel():
+        while not has_ended.wait(0.001):
+            lib.hotshoe_cancel(model.handle)
+
+    canceller = threading.Thread(target=cancel)
+    canceller.start()
+    try:
+        fails(lib.HS_CANCELLED, "cancelled", lambda: [model(given) for _ in range(1000)])
+    finally:
+        has_ended.set()
+        canceller.join()
+    # With no run under way there is nothing to cancel.
+    lib.hotshoe_cancel(model.handle)
+    lib.hotshoe_cancel(ffi.NULL)
+    assert_close(model(given), oracle(source, {"x": given}))
