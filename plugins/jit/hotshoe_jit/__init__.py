@@ -11,6 +11,8 @@ from hotshoe.plugins import BackendSpec, Options, Partition, Program, find_libra
 if TYPE_CHECKING:
     from hotshoe.graph import Node
 
+HOTSHOE_HOOKS = (1, 1)
+
 
 def _group(partition: Partition, options: Options) -> Sequence[Sequence[Node]]:
     from hotshoe_jit.fusion import Fusion

@@ -10,6 +10,8 @@ from hotshoe.plugins import BackendSpec, Options, Partition, Program, find_libra
 if TYPE_CHECKING:
     from hotshoe.graph import Node
 
+HOTSHOE_HOOKS = (1, 1)
+
 # XNNPACK's optimizer and memory planner take time that grows with the square of a subgraph's size.
 _MAX_NODES = 400
 
