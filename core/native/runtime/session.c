@@ -59,7 +59,8 @@ HsStatus hs_check_interrupts(HsSession *session) {
 HsStatus hs_session_reserve(HsSession *session, uint64_t arena_size, HsError *error) {
   if (session->arena && arena_size <= session->arena_size) return HS_OK;
   /* A growing KV cache would otherwise need a new arena, and its page faults, at every token. */
-  if (session->arena) arena_size += arena_size / 2;
+  uint64_t roomy = arena_size + arena_size / 2, limit = session->args.most_memory;
+  if (session->arena && (!limit || roomy <= limit)) arena_size = roomy;
   hs_deallocate(session->arena);
   session->arena = hs_allocate(arena_size);
   session->arena_size = arena_size;
