@@ -1,6 +1,7 @@
 """Branches, loops and shapes that depend on data, against ONNX Runtime."""
 
 import _thread
+import multiprocessing
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from onnx import TensorProto, helper
 import hotshoe
 from hotshoe.planning.compiler import Compiler
 from support.backends import require
+from support.bundles import bundle
 from support.models import Builder, assert_close, floats, oracle, value_info
 
 
@@ -329,3 +331,65 @@ def test_a_load_lists_what_is_missing_after_a_shape_input():
     x = b.Reshape(b.input("x", (6,)), b.input("shape", (2,), "int64"))
     with pytest.raises(hotshoe.UnsupportedError, match="Relu with the attribute 'novelty'"):
         hotshoe.load(b.model(b.Relu(x, novelty=1)))
+
+
+@pytest.mark.parametrize("shape", [[1 << 62, 0], [0, (1 << 63) - 1]])
+def test_an_empty_tensor_whose_other_sizes_overflow_is_an_error(backend, shape):
+    b = Builder()
+    model = b.model(b.Neg(b.ConstantOfShape(b.input("shape", (2,), "int64"))))
+    module = hotshoe.load(model, [backend])
+    for _ in range(2):
+        with pytest.raises(hotshoe.UnsupportedError, match="whose sizes overflow"):
+            module(shape)
+        assert module([min(size, 3) for size in shape])[0].size == 0
+
+
+def test_a_size_wraps_around_in_int32_as_the_model_says():
+    b = Builder()
+    count = b.Cast(b.Cast(b.input("n", (), "int64"), to=TensorProto.INT32), to=TensorProto.INT64)
+    module = hotshoe.load(b.model(b.Range(0, count, 1), dtypes=["int64"]), "portable")
+    for given, wanted in ((2, 2), (3 - (1 << 32), 3), (4 + (1 << 32), 4)):
+        assert module(given)[0].tolist() == [*range(wanted)]
+
+
+def test_the_body_ends_a_loop_that_has_no_trip_count_and_no_condition():
+    b, body = Builder(), Inner()
+    step, _, value = body.loop_inputs("float32")
+    graph = body.graph(body.Less(step, 4), body.Add(value, 1.0), dtypes=["bool", "float32"])
+    model, feed = b.model(b.Loop("", "", b.input("x", (2,)), body=graph)), {"x": floats(2)}
+    assert_close(hotshoe.load(model)(feed), oracle(model, feed))
+
+
+def test_an_error_in_the_middle_of_a_loop_leaves_the_module_usable(backend):
+    b, body = Builder(), Inner()
+    x = b.input("x", ("rows", 4))
+    step, go, value = body.loop_inputs("float32")
+    row = body.Gather(x, step)
+    graph = body.graph(go, body.Add(value, row), row, dtypes=["bool", "float32", "float32"])
+    model = b.model(*b.Loop(5, "", np.zeros(4, "float32"), body=graph, outputs=2))
+    module, feed = hotshoe.load(model, [backend]), {"x": floats(6, 4)}
+    for _ in range(2):
+        with pytest.raises(hotshoe.InputError, match="index 3 is out of range"):
+            module(floats(3, 4))
+        assert_close(module(feed), oracle(model, feed))
+
+
+def test_a_forked_child_goes_on_with_its_parents_regions():
+    model = model_of(break_inside_a_branch)
+    module, expected = hotshoe.load(model), [oracle(model, feed) for feed in FEEDS]
+
+    def check():
+        for feed, wanted in zip(FEEDS, expected, strict=True):
+            assert_close(module(feed), wanted)
+
+    module(FEEDS[0])
+    child = multiprocessing.get_context("fork").Process(target=check)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    check()
+
+
+def test_a_bundle_says_that_it_cannot_hold_a_branch_on_data(tmp_path):
+    with pytest.raises(hotshoe.UnsupportedError, match=r"If with .* which a bundle cannot hold"):
+        bundle(tmp_path / "branch.hsb", model_of(branch_on_data), (), [(300, 4)])

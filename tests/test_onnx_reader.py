@@ -152,7 +152,7 @@ def test_operators_whose_form_changed(opset, backend):
 def test_one_error_lists_every_unknown_operator():
     b = Builder()
     x = b.Det(b.Det(b.input("x", ("n", "n"))))
-    with pytest.raises(UnsupportedError, match=r"Det \(2 times\); NonZero; vendor\.Magic"):
+    with pytest.raises(UnsupportedError, match=r"Det \(2 times\); vendor\.Magic"):
         hotshoe.load(b.model(b.Magic(b.NonZero(x), domain="vendor")))
 
 

@@ -112,7 +112,8 @@ class Bindings:
             return self._values_of_input(node)
         is_data = not node.inputs and node.op not in ("sizes", "iota")
         if is_data or count > _LARGEST_KNOWN or is_costly(node):
-            raise UnsupportedError(f"a shape that depends on the data in {node.name!r}")
+            where = "" if self.allows_regions else ", which a bundle cannot hold"
+            raise UnsupportedError(f"a shape that depends on the data in {node.name!r}{where}")
         return evaluate(node, [self._known[x] for x in node.inputs])
 
     def _values_of_input(self, node: Node) -> Array:

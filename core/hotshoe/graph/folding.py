@@ -71,9 +71,12 @@ def _stays_symbolic(node: Node) -> bool:
 
 
 def _fits(size: Dim, node: Node) -> bool:
-    """Whether the node's type holds the size. A size far below the limit gets no guard."""
+    """Whether the node's type holds the size.
+
+    A small int64 gets no guard, since the size program checks its own arithmetic for overflow.
+    """
     bits = 8 * node.dtype.itemsize - 1
-    if abs(hint(size)) < 1 << (bits // 2 + 8):
+    if node.dtype == I64 and abs(hint(size)) < 1 << 40:
         return True
     return bool(-(1 << bits) <= size < 1 << bits)
 

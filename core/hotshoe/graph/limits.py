@@ -14,14 +14,16 @@ if TYPE_CHECKING:
 
 MOST_NODES = 200_000
 _MOST_ITERATIONS = 4096
-"""The most iterations of a loop, or of anything else that a reader unrolls."""
+"""The most iterations of a loop in a bundle, or of anything else that a reader unrolls."""
 LARGEST_TENSOR = 8 << 30
 """The most bytes in a computed tensor."""
+_LARGEST_EXTENT = 1 << 53
+"""The most bytes in a tensor without its axes of size 0, as `take_tensor` in words.h has it."""
 
 
-def check_steps(count: int) -> None:
+def check_steps(count: int, where: str = "") -> None:
     if count > _MOST_ITERATIONS:
-        raise UnsupportedError(f"more than {_MOST_ITERATIONS:,} steps")
+        raise UnsupportedError(f"more than {_MOST_ITERATIONS:,} steps{where}")
 
 
 def _bytes(node: Node) -> int:
@@ -45,6 +47,14 @@ def _peak_bytes(graph: Graph) -> int:
     return peak + sum(grown.values())
 
 
+def _check_empty_tensors(graph: Graph) -> None:
+    """An empty tensor needs no memory, but its strides must still fit in a plan's words."""
+    operands = {x for node in graph.nodes for x in node.inputs}.difference(graph.nodes)
+    for node in (*graph.inputs, *graph.outputs, *operands):
+        if prod(filter(None, map(hint, node.shape))) * node.dtype.itemsize > _LARGEST_EXTENT:
+            raise UnsupportedError(f"{node.name!r} has shape {node.shape}, whose sizes overflow")
+
+
 def check_memory(graph: Graph) -> None:
     """Refuses a graph that cannot fit: Linux would grant the memory, then kill the process."""
     room = usable_memory()
@@ -55,6 +65,7 @@ def check_memory(graph: Graph) -> None:
                 f"{node.name!r} has shape {node.shape}, which needs more memory than the limit of "
                 f"{LARGEST_TENSOR >> 30} GiB for one tensor"
             )
+    _check_empty_tensors(graph)
     if (peak := _peak_bytes(graph)) > room:
         raise UnsupportedError(
             f"the model needs {peak >> 20:,} MiB of memory at once for inputs of this size, and "

@@ -142,7 +142,7 @@ def is_decomposable(node: Node) -> bool:
 
 
 def should_decompose(node: Node, is_taken: Callable[[Node], bool]) -> bool:
-    """Decides for a node of concrete shape. `is_taken` tells whether a chosen backend takes one."""
+    """Decides for a node as a plan has it. `is_taken` tells whether a chosen backend takes one."""
     if is_taken(node):
         return False
     if node.op not in ATTENTIONS:

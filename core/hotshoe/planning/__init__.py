@@ -1,1 +1,1 @@
-"""From an optimized graph to a plan for one set of input shapes."""
+"""From an optimized graph to a plan, which serves every shape that passes its guards."""

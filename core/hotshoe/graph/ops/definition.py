@@ -36,7 +36,7 @@ class Operator(NamedTuple):
     reference: Callable[..., Any]
     """Computes the result in NumPy. It folds constants, and is the oracle for every backend."""
     cost: Callable[[Any], int]
-    """Estimates the FLOPs of a node with concrete shapes. Moving an element counts as one."""
+    """Estimates the FLOPs of a node, in terms of its sizes. Moving an element counts as one."""
     types: tuple[DType, ...]
     """The types that the operator computes in. It is empty if the operator takes any."""
     attributes: Mapping[str, Any]

@@ -224,7 +224,7 @@ class Call:
         condition, carried = how.condition, how.carried
         rows: list[Sequence[Node]] = []
         while len(rows) < self.known(how.trips).item() and self.known(condition).item():
-            check_steps(len(rows) + 1)
+            check_steps(len(rows) + 1, ", which a bundle cannot hold")
             given = [constant(np.int64(len(rows))), constant(True), *carried]
             condition, *results = how.finish(self.run(name, *how.arguments(given, how.captures)))
             carried = results[: len(carried)]

@@ -62,7 +62,8 @@ def _loop(call: Call) -> list[Node]:
         carried,
         [],
         partial(_loop_arguments, [len(_declared_shape(value)) for value in body.inputs[:2]]),
-        _with_condition if condition else _without_condition,
+        # With neither input ONNX has the loop run for ever, but ONNX Runtime lets the body end it.
+        _without_condition if trips and not condition else _with_condition,
         [*map(_empty_stack, body.outputs[1 + len(carried) :])],
     )
     return call.loop("body", iterations)
