@@ -174,7 +174,7 @@ MISTAKES = {
     "": "'ids'.* has no fixed shape; state one with --shape ids=",
     "--shape id=1,8": "is not like NAME=1,128 for one of",
     "--shape 1,8,2": "the rank is 3, and must be 2",
-    "--shape 1,8 --shape mask=1,9": "'length' is 8 in 'ids'",
+    "--shape 1,8 --shape mask=1,9": "'mask' .1, 9.. do not fit the model at node",
     "--shape 1,8 --shape 1,9 --shape 1,7 --shape mask=1,8 --shape mask=1,9": "'mask' has 2 shapes",
     "--shape 1,99": "do not fit the model",
     "--shape 1,8 --method decode": "no method 'decode' to run; it has 'forward'",

@@ -71,7 +71,7 @@ def test_a_chain_s_source_holds_no_name_number_or_shape_of_the_model():
         return chain_source(chain_of(graph.nodes).key)
 
     assert source("first", 0.5, 3, 4) == source("second", 1234.5, 77)
-    assert re.findall(r"op_(\w+)", source("x", 2.0, 5)) == ["mul", "sigmoid", "mul", "clamp"]
+    assert re.findall(r"op_(\w+)", source("x", 2.0, 5)) == ["mul", "silu", "clamp"]
 
 
 @pytest.mark.parametrize("isa", supported_isas())

@@ -192,6 +192,7 @@ SAME_BITS = """
             others = [column] * (FUNCTIONS[name] == 2 and name not in attrs)
             y = apply(name, net.abs(y) if name == "sqrt" else y, *others, **attrs.get(name, {})) + x
         outputs.append(y)
+    outputs.append(x * net.sigmoid(x) - column)
 
     backends = select(["jit"], {"jit": {"isa": sys.argv[1]}}, Cache(None)).backends
     runner = Runner(net.graph(*outputs), backends, 1)

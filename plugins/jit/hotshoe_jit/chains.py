@@ -15,7 +15,9 @@ from hotshoe_jit.views import View
 MAX_NODES = 15
 UNBOUNDED = (-inf, inf)
 
-_OPCODES = {name: number for number, name in enumerate(FUNCTIONS)}
+INSTRUCTIONS = {**FUNCTIONS, "silu": 1}
+"""SiLU is no operator, but as one instruction it needs no buffer in the interpreter."""
+_OPCODES = {name: number for number, name in enumerate(INSTRUCTIONS)}
 
 
 class Chain(NamedTuple):
@@ -51,17 +53,26 @@ def _arguments(node: Node) -> list[Node | float]:
     return arguments
 
 
+def _instructions(nodes: Sequence[Node]) -> dict[Node, tuple[str, list[Node | float]]]:
+    calls = {node: (node.op, _arguments(node)) for node in nodes}
+    for gate in [node for node in nodes if node.op == "sigmoid"]:
+        users = [node for node in nodes if gate in node.inputs]
+        if [(user.op, {*user.inputs}) for user in users] == [("mul", {gate, *gate.inputs})]:
+            calls[users[0]] = "silu", calls.pop(gate)[1]
+    return calls
+
+
 def chain_of(nodes: Sequence[Node]) -> Chain:
-    calls = [_arguments(node) for node in nodes]
-    given = [x for arguments in calls for x in arguments if x not in nodes]
+    calls = _instructions(nodes)
+    given = [x for _, arguments in calls.values() for x in arguments if x not in nodes]
     inputs = list(dict.fromkeys([x for x in given if isinstance(x, Node)]))
     scalars = [x for x in given if isinstance(x, float)]
     indices = {x: index for index, x in enumerate(inputs)}
-    indices.update((x, index) for index, x in enumerate(nodes, len(inputs) + len(scalars)))
+    indices.update((x, index) for index, x in enumerate(calls, len(inputs) + len(scalars)))
     scalar_indices = iter(range(len(inputs), len(inputs) + len(scalars)))
-    words = [len(inputs), len(scalars), len(nodes)]
-    for node, arguments in zip(nodes, calls, strict=True):
-        words.append(_OPCODES[node.op])
+    words = [len(inputs), len(scalars), len(calls)]
+    for name, arguments in calls.values():
+        words.append(_OPCODES[name])
         words += [indices[x] if isinstance(x, Node) else next(scalar_indices) for x in arguments]
         words += [0] * (3 - len(arguments))
     return Chain(words, scalars, inputs)

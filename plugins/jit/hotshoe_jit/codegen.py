@@ -7,7 +7,7 @@ import struct
 import hotshoe_jit
 from hotshoe.plugins import find_library
 from hotshoe.toolchain import HotshoeOptions
-from hotshoe_jit.support import FUNCTIONS
+from hotshoe_jit.chains import INSTRUCTIONS
 
 
 def build_options(isa: str) -> HotshoeOptions:
@@ -31,7 +31,7 @@ def chain_source(chain: bytes) -> str:
     lines.append("INLINE void evaluate(Value result, Value *given, const int count) {")
     for i in range(length):
         function, *indices = code[4 * i : 4 * i + 4]
-        name, count = list(FUNCTIONS.items())[function]
+        name, count = list(INSTRUCTIONS.items())[function]
         arguments = ", ".join(values[index] for index in indices[:count])
         lines.append(f"  DEFINE_VALUE(v{i}, op_{name}({arguments}))")
         values.append(f"v{i}[k]")

@@ -73,6 +73,8 @@ INLINE Vector op_sigmoid(Vector x) {
   return blend(less(x, splat(0)), decay, splat(1)) / (decay + 1.0f);
 }
 
+INLINE Vector op_silu(Vector x) { return x * op_sigmoid(x); }
+
 INLINE Vector op_tanh(Vector x) {
   Vector size = vabs(x), decay = exp2_nonpositive(size * (-2 * LOG2_E));
   Vector small = x * POLYNOMIAL(x * x, 1, -0.333331436f, 0.13325879f, -0.0530454405f,

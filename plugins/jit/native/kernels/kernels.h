@@ -97,7 +97,8 @@ typedef struct ChainInput {
 #define EACH_FUNCTION(X)                                                                           \
   X(abs, 1) X(neg, 1) X(floor, 1) X(ceil, 1) X(round, 1) X(sqrt, 1) X(exp, 1) X(tanh, 1) X(erf, 1) \
   X(sigmoid, 1) X(gelu, 1) X(gelu_tanh, 1) X(hardswish, 1) X(leaky_relu, 2) X(elu, 2) X(clamp, 3)  \
-  X(add, 2) X(sub, 2) X(mul, 2) X(div, 2) X(max, 2) X(min, 2) X(expm1, 1) X(sin, 1) X(cos, 1)
+  X(add, 2) X(sub, 2) X(mul, 2) X(div, 2) X(max, 2) X(min, 2) X(expm1, 1) X(sin, 1) X(cos, 1)  \
+  X(silu, 1)
 // clang-format on
 #define COUNT_ONE(name, arguments) +1
 enum { FUNCTION_COUNT = 0 EACH_FUNCTION(COUNT_ONE), MAX_VALUES = 48 };
