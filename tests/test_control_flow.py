@@ -1,8 +1,10 @@
 """Branches, loops and shapes that depend on data, against ONNX Runtime."""
 
 import _thread
+import inspect
 import multiprocessing
 import pickle
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -393,3 +395,21 @@ def test_a_forked_child_goes_on_with_its_parents_regions():
 def test_a_bundle_says_that_it_cannot_hold_a_branch_on_data(tmp_path):
     with pytest.raises(hotshoe.UnsupportedError, match=r"If with .* which a bundle cannot hold"):
         bundle(tmp_path / "branch.hsb", model_of(branch_on_data), (), [(300, 4)])
+
+
+def test_a_warm_start_finds_a_new_branch_at_the_end_of_a_long_chain():
+    b = Builder()
+    x = b.input("x", (100,))
+    for limit in (*[-1e9] * 80, 0.0):
+        condition = b.Greater(total(b, x), limit)
+        x = branches(b, condition, lambda i, x=x: i.Add(x, 1.0), lambda i, x=x: i.Neg(x))
+    model, before = b.model(x), sys.getrecursionlimit()
+    assert hotshoe.load(model, "portable")(np.zeros(100, "float32"))[0].tolist() == [81] * 100
+    module = hotshoe.load(model, "portable")
+    # The lower limit stands in for a chain of a thousand regions.
+    sys.setrecursionlimit(len(inspect.stack(0)) + 70)
+    try:
+        (result,) = module(np.full(100, -100, "float32"))
+    finally:
+        sys.setrecursionlimit(before)
+    assert result.tolist() == [20] * 100

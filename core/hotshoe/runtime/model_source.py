@@ -16,7 +16,7 @@ from hotshoe.cache.builds import core_build
 from hotshoe.cache.files import MappedFile
 from hotshoe.digest import digest
 from hotshoe.errors import InputError, ModelError
-from hotshoe.planning.plan import Plan
+from hotshoe.planning.plan import Example, Plan
 from hotshoe.plugins.plugin import Backend
 from hotshoe.runtime.external import ModelFolder, check_content
 from hotshoe.runtime.model_file import ModelFile, Source
@@ -26,7 +26,6 @@ from hotshoe.signature import Array, DType, Signature, State, TensorSpec, static
 if TYPE_CHECKING:
     from hotshoe.graph import Graph
     from hotshoe.graph.bindings import Bindings
-    from hotshoe.graph.regions import Region
     from hotshoe.planning.compiler import Compiler
     from hotshoe.readers import ParsedModel
 
@@ -108,45 +107,43 @@ class ModelSource(PlanSource):
         """Reads a method into a graph. Call it inside `reading`."""
         return self._parse().build(method, bindings, self._external_data(), self.digest)
 
-    def compiler(
+    def compiler(self, method: MethodSource, backends: Sequence[Backend]) -> Compiler:
+        """Gives the first region's compiler. There is one for each list of backends."""
+        from hotshoe.planning.compiler import Compiler
+
+        key = _compiler_key(method, backends, None, ())
+        if key not in self._compilers:
+            # A proxy avoids a cycle, which would keep the files mapped after `close`.
+            build = partial(ModelSource.build, weakref.proxy(self), method.name)
+            self._compilers.setdefault(key, Compiler(method.inputs, build, backends))
+        return self._compilers[key]
+
+    def _region_compiler(
         self,
         method: MethodSource,
         backends: Sequence[Backend],
-        region: RegionPath | None = None,
-        dtypes: Sequence[DType] = (),
+        path: RegionPath | None,
+        dtypes: Sequence[DType],
     ) -> Compiler:
-        """Gives one compiler for each region and list of backends, since it keeps its graphs."""
+        """A region is found by reading its parent. Where the plans came from the cache that has not
+        been done, so this goes back to a region that has a compiler, and reads on from there."""
         from hotshoe.planning.compiler import Compiler
 
-        identities = [backend.identity for backend in backends]
-        key = method.name, *identities, *((region.key, *dtypes) if region else ())
-        if key not in self._compilers:
-            if region:
-                _, specs, build = self._region(method, backends, region)
-                specs = [x._replace(dtype=dtype) for x, dtype in zip(specs, dtypes, strict=True)]
-            else:
-                # A proxy avoids a cycle, which would keep the files mapped after `close`.
-                specs, build = (
-                    method.inputs,
-                    partial(ModelSource.build, weakref.proxy(self), method.name),
-                )
-            self._compilers.setdefault(key, Compiler(specs, build, backends))
-        return self._compilers[key]
-
-    def _region(
-        self, method: MethodSource, backends: Sequence[Backend], path: RegionPath
-    ) -> Region:
-        """If the parent's plan came from the cache, the parent is read again to find the region."""
-        arrays = [
-            np.broadcast_to(np.zeros((), dtype), shape)
-            if values is None
-            else np.frombuffer(bytes.fromhex(values), dtype).reshape(shape)
-            for dtype, shape, values in path.example
-        ]
-        parent = self.compiler(method, backends, path.parent, [array.dtype for array in arrays])
-        if path.key not in parent.regions:
-            parent.read([array.shape for array in arrays], arrays)
-        return parent.regions[path.key]
+        missing = []
+        while path and _compiler_key(method, backends, path, dtypes) not in self._compilers:
+            missing.append((path, dtypes))
+            path, dtypes = path.parent, [np.dtype(dtype) for dtype, _, _ in path.example]
+        key = _compiler_key(method, backends, path, dtypes)
+        compiler = self._compilers[key] if path else self.compiler(method, backends)
+        for path, dtypes in reversed(missing):
+            if path.key not in compiler.regions:
+                arrays = _arrays_of(path.example)
+                compiler.read([array.shape for array in arrays], arrays)
+            _, specs, build = compiler.regions[path.key]
+            specs = [x._replace(dtype=dtype) for x, dtype in zip(specs, dtypes, strict=True)]
+            key = _compiler_key(method, backends, path, dtypes)
+            compiler = self._compilers.setdefault(key, Compiler(specs, build, backends))
+        return compiler
 
     def plan(
         self,
@@ -158,7 +155,7 @@ class ModelSource(PlanSource):
     ) -> Plan:
         with self._compiling(method, None if region else shapes, has_arrays=arrays is not None):
             dtypes = [array.dtype for array in arrays or ()]
-            return self.compiler(method, backends, region, dtypes).compile(shapes, arrays)
+            return self._region_compiler(method, backends, region, dtypes).compile(shapes, arrays)
 
     def plan_for_bundle(
         self,
@@ -198,6 +195,27 @@ class ModelSource(PlanSource):
     def initial_value(self, state: State) -> Array:
         with self.reading():
             return self._parse().initial_value(state.name, self._external_data()).copy()
+
+
+def _compiler_key(
+    method: MethodSource,
+    backends: Sequence[Backend],
+    path: RegionPath | None,
+    dtypes: Sequence[DType],
+) -> object:
+    """A loop's results have the types that a call brings, so those are part of a region's key."""
+    identities = [backend.identity for backend in backends]
+    return method.name, *identities, *((path.key, *dtypes) if path else ())
+
+
+def _arrays_of(example: Example) -> list[Array]:
+    """Only a shape input has values. Zeros that take no memory stand in for the others."""
+    return [
+        np.broadcast_to(np.zeros((), dtype), shape)
+        if values is None
+        else np.frombuffer(bytes.fromhex(values), dtype).reshape(shape)
+        for dtype, shape, values in example
+    ]
 
 
 def _records(specs: Sequence[TensorSpec | State]) -> list[Any]:
