@@ -140,3 +140,13 @@ def test_names_from_a_model_stay_text(tmp_path):
 def test_errors(line, message):
     with pytest.raises(hotshoe.HotshoeError, match=message):
         run(line)
+
+
+def test_bench_gives_every_backend_the_same_random_numbers(tmp_path):
+    b = Builder()
+    x = b.input("x", (16, 16))
+    noisy = b.MatMul(b.Add(x, b.RandomNormalLike(x)), b.weight(16, 16))
+    found = b.Cast(b.NonZero(b.Greater(x, b.RandomUniformLike(x))), to=1)
+    (tmp_path / "noise.onnx").write_bytes(b.model(noisy, b.Neg(found)))
+    result = json.loads(run("bench noise.onnx -b xnnpack --json"))
+    assert {row["backend"] for row in result["results"]} == {"portable", "xnnpack"}

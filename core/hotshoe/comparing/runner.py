@@ -44,7 +44,8 @@ class Runner:
         self._inputs, given = arrays[: len(signature.inputs)], arrays[len(signature.inputs) :]
         uses = {use.name: use._replace(has_initial_value=True) for use in signature.states}
         first = dict(zip(uses, given, strict=True))
-        sessions = SessionPool(partial(Session, threads, usable_cpus(), new_weight_store()), 1)
+        store, seeding = new_weight_store(), lib.HS_SEEDS_FIXED
+        sessions = SessionPool(partial(Session, threads, usable_cpus(), store, seeding=seeding), 1)
         self._method = Method(planner, sessions, States(uses, lambda state: first[state.name]))
         self._session = sessions.acquire()
         if not has_real_inputs:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from hotshoe.errors import ModelError
+from hotshoe.native import lib
 from hotshoe.runtime.cpus import usable_cpus
 from hotshoe.runtime.method import ConstantMethod, Method
 from hotshoe.runtime.plan_source import MethodSource, PlanSource
@@ -32,8 +33,9 @@ class Model:
 
         def new_session() -> Session:
             # Only the first session follows the file's seeds, or all would draw the same numbers.
-            is_reseeded = next(numbers) > 0 or os.getpid() != process
-            return Session(threads or cpus, cpus, store, is_reseeded=is_reseeded)
+            is_first = next(numbers) == 0 and os.getpid() == process
+            seeding = lib.HS_SEEDS_FROM_FILE if is_first else lib.HS_SEEDS_FRESH
+            return Session(threads or cpus, cpus, store, seeding=seeding)
 
         # More calls than CPUs could not run at once anyway.
         self._sessions = SessionPool(new_session, cpus)

@@ -33,14 +33,14 @@ def new_weight_store() -> Any:
 
 class Session:
     def __init__(
-        self, threads: int, cpus: int, weight_store: Any, *, is_reseeded: bool = False
+        self, threads: int, cpus: int, weight_store: Any, *, seeding: int = lib.HS_SEEDS_FROM_FILE
     ) -> None:
         self.allocated: dict[int, Array] = {}
         """The outputs of the last call that had no fitting buffer, by index."""
         self.observer: Observer | None = None
         context = ffi.new_handle(weakref.ref(self))
         limits = _MOST_PLANS, _MOST_RETAINED_BYTES, usable_memory()
-        fields = threads, cpus, weight_store, *limits, is_reseeded, {"context": context, **_CLIENT}
+        fields = threads, cpus, weight_store, *limits, seeding, {"context": context, **_CLIENT}
         self.pointer = lib.hs_session_create(ffi.new("HsSessionArgs *", fields))
         if not self.pointer:
             raise BackendError("there is no memory for a session")

@@ -31,13 +31,15 @@ static void free_generators(void *first) {
 
 HsStatus attach_generator(Call *call, HsError *error) {
   int64_t seed = call->attributes[0].integer;
+  int32_t seeding = call->session->args.seeding;
   Generator *first = portable_host->session_state(call->session, &portable_backend);
-  for (call->generator = first; call->generator; call->generator = call->generator->next) {
+  for (call->generator = first; seeding != HS_SEEDS_FIXED && call->generator;
+       call->generator = call->generator->next) {
     if (call->generator->seed == seed) return HS_OK;
   }
   Generator *made = call->generator = malloc(sizeof *made);
   if (!made) return hs_fail(error, HS_OUT_OF_MEMORY, "out of memory");
-  bool is_fresh = seed < 0 || call->session->args.is_reseeded;
+  bool is_fresh = seeding == HS_SEEDS_FRESH || (seeding == HS_SEEDS_FROM_FILE && seed < 0);
   *made = (Generator){first ? first->next : NULL, seed, is_fresh ? fresh_key() : (uint64_t)seed, 0};
   if (first) {
     first->next = made;

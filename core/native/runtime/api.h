@@ -155,6 +155,15 @@ typedef struct HsClient {
                       const int64_t *times);
 } HsClient;
 
+/* How a session's random operators start their sequences. */
+enum {
+  HS_SEEDS_FROM_FILE, /* An operator without a seed uses entropy. */
+  HS_SEEDS_FRESH,     /* All use entropy, so as not to repeat another session. */
+  /* None does, and each step has a sequence of its own. So backends can be compared, in whatever
+   * order their plans run the steps. */
+  HS_SEEDS_FIXED
+};
+
 typedef struct HsSessionArgs {
   int32_t threads;
   int32_t cpus; /* Bounds the threads that all sessions keep busy together. */
@@ -163,8 +172,7 @@ typedef struct HsSessionArgs {
   uint32_t most_plans;
   uint64_t most_retained_size;
   uint64_t most_memory; /* For a plan's arena, and for a stack that a loop builds. 0 is no limit. */
-  /* Random operators add entropy to the file's seeds, so as not to repeat another session. */
-  int32_t is_reseeded;
+  int32_t seeding;
   HsClient client;
 } HsSessionArgs;
 
