@@ -25,7 +25,7 @@ typedef struct PlanStep {
 
 typedef struct Plan {
   uint32_t input_count, buffer_count, tensor_count, step_count;
-  uint64_t arena_size, scratch_size, retained_size;
+  uint64_t arena_size, scratch_size;
   HsTensor *tensors; /* The first ones are the caller's buffers. The steps' copies follow all. */
   Place *places;
   PlanStep *steps;
@@ -35,8 +35,12 @@ typedef struct Plan {
 
   int64_t *times; /* The session's client observes these, and they are NULL until it does. */
 
+  /* These four lie together, since the session's list is walked for each new shape. */
   struct Plan *next; /* The session's next plan, which was used less recently. */
   struct Variant *variant;
+  uint64_t hash; /* Of its region and its inputs' shapes. */
+  uint64_t retained_size;
+
   void *code;    /* The patched copy of the variant's code, if that has a size program. */
   void **values; /* For each input: the values that a shape input must have, or else NULL. */
 } Plan;

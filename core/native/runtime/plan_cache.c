@@ -53,6 +53,16 @@ static void evict_plans(HsSession *session) {
   }
 }
 
+/* FNV-1a over words. A search compares this first, and so reads little of each plan's memory. */
+static uint64_t hash_of(uint64_t region, const HsTensor *inputs, uint32_t count) {
+  uint64_t hash = region;
+  for (uint32_t i = 0; i < count; i++) {
+    for (int32_t axis = 0; axis < inputs[i].rank; axis++)
+      hash = (hash ^ (uint64_t)inputs[i].shape[axis]) * 0x100000001B3;
+  }
+  return hash;
+}
+
 /* `like` is a plan of the same variant. Without one, every input with data is a shape input. */
 static HsStatus note_values(Plan *plan, const HsPlanSource *source, const Plan *like) {
   if (!(plan->values = calloc((size_t)plan->input_count + 1, sizeof *plan->values)))
@@ -115,6 +125,7 @@ static HsStatus instantiate(HsSession *session, Variant *variant, const HsPlanSo
     if (plan) hs_plan_destroy(plan);
     return status;
   }
+  plan->hash = hash_of(source->region, plan->tensors, plan->input_count);
   plan->variant = variant;
   variant->reference_count++;
   plan->next = session->plans;
@@ -170,7 +181,10 @@ static Plan *resize_plan(HsSession *session, uint64_t region, const HsTensor *in
 
 Plan *hs_find_plan(HsSession *session, uint64_t region, const HsTensor *inputs, uint32_t count) {
   Plan **link = &session->plans;
-  while (*link && !is_plan_for(*link, region, inputs, count)) link = &(*link)->next;
+  if (*link && is_plan_for(*link, region, inputs, count)) return *link;
+  uint64_t hash = hash_of(region, inputs, count);
+  while (*link && ((*link)->hash != hash || !is_plan_for(*link, region, inputs, count)))
+    link = &(*link)->next;
   Plan *plan = *link;
   if (!plan) return resize_plan(session, region, inputs, count);
   *link = plan->next;
