@@ -413,3 +413,17 @@ def test_a_warm_start_finds_a_new_branch_at_the_end_of_a_long_chain():
     finally:
         sys.setrecursionlimit(before)
     assert result.tolist() == [20] * 100
+
+
+def test_a_size_from_a_large_constant_is_left_to_the_call():
+    b, mask = Builder(), np.zeros((1 << 20) + 1, "bool")
+    mask[[3, -1]] = True
+    model = b.model(b.Add(b.NonZero(mask), b.input("x", (1,), "int64")), dtypes=["int64"])
+    assert hotshoe.load(model, "portable")([1])[0].tolist() == [[4, (1 << 20) + 1]]
+
+
+def test_the_nodes_before_a_break_are_named_after_their_operator():
+    b = Builder()
+    model = b.model(b.NonZero(b.input("x", (100,))), dtypes=["int64"])
+    names = {name for each in hotshoe.load(model).explain().partitions for name in each.nodes}
+    assert {name for name in names if not name.startswith("output")} == {"nonzero0"}

@@ -9,7 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hotshoe.errors import UnsupportedError
-from hotshoe.graph.dependence import LARGEST_SHAPE_INPUT, Dependence, holds_sizes, post_order
+from hotshoe.graph.dependence import (
+    LARGEST_KNOWN,
+    LARGEST_SHAPE_INPUT,
+    Dependence,
+    holds_sizes,
+    post_order,
+)
 from hotshoe.graph.folding import evaluate, is_costly
 from hotshoe.graph.node import Node
 from hotshoe.graph.sizes import Dim, Size, SizeTable, hint, pinned
@@ -18,7 +24,6 @@ from hotshoe.signature import Array, TensorSpec, ValuesNeededError
 Shapes = Sequence[tuple[int, ...]]
 
 _LARGEST_READ = 4096
-_LARGEST_KNOWN = 1 << 20
 _MOST_KNOWN = 1 << 24
 
 
@@ -111,7 +116,7 @@ class Bindings:
         if node.op == "input" and count <= (_LARGEST_READ if is_wanted else LARGEST_SHAPE_INPUT):
             return self._values_of_input(node)
         is_data = not node.inputs and node.op not in ("sizes", "iota")
-        if is_data or count > _LARGEST_KNOWN or is_costly(node):
+        if is_data or count > LARGEST_KNOWN or is_costly(node):
             where = "" if self.allows_regions else ", which a bundle cannot hold"
             raise UnsupportedError(f"a shape that depends on the data in {node.name!r}{where}")
         return evaluate(node, [self._known[x] for x in node.inputs])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -329,6 +330,11 @@ class Conversion:
         call = Call(inputs, attributes, node.outputs, scope.opset, self, Control(run, loop, kept))
         try:
             return self._convert(operator_name(node), call, name, half_outputs)
+        except DataNeededError:
+            # The graph ends here, and what the converter has made so far takes this node's name.
+            for made in chain.from_iterable(kept.values()):
+                self._graph.add(made, name)
+            raise
         except _UnsupportedBodyError:
             return skipped
         except UnsupportedError as error:
