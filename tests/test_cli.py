@@ -320,7 +320,7 @@ def test_cache_list_and_clear():
     hotshoe("run model.onnx")
     hotshoe("run model.onnx both.npz")
     row = hotshoe("cache list").stdout.splitlines()[1].split()
-    assert (row[0].endswith("model.onnx"), row[1]) == (True, "2")
+    assert (row[0].endswith("model.onnx"), row[1]) == (True, "1")
     hotshoe("cache clear both.npz")
     assert "model.onnx" in hotshoe("cache list").stdout
     assert hotshoe("cache clear model.onnx").stdout.startswith("Removed 0.")

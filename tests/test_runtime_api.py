@@ -187,6 +187,15 @@ def test_strict_rules_out_a_plan_that_needs_portable():
     assert_results(model(*inputs, method="operators"), expected)
 
 
+def test_strict_allows_a_recurrent_layer(tmp_path):
+    b, feed = Builder(), {"x": floats(4, 1, 3)}
+    layer = b.RNN(b.input("x", (4, 1, 3)), b.weight(1, 5, 3), b.weight(1, 5, 5), hidden_size=5)
+    model = b.model(b.Relu(layer))
+    path = bundle(tmp_path / "rnn.hsb", model, ["xnnpack"])
+    results = Model(path, "xnnpack", flags=lib.HS_LOAD_STRICT)(feed["x"])
+    assert_close(results, oracle(model, feed))
+
+
 def test_loading_says_what_is_wrong(tmp_path):
     (tmp_path / "empty").touch()
     (tmp_path / "model.onnx").write_bytes(one_operator("Neg"))

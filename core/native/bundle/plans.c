@@ -21,7 +21,7 @@ static HsStatus check_steps(const Plan *plan, HsStoredPlan *stored, uint32_t *wr
     if (is_portable(stored, step)) {
       HsInitArgs args = hs_init_args(step);
       HS_TRY(portable_check(&args, error));
-      stored->portable_step_count++;
+      stored->portable_step_count += !portable_is_core_operator(&args);
     }
     for (uint32_t i = step->input_count; i < step->input_count + step->output_count; i++) {
       int64_t buffer = step->places[i].buffer;

@@ -128,6 +128,11 @@ HsStatus portable_check(const HsInitArgs *args, HsError *error) {
   return status;
 }
 
+bool portable_is_core_operator(const HsInitArgs *args) {
+  const Blob *blob = args->blob;
+  return strcmp(blob->name, "recurrent") == 0 || strcmp(blob->name, "top_k") == 0;
+}
+
 /* A scatter copies its first operand unless that is its output, and checks its indices first. */
 static int32_t aliased_input(void *context, const HsExecutable *step, uint32_t output) {
   (void)context, (void)output;

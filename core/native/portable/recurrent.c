@@ -64,9 +64,10 @@ ALWAYS_INLINE void multiply_panels(const Block *block, int64_t panel, const int 
   for (int64_t k = 0; k < depth; k++, weights += TILE_VECTORS) {
 #pragma GCC unroll 8
     for (int j = 0; j < width * TILE_VECTORS; j++) {
-      Vector weight = weights[j / TILE_VECTORS * depth * TILE_VECTORS + j % TILE_VECTORS];
+      /* A local Vector here would crash GCC 12 for Windows in a debug build. */
+      const Vector *weight = &weights[j / TILE_VECTORS * depth * TILE_VECTORS + j % TILE_VECTORS];
 #pragma GCC unroll 8
-      for (int i = 0; i < height; i++) sums[i][j] += block->left[i][k] * weight;
+      for (int i = 0; i < height; i++) sums[i][j] += block->left[i][k] * *weight;
     }
   }
 #pragma GCC unroll 8
