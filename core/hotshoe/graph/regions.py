@@ -76,6 +76,7 @@ class _Live:
         is_computable = Dependence(holds_sizes).is_computable
         numbers: dict[Node, int] = {}
         self._items: list[int | tuple[Node, list[int]]] = []
+        """Each is an index into `tensors`, or an expression's node with its operands' items."""
         roots = filter(None, values.values())
         for node in post_order(roots, numbers, lambda x: x.inputs if is_computable(x) else ()):
             numbers[node] = len(numbers)
@@ -90,6 +91,8 @@ class _Live:
                 self.tensors.append(node)
         self._values = {key: numbers[node] if node else None for key, node in values.items()}
 
+        # The next region has symbols of its own, so each size gets a label by which to find it.
+        # Most are the size of a tensor's axis. The others travel in one more tensor.
         self._labels: dict[int, str] = {}
         self.specs = [TensorSpec(x.name, x.dtype, self._labelled(x.shape)) for x in self.tensors]
         axis_count = len(self._labels)
@@ -112,7 +115,10 @@ class _Live:
         )
 
     def region(self, place: object, read: Reader, further: Sequence[TensorSpec]) -> Region:
-        """The further inputs come first."""
+        """Describes the region that takes the `further` inputs and then these values.
+
+        A region outlives this graph, so `tensors` is emptied.
+        """
         specs, self.tensors = [*further, *self.specs], []
         items = [item if isinstance(item, int) else _described(*item) for item in self._items]
         key = digest(place, [spec[1:] for spec in specs], items, [*self._values.items()])

@@ -158,8 +158,7 @@ static bool is_plan_for(const Plan *plan, uint64_t region, const HsTensor *input
   return true;
 }
 
-/* A failure is no error here. The client then adds a plan, and finds out why or what else to use.
- */
+/* A failure is no error here: the client is then asked for a plan, and it reports the cause. */
 static Plan *resize_plan(HsSession *session, uint64_t region, const HsTensor *inputs,
                          uint32_t count) {
   session->search_count++;

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections import ChainMap, Counter
-from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from hotshoe.errors import ModelError, UnsupportedError
 from hotshoe.graph import Constant, Graph, Node, constant
 from hotshoe.graph.bindings import Bindings, DataNeededError
 from hotshoe.graph.limits import MOST_NODES
-from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import F32, I64, ShapeError
+from hotshoe.graph.ops.definition import I64, ShapeError
 from hotshoe.graph.regions import Loop, leave
 from hotshoe.readers.onnx import schema
+from hotshoe.readers.onnx.dataflow import dependencies, free_names, output_names, topological_order
+from hotshoe.readers.onnx.float16 import Widening
 from hotshoe.readers.onnx.operators import CONVERTERS
 from hotshoe.readers.onnx.operators.call import (
     Arguments,
@@ -34,23 +33,6 @@ from hotshoe.readers.onnx.tensors import array_of
 Functions = Mapping[tuple[str, str, str], schema.Function]
 
 _STANDARD = ("", "ai.onnx")
-_F16 = np.dtype(np.float16)
-# The result type of these operators is not that of their float operands.
-_KEEPING_TYPES = (
-    "Cast",
-    "CastLike",
-    "OneHot",
-    "EyeLike",
-    "DequantizeLinear",
-    "If",
-    "Loop",
-    "Scan",
-    "RandomNormalLike",
-    "RandomUniformLike",
-    "Bernoulli",
-)
-# By operator and output: the input whose type that output has, if it is not the first float.
-_TYPED_LIKE = {("RMSNormalization", 0): 1, ("Attention", 2): 2}
 _OLDEST_OPSET = 11
 _DEEPEST_CALL = 32
 
@@ -118,18 +100,19 @@ class _LoopNeededError(Exception):
         self.loop = loop
 
 
-def _output_names(body: schema.Graph | schema.Function) -> list[str]:
-    return [name if isinstance(name, str) else name.name for name in body.outputs]
-
-
 def _resume(
-    files: Files, walk: _Walk, bindings: Bindings, values: dict[Any, Any], results: Sequence[Node]
+    files: Files,
+    walk: _Walk,
+    follows_loop: bool,
+    bindings: Bindings,
+    values: dict[Any, Any],
+    results: Sequence[Node],
 ) -> Graph:
     """Reads on after a break. Keys that are not names belong to the converter that broke."""
     kept: Kept = {}
     for key in [key for key in values if not isinstance(key, str)]:
         kept.setdefault(key[0], []).append(values.pop(key))
-    if walk.place[-1] == "after a loop":
+    if follows_loop:
         kept["loop"] = [*results]
     return Conversion(bindings, files).read(walk, values, kept)
 
@@ -178,9 +161,10 @@ class Conversion:
         self.notes: dict[Node, object] = {}
         self._graph = Graph(bindings.inputs)
         self._problems: Counter[str] = Counter()
-        self._unrounded: dict[Node, Node] = {}
+        self._widening = Widening()
         self._visited = 0
         self._place: tuple[object, ...] = ()
+        """Names the top-level node that is being read, and so the regions that start there."""
 
     def convert(
         self,
@@ -192,9 +176,7 @@ class Conversion:
     ) -> Graph:
         check_depth(scope.depth)
         self._add_initializers(body, values)
-        walk = _Walk(
-            (*place, "start"), _topological_order(body.nodes), _output_names(body), scope, finish
-        )
+        walk = _Walk(place, topological_order(body.nodes), output_names(body), scope, finish)
         return self.read(walk, values, None)
 
     def read(self, walk: _Walk, values: dict[str, Any], kept: Kept | None) -> Graph:
@@ -202,11 +184,12 @@ class Conversion:
         scope = walk.scope._replace(values=ChainMap(values))
         for index, node in enumerate(walk.nodes):
             own: Kept = {} if index else {**(kept or {})}
-            self._place = (*walk.place[:-1], len(walk.nodes) - index)
+            self._place = (*walk.place, len(walk.nodes) - index)
             try:
                 values.update(zip(node.outputs, self._results(node, scope, own), strict=False))
             except (DataNeededError, _LoopNeededError) as error:
                 loop = error.loop if isinstance(error, _LoopNeededError) else None
+                # A node that breaks again at once, with nothing new to keep, would do so for ever.
                 if not (index or loop or kept is None or own.keys() - kept.keys()):
                     self._problems[f"{node.op_type} with {error}"] += 1
                 return self._leave(walk._replace(nodes=walk.nodes[index:]), values, own, loop)
@@ -226,11 +209,11 @@ class Conversion:
 
     def _leave(self, rest: _Walk, values: dict[str, Any], kept: Kept, loop: Loop | None) -> Graph:
         self._report_problems()
-        needed = [*(name for node in rest.nodes for name in _dependencies(node)), *rest.outputs]
+        needed = [*(name for node in rest.nodes for name in dependencies(node)), *rest.outputs]
         live: dict[Any, Any] = {name: values[name] for name in needed if name in values}
         live.update({(key, i): x for key, nodes in kept.items() for i, x in enumerate(nodes)})
-        rest = rest._replace(place=(*rest.place[:-1], "after a loop" if loop else "after a read"))
-        return leave(self._graph, self._place, live, partial(_resume, self._files, rest), loop)
+        resume = partial(_resume, self._files, rest, loop is not None)
+        return leave(self._graph, self._place, live, resume, loop)
 
     def constant(self, tensor: schema.Tensor) -> Node:
         array = array_of(tensor, self._files.external)
@@ -259,7 +242,7 @@ class Conversion:
         inner = scope._replace(values=scope.values.new_child())
         self._add_initializers(body, inner.values)
         try:
-            for node in _topological_order(body.nodes):
+            for node in topological_order(body.nodes):
                 inner.values.update(zip(node.outputs, self._results(node, inner, {}), strict=False))
         except (DataNeededError, _LoopNeededError):
             own = (
@@ -270,12 +253,12 @@ class Conversion:
             once = Iterations(constant(1, I64), constant(True), [], own, _own_only, go_on)
             loop = self._loop_over(role, body, scope, once)._replace(kept_count=len(body.outputs))
             raise _LoopNeededError(loop) from None
-        return [_look_up(inner.values, name, "an output") for name in _output_names(body)]
+        return [_look_up(inner.values, name, "an output") for name in output_names(body)]
 
     def _loop_over(
         self, role: str, body: schema.Graph | schema.Function, scope: _Scope, how: Iterations
     ) -> Loop:
-        names = _free_names(body) if isinstance(body, schema.Graph) else body.inputs
+        names = free_names(body) if isinstance(body, schema.Graph) else body.inputs
         captures: dict[Any, Any] = {x: _look_up(scope.values, x, "a capture") for x in names if x}
         captures.update(enumerate(how.captures))
         place, scope = (*self._place, role), scope._replace(values=ChainMap())
@@ -322,10 +305,7 @@ class Conversion:
                 ),
                 kept,
             )
-        is_half = node.op_type not in _KEEPING_TYPES and _first_float(inputs) == "float16"
-        half_outputs = _half_outputs(node, inputs) if is_half else []
-        if is_half:
-            inputs = [self._widened(x) if x and x.dtype == _F16 else x for x in inputs]
+        inputs, half_outputs = self._widening.operands(node, inputs)
         run, loop = partial(self._run_subgraph, inner, kept), partial(self._run_loop, inner, kept)
         call = Call(inputs, attributes, node.outputs, scope.opset, self, Control(run, loop, kept))
         try:
@@ -371,12 +351,6 @@ class Conversion:
             self._problems[f"more than {MOST_NODES:,} nodes, once it is unrolled"] = 1
         return is_too_long
 
-    def _widened(self, x: Node) -> Node:
-        """float16 is computed in float32, and rounded only at a cast or an output."""
-        if x not in self._unrounded:
-            self._unrounded[x] = cast(x, F32)
-        return self._unrounded[x]
-
     def _convert(
         self, op_type: str, call: Call, name: str, half_outputs: Sequence[int]
     ) -> Sequence[Node]:
@@ -384,25 +358,12 @@ class Conversion:
         results = [converted] if isinstance(converted, Node) else list(converted)
         if leftover := call.leftover(len(results)):
             raise UnsupportedError(leftover)
-        for index, wide in enumerate(results):
-            if index in half_outputs and wide.dtype == F32:
-                results[index] = cast(wide, _F16)
-                self._unrounded[results[index]] = wide
+        results = [
+            self._widening.rounded(x) if i in half_outputs else x for i, x in enumerate(results)
+        ]
         for result in results[: call.output_count]:
             self._graph.add(result, name)
         return results
-
-
-def _first_float(inputs: Sequence[Node | None]) -> str:
-    return next((x.dtype.name for x in inputs if x and x.dtype.kind == "f"), "")
-
-
-def _half_outputs(node: schema.Node, inputs: Sequence[Node | None]) -> list[int]:
-    """Lists the outputs that are float16 if they are floats, for a node that takes float16."""
-    if node.op_type == "LayerNormalization":
-        return [0]  # Its further outputs, the statistics, stay float32.
-    sources = (_TYPED_LIKE.get((node.op_type, index), 0) for index in range(len(node.outputs)))
-    return [i for i, first in enumerate(sources) if _first_float(inputs[first:]) == "float16"]
 
 
 def _look_up(
@@ -412,38 +373,3 @@ def _look_up(
         return values[name] if name else None
     except KeyError:
         raise ModelError(f"nothing produces {name!r}, {role}") from None
-
-
-def _free_names(graph: schema.Graph) -> list[str]:
-    """Lists the values that a subgraph takes from the graphs around it."""
-    made_inside = {name for node in graph.nodes for name in node.outputs}
-    made_inside.update([value.name for value in graph.inputs])
-    made_inside.update([tensor.name for tensor in graph.initializers])
-    needed = [name for node in graph.nodes for name in _dependencies(node)]
-    return [name for name in (*needed, *_output_names(graph)) if name not in made_inside]
-
-
-def _dependencies(node: schema.Node) -> Iterator[str]:
-    yield from node.inputs
-    for attribute in node.attributes:
-        if attribute.graph:
-            yield from _free_names(attribute.graph)
-
-
-def _topological_order(nodes: Sequence[schema.Node]) -> list[schema.Node]:
-    """Sorts nodes by depth-first search. Nodes that are already in order keep that order."""
-    producers = {name: node for node in nodes for name in node.outputs if name}
-    done: dict[schema.Node, None] = {}
-    entered: set[schema.Node] = set()
-    stack = list(reversed(nodes))
-    while stack:
-        node = stack[-1]
-        pending = [p for p in map(producers.get, _dependencies(node)) if p and p not in done]
-        if not pending:
-            done[stack.pop()] = None
-        elif node in entered:
-            raise ModelError(f"node {node.name or node.op_type!r} depends on its own result")
-        else:
-            entered.add(node)
-            stack += pending
-    return list(done)
