@@ -132,7 +132,8 @@ class ModelSource(PlanSource):
         missing = []
         while path and _compiler_key(method, backends, path, dtypes) not in self._compilers:
             missing.append((path, dtypes))
-            path, dtypes = path.parent, [np.dtype(dtype) for dtype, _, _ in path.example]
+            dtypes = [np.dtype(dtype) for dtype, _, _ in path.example]
+            path = path.parent
         key = _compiler_key(method, backends, path, dtypes)
         compiler = self._compilers[key] if path else self.compiler(method, backends)
         for path, dtypes in reversed(missing):
