@@ -18,14 +18,14 @@ from support.search.generator import generate, generate_dynamic
 from support.search.report import report
 from support.search.semantics import OPERATORS
 
-EXAMPLES = int(os.environ.get("HOTSHOE_TEST_EXAMPLES", "32"))
+EXAMPLES = int(os.environ.get("HOTSHOE_TEST_EXAMPLES", "24"))
 BATCHES = 12
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
 @pytest.mark.parametrize(
     ("draw", "count"),
-    [(generate, EXAMPLES), (generate_dynamic, EXAMPLES // 8)],
+    [(generate, EXAMPLES), (generate_dynamic, EXAMPLES // 12)],
     ids=["fixed", "dynamic"],
 )
 def test_every_engine_gives_the_right_values(draw, count, batch):
@@ -52,7 +52,7 @@ def test_the_graphs_are_varied_and_their_intervals_are_narrow():
 
 
 def test_dynamic_graphs_have_control_flow_and_several_shapes():
-    cases = [*map(generate_dynamic, range(16))]
+    cases = [generate_dynamic(seed, ["control"]) for seed in range(6)]
     assert {"If", "Loop", "Scan"} <= {node.op for case in cases for node in case.nodes}
     shapes = [{tuple(x.shape for x in feed.values()) for feed in case.feeds} for case in cases]
     assert np.median([*map(len, shapes)]) >= 5

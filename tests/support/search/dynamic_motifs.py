@@ -159,6 +159,16 @@ def positions(g, x):
     return g.Add(x, g.Gather(table, g.Range(0, g.Squeeze(count, [0]), 1)))
 
 
+@motif(sizes=1)
+def wide_convolution(g, _):
+    """Some of its images are large enough for Winograd's method."""
+    channels = g.pick(16, 48, 48)
+    sides = [g.varying_size((1, 3, 11, 12, 13, 14, 15, 16, 17, 21, 24)) for _ in range(2)]
+    x = g.input(g.floats([1, channels, *sides]))
+    result = motifs.plain_conv(g, x, channels, 3)
+    return g.pick(g.Relu, lambda y: g.Add(y, x), g.Identity)(result)
+
+
 @motif(sizes=2)
 def decoder_attention(g, x):
     """Splits heads, appends to a past, and masks by position."""
@@ -250,6 +260,52 @@ def rearrangement(g, x):
         lambda: g.by_oracle(g.pick("ReduceL2", "ReduceLogSumExp"), x, [axis]),
         lambda: g.by_oracle("GlobalMaxPool", x),
         lambda: g.pick(*g.by_oracle("Split", x, axis=axis, num_outputs=2, outputs=2)),
+    )()
+
+
+@motif(sizes=2)
+def indexing(g, x):
+    axis, oracle = _varying_axis(g, x), g.by_oracle
+    length = _length(g, x, axis)
+
+    def places(shape):
+        return g.Mod(g.input(g.integers(shape, np.int64, 0, 99)), length)
+
+    return g.pick(
+        lambda: oracle("GatherND", x, g.Mod(places([g.varying(), 1]), _length(g, x, 0))),
+        lambda: oracle(
+            "ScatterElements", x, g.Sub(places(x.shape), length), g.Mul(x, 0.0), axis=axis
+        ),
+        lambda: oracle(
+            "OneHot", places([g.varying()]), length, np.float32([0, 1]), axis=g.pick(0, 1)
+        ),
+        lambda: oracle("CenterCropPad", x, _from_shape(g, x), axes=[axis]),
+        lambda: oracle("EyeLike", x, k=g.pick(-3, 0, 2)),
+        lambda: oracle("ReverseSequence", x, g.Mod(places(x.shape[1:2]), _length(g, x, 0))),
+        lambda: oracle("Einsum", g.MatMul(x, g.Transpose(x, perm=[1, 0])), equation="ii->i"),
+    )()
+
+
+@motif(sizes=2)
+def image_operator(g, x):
+    x, oracle = motifs.with_rank(g, x, 4), g.by_oracle
+    grid = [x.shape[0], g.varying(), g.pick(3, g.varying()), 2]
+    padding = g.pick("zeros", "border", "reflection")
+    angles = [x.shape[0], x.shape[2], 2]
+    return g.pick(
+        lambda: oracle(
+            "GridSample", x, g.tensor(grid), align_corners=g.pick(0, 1), padding_mode=padding
+        ),
+        lambda: oracle("AffineGrid", g.tensor([x.shape[0], 2, 3]), g.Shape(x)),
+        lambda: oracle("LRN", x, size=3),
+        lambda: oracle("LpPool", x, kernel_shape=[2, 2], strides=[2, 1], pads=[1, 0, 0, 1]),
+        lambda: oracle("DFT", g.ReduceMean(x, [3]), None, g.pick(1, 2), onesided=g.pick(0, 1)),
+        lambda: oracle(
+            "RotaryEmbedding",
+            g.Tile(g.ReduceMean(x, [3]), [1, 1, 1, 4]),
+            g.tensor(angles),
+            g.tensor(angles),
+        ),
     )()
 
 

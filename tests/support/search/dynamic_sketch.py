@@ -64,10 +64,10 @@ class DynamicSketch(Sketch):
         self._calls = dict(enumerate([self.known, *({} for _ in range(_CALLS - 1))]))
         self._share_of_empty = 0
         pools = _SHORT, _MIDDLE, self.pick(_MIDDLE, _LONG, _LONG, _VERY_LONG)
-        self._varying = [self._varying_size(pool) for pool in pools]
+        self._varying = [self.varying_size(pool) for pool in pools]
         self._sizes[2] = self.pick(self._sizes[2], 8, 16, 32)
 
-    def _varying_size(self, pool):
+    def varying_size(self, pool):
         each = [self.pick(*(size for size in pool if 1 < size < 70))]
         each += [self.pick(*pool) * self.chance(0.94) for _ in range(_CALLS - 1)]
         return Varying(each)
@@ -87,7 +87,7 @@ class DynamicSketch(Sketch):
             [batch, long, fixed],
             [batch, fixed, long],
             [batch, self.pick(1, 2, 4), long, fixed],
-            [batch, fixed, middle, self.pick(middle, self._varying_size(_MIDDLE))],
+            [batch, fixed, middle, self.pick(middle, self.varying_size(_MIDDLE))],
             [1, fixed, *self.random.sample([self.pick(short, middle, 6), long], 2)],
             self.random.sample([short, middle, long, 1, fixed], self.pick(1, 2, 3)),
         )

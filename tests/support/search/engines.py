@@ -54,7 +54,7 @@ def run(engine, model, feeds, options):
         call = _reference if engine == REFERENCE else oracle
         return [(i, results) for i, feed in enumerate(feeds) if (results := call(model, feed))]
     # Only a large tensor is shared out among threads.
-    threads = 3 if any(array.size > 1000 for feed in feeds for array in feed.values()) else 1
+    threads = 3 if any(array.size > 1000 for array in feeds[0].values()) else 1
     choice = engine if engine == "auto" else [engine]
     order, every = [*range(len(feeds))], []
     # A module meets a shape again, and then a second module finds the plans in the cache.

@@ -348,7 +348,7 @@ def convolution(g, x):
     return result
 
 
-def _plain_conv(g, x, count, size, group=1, stride=1):
+def plain_conv(g, x, count, size, group=1, stride=1):
     depth = x.shape[1] // group
     weight = g.weight([count, depth, size, size], 2.0 ** -round(math.log2(size * depth**0.5)))
     geometry = {"strides": [stride] * 2, "pads": [size // 2] * 4, "dilations": [1, 1]}
@@ -359,9 +359,9 @@ def _plain_conv(g, x, count, size, group=1, stride=1):
 def inverted_residual(g, x):
     x, width = with_rank(g, x, 4), g.pick(4, 16, 24)
     require(x.shape[1])
-    wide = activation(g, _plain_conv(g, x, width, 1))
-    wide = activation(g, _plain_conv(g, wide, width, g.pick(3, 5), width, g.pick(1, 1, 2)))
-    result = _plain_conv(g, wide, x.shape[1], 1)
+    wide = activation(g, plain_conv(g, x, width, 1))
+    wide = activation(g, plain_conv(g, wide, width, g.pick(3, 5), width, g.pick(1, 1, 2)))
+    result = plain_conv(g, wide, x.shape[1], 1)
     return g.Add(result, x) if result.shape == x.shape else result
 
 
@@ -370,7 +370,7 @@ def wide_convolution(g, _):
     """It is large enough for Winograd's method."""
     channels = g.pick(16, 16, 48)
     x = g.input(g.floats([1, channels, g.pick(12, 13), g.pick(12, 14)]))
-    return _channel_affine(g, _plain_conv(g, x, channels, 3), 1)
+    return _channel_affine(g, plain_conv(g, x, channels, 3), 1)
 
 
 @motif(images=3, quantized=1)
