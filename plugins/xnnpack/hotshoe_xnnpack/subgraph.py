@@ -169,7 +169,7 @@ class Subgraph:
         return output
 
     def program(self) -> Program:
-        words: list[float] = [len(self._values)]
+        words: list[Any] = [len(self._values)]
         for value, (storage, place, shape) in enumerate(self._values):
             words += (storage, place, len(shape), *shape)
             own = self._types.get(value)

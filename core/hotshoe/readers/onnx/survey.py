@@ -13,9 +13,9 @@ from typing import NoReturn
 
 import numpy as np
 
-from hotshoe.errors import HotshoeError, ModelError
+from hotshoe.errors import ModelError
 from hotshoe.graph import Node, constant
-from hotshoe.graph.bindings import Bindings, DataNeededError
+from hotshoe.graph.bindings import Bindings
 from hotshoe.graph.ops.definition import F32, I64
 from hotshoe.readers.onnx import schema
 from hotshoe.readers.onnx.conversion import operator_name, standard_opset
@@ -63,7 +63,7 @@ def _refusal(node: schema.Node, opset: int) -> str | None:
             results = CONVERTERS[operator_name(node)](call)
         except UnsupportedAttributeError as error:
             return str(error)
-        except (HotshoeError, DataNeededError, ArithmeticError, IndexError, TypeError, ValueError):
+        except Exception:  # The sample operands do not suit it, which says nothing of the node.
             continue
         leftovers.add(call.leftover(1 if isinstance(results, Node) else len(results)))
         if None in leftovers:
