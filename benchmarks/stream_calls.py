@@ -78,7 +78,10 @@ def _log_spectra(sound: Any) -> Any:
 
 
 def _check_kokoro(name: str, results: Sequence[Any], expected: Sequence[Any]) -> float:
-    """Its phases drift with rounding, even between ONNX Runtime's levels of optimization."""
+    """Its sound is compared by spectra, since rounding moves its phases.
+
+    The model integrates the pitch, and takes the angle of STFT bins that hold only rounding noise.
+    """
     (sound, *inner), (wanted, *wanted_inner) = results, expected
     if sound.shape != wanted.shape:
         raise SystemExit(f"{name} is wrong: it gives {sound.size} samples, not {wanted.size}")

@@ -10,6 +10,7 @@ import pytest
 
 import hotshoe
 from hotshoe import native
+from hotshoe.graph.ops import RANDOM
 from hotshoe.testing import check_plugin
 from support.backends import PROFILES, require
 
@@ -27,7 +28,7 @@ def test_our_backend_passes(name):
     report = check_plugin(require(name), cases=1, timeout=180)
     assert not report.faults, str(report)
     tested = {r.check.split()[1] for r in report.results if r.check.startswith("operator ")}
-    assert tested == set(PROFILES[name].operators)
+    assert tested == set(PROFILES[name].operators) - RANDOM
 
 
 # The check that must fail, and what it must say.

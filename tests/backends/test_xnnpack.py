@@ -322,6 +322,12 @@ def test_a_mask_selects_among_special_scores(key, fill, zero_rows):
     check(lambda *x: [apply("masked_attention", *x, **attrs)], q, k, v, keep, bias)
 
 
+def test_a_mean_over_a_large_image_keeps_its_digits():
+    x = np.full((1, 300, 400, 8), 0.1, np.float32)
+    (result,), _ = run(lambda x: [apply("reduce_mean", x, axes=(1, 2))], x)
+    np.testing.assert_allclose(result, 0.1, rtol=1e-5)
+
+
 def test_a_scale_above_one_does_not_overflow_the_queries():
     q, k, v = f32([[[3e38, 1]]]), f32([[[2e-38, 1], [0, 2]]]), f32([[[1], [5]]])
     check(lambda *x: [apply("attention", *x, scale=3.0)], q, k, v)

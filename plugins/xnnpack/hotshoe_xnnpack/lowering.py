@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import prod
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from hotshoe_xnnpack.support import BINARY, LIBM, REDUCTIONS, UNARY
 
 _SIGMOID_IS_FLAT = 128.0
 _MOST_CONCATENATED = 4
+_LONGEST_SUM = 256
 # Any row, times a factor between this and its inverse, has squares within float32's range.
 _LARGEST_NORM_FACTOR = 2.0**80
 
@@ -55,7 +57,11 @@ def _elu(graph: Subgraph, node: Node) -> int:
 
 def _reduction(graph: Subgraph, node: Node) -> int:
     (x,), axes = node.inputs, node.attrs["axes"]
-    result = graph.reduce(node.op, graph[x], axes)
+    result, rest = graph[x], axes
+    # XNNPACK adds in sequence, so a long sum goes axis by axis, which rounds far less.
+    while len(rest) > 1 and prod(x.shape[axis] for axis in rest) > _LONGEST_SUM:
+        result, rest = graph.reduce(node.op, result, rest[:1]), rest[1:]
+    result = graph.reduce(node.op, result, rest)
     if node.op in ("reduce_max", "reduce_min"):  # These skip a NaN, and a sum does not.
         total = graph.reduce("reduce_sum", _one_or_nan(graph, graph[x]), axes)
         result = graph.binary("mul", result, _one_or_nan(graph, total))
