@@ -384,5 +384,5 @@ def scan(g, x):
 
     ways = {f"scan_{kind}_directions": [g.pick(0, 1)] for kind in ("input", "output")}
     ways |= {"scan_input_axes": [axis], "scan_output_axes": [g.axis(x)]}
-    body = g.body(build, [state, state], stacks=1)
+    body = g.body(build, [state, state], shaped=2)  # ONNX Runtime needs the shape of a state too.
     return g.pick(*g.add("Scan", state, x, body=body, num_scan_inputs=1, outputs=2, **ways))

@@ -171,10 +171,10 @@ class DynamicSketch(Sketch):
             self._calls, self.known, self.constants = calls, calls[0], constants
             raise
 
-    def body(self, build, arguments=(), stacks=0):
+    def body(self, build, arguments=(), shaped=0):
         """`build` takes the body's inputs, which are like `arguments`, and gives its outputs.
 
-        The last `stacks` of those have a declared shape.
+        The last `shaped` of those have a declared shape.
         """
         first = len(self.nodes)
         inputs = [self.Identity(x) for x in arguments]
@@ -184,7 +184,7 @@ class DynamicSketch(Sketch):
             for known in self._calls.values():
                 del known[name]
         declared = {x.name: (x.dtype.name, None) for x in outputs}
-        for x in outputs[len(outputs) - stacks :]:
+        for x in outputs[len(outputs) - shaped :]:
             declared[x.name] = x.dtype.name, [None if is_varying([n]) else n for n in x.shape]
         return Body({x.name: x.dtype.name for x in inputs}, nodes[len(inputs) :], declared)
 
