@@ -6,6 +6,7 @@ import pickle
 import platform
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -56,9 +57,9 @@ def extension(toy, version=1):
 @pytest.fixture
 def later_headers(tmp_path):
     """Those of an ABI 1.99, in which every struct that may grow has."""
-    include = shutil.copytree(BASELINES["1.0"] / "include", tmp_path / "later")
+    include = shutil.copytree(Path(__file__).parents[1] / "core/native/include", tmp_path / "later")
     header = (include / "hotshoe/backend.h").read_text()
-    header = header.replace("#define HS_ABI_MINOR 0", "#define HS_ABI_MINOR 99")
+    header = re.sub(r"(?<=#define HS_ABI_MINOR )\d+", "99", header)
     header, count = re.subn(rf"\n}}( ({'|'.join(GROWING)}))?;", r"\n  uint64_t later;\g<0>", header)
     assert count == len([*GROWING, "HsHost"])
     (include / "hotshoe/backend.h").write_text(header)
