@@ -24,6 +24,8 @@ kill -KILL 0
 
 _open: set[Workspace] = set()
 
+_BACKGROUND_NICENESS = 10
+
 
 class Cancellation:
     """Lets another thread end a build, by closing its workspaces."""
@@ -79,7 +81,7 @@ class Workspace:
         with self._lock:
             if self not in _open or (self.cancellation and self.cancellation.is_requested):
                 raise InterruptedError(0, "the build was cancelled")
-            return subprocess.Popen(
+            program = subprocess.Popen(
                 arguments,
                 cwd=self.folder or None,
                 env={**os.environ, "TMPDIR": self.folder} if has_own_files else None,
@@ -88,6 +90,11 @@ class Workspace:
                 stderr=subprocess.STDOUT,
                 process_group=self._watchdog.pid,
             )
+            if self.cancellation:
+                # A background build would otherwise take a core from the calls that it is to help.
+                with suppress(OSError):
+                    os.setpriority(os.PRIO_PGRP, self._watchdog.pid, _BACKGROUND_NICENESS)
+            return program
 
     def close(self) -> None:
         """Ends the group's programs and removes the folder. Any thread may call it."""
