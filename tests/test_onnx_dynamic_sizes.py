@@ -160,3 +160,13 @@ def test_a_range_without_end(limits):
     with pytest.raises(hotshoe.HotshoeError, match="its delta is 0, or"):
         module(*f32(limits))
     assert module(*f32([0, 1, 0.5]))[0].tolist() == [0, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("name", "operands"), [("scales", [np.float32([2, 2])]), ("sizes", ["", [2, 4]])]
+)
+def test_resize_takes_a_number_for_each_axis(name, operands):
+    b = Builder()
+    model = b.model(b.Resize(b.input("x", (1, 1, 3, 3)), "", *operands))
+    with pytest.raises(hotshoe.ModelError, match=f"2 {name} do not fit 4 axes"):
+        hotshoe.load(model)(floats(1, 1, 3, 3))

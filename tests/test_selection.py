@@ -125,3 +125,10 @@ def test_top_k_of_a_count_from_data(backend):
     count = b.ReduceSum(b.Cast(b.Greater(x, 0.0), to=7))
     model = b.model(*b.TopK(x, count, outputs=2), dtypes=["float32", "int64"])
     check_stream(model, [{"x": x} for x in masks((9,), (2000,))], backend)
+
+
+def test_top_k_takes_one_count():
+    b = Builder()
+    values, _ = b.TopK(b.input("x", (3, 4)), [1, 2], outputs=2)
+    with pytest.raises(hotshoe.ModelError, match="K has 2 elements, not 1"):
+        hotshoe.load(b.model(values))(floats(3, 4))

@@ -132,7 +132,7 @@ def _range(call: Call) -> Node:
         # The count is computed in the graph, as reading the floats would fix them at their values.
         steps = (cast(end, F64) - cast(start, F64)) / cast(stride, F64)
         count = call.known(*call.once(lambda: [as_count(apply("ceil", steps))])).item()
-        require(count >= 0, "its delta is 0, or its number of elements is not finite")
+        require(count >= 0, "its delta is 0, or its number of elements is NaN or too large")
     else:
         require(delta != 0, "its delta is 0")
         count = max(-((first - last) // delta), 0)

@@ -10,7 +10,7 @@ import numpy as np
 from hotshoe.graph import Node, apply, build
 from hotshoe.graph.build import axis_of, flip, reduce, reshape, squeeze
 from hotshoe.graph.node import cast
-from hotshoe.graph.ops.definition import F32, F64, I64
+from hotshoe.graph.ops.definition import F32, F64, I64, require
 from hotshoe.graph.sizes import Dim, product
 from hotshoe.readers.composites.functions import log_softmax, scaled_norm, softmax
 from hotshoe.readers.composites.selection import top_k
@@ -126,8 +126,10 @@ def _global_norm(call: Call) -> Node:
 @converts("TopK")
 def _top(call: Call) -> list[Node]:
     call.ignore("sorted")
-    (count,) = [call.integer("k")] if call.has("k") else call.dims(1)
-    return top_k(call[0], count, call.integer("axis", -1), largest=bool(call.integer("largest", 1)))
+    counts = [call.integer("k")] if call.has("k") else call.dims(1)
+    require(len(counts) == 1, "K has {} elements, not 1", len(counts))
+    axis, largest = call.integer("axis", -1), bool(call.integer("largest", 1))
+    return top_k(call[0], counts[0], axis, largest=largest)
 
 
 def _shifted(x: Node, axis: int, distance: int, fill: float) -> Node:

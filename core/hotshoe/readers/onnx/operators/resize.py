@@ -28,6 +28,7 @@ _Targets = dict[int, tuple[Scale, Dim]]
 
 
 def _by_numbers(x: Node, axes: Sequence[int], scales: Sequence[float]) -> _Targets:
+    require(len(scales) == len(axes), "{} scales do not fit {} axes", len(scales), len(axes))
     pairs = zip(axes, scales, strict=True)
     return {axis: (scale, scaled_size(x.shape[axis], scale)) for axis, scale in pairs if scale != 1}
 
@@ -53,6 +54,7 @@ def _by_scales(call: Call, index: int, axes: Sequence[int], how: Sampling) -> _T
 
 
 def _by_sizes(x: Node, axes: Sequence[int], sizes: Sequence[Dim], policy: str) -> _Targets:
+    require(len(sizes) == len(axes), "{} sizes do not fit {} axes", len(sizes), len(axes))
     ratios = {axis: Ratio(size, x.shape[axis]) for axis, size in zip(axes, sizes, strict=True)}
     if policy == "stretch":
         return {axis: (r, r.new) for axis, r in ratios.items() if r.new != r.old}
