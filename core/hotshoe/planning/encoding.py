@@ -14,6 +14,7 @@ from hotshoe.graph.sizes import Dim, product
 from hotshoe.native.tensors import TYPE_CODES
 from hotshoe.planning.size_program import Register, SizeProgram
 from hotshoe.plugins import Partition, Program
+from hotshoe.plugins.hooks import SymbolicBlob
 from hotshoe.signature import DType
 
 _VERSION = 1
@@ -72,7 +73,7 @@ class _Code:
 
     def add_blob(self, lowered: Program) -> None:
         self.add([len(lowered.blob)])
-        for index, size in lowered.sizes:
+        for index, size in lowered.blob.sizes if isinstance(lowered.blob, SymbolicBlob) else ():
             self._program.relocate(len(self.data) // 8 + index, size)
         self.data += lowered.blob + bytes(-len(lowered.blob) % 8)
 

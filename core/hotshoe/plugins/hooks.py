@@ -49,13 +49,18 @@ class Partition(NamedTuple):
     outputs: Sequence[Node]
 
 
+class SymbolicBlob(bytes):
+    """It carries its own relocations, so that a `Program` stays the pair of hooks 1.0."""
+
+    sizes: Sequence[tuple[int, Any]]
+    """For each 64-bit word that is symbolic: its index and size."""
+
+
 class Program(NamedTuple):
     blob: bytes
     """What the native half's `init` gets."""
     weights: Sequence[Node] = ()
     """The constants that it may ask the weight store for, by their index here."""
-    sizes: Sequence[tuple[int, Any]] = ()
-    """Since hooks 1.1. For each 64-bit word of the blob that is symbolic: its index and size."""
 
     @classmethod
     def from_words(cls, words: Sequence[Any], weights: Sequence[Node] = ()) -> Program:
@@ -63,8 +68,11 @@ class Program(NamedTuple):
         from hotshoe.graph.sizes import Size
 
         sizes = [(index, word) for index, word in enumerate(words) if type(word) is Size]
-        plain = [0 if type(word) is Size else word for word in words] if sizes else words
-        return cls(pack_words(plain), weights, sizes)
+        if not sizes:
+            return cls(pack_words(words), weights)
+        blob = SymbolicBlob(pack_words([0 if type(word) is Size else word for word in words]))
+        blob.sizes = sizes
+        return cls(blob, weights)
 
 
 def find_library(package_path: Iterable[str], name: str) -> str:
