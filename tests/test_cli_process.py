@@ -51,7 +51,7 @@ def interrupt(*arguments, before=""):
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-    assert process.returncode == -signal.SIGINT
+    assert process.returncode == -signal.SIGINT, errors
     assert "Traceback" not in errors
 
 
@@ -72,7 +72,7 @@ def test_ctrl_c_ends_a_long_run():
     Path("slow.onnx").write_bytes(b.model(y))
     announce = (
         "import os, hotshoe.runtime.method as m; run = m._run\n"
-        "m._run = lambda *given: os.mkdir('stalled') or run(*given)"
+        "m._run = lambda *given: os.makedirs('stalled', exist_ok=True) or run(*given)"
     )
     interrupt("run", "slow.onnx", "-b", "portable", "--threads", "1", before=announce)
 
