@@ -48,7 +48,12 @@ def test_operator(op, any_target):
     for number in range(max(count, 40)):
         if number >= count and (profile.name in used or op not in profile.operators):
             break  # Beyond the count it only looks for a first case that the backend takes.
-        used.update(check(op, *draw(op, number, profile.operand_type), any_target))
+        operands, attrs = draw(op, number, profile.operand_type)
+        backends = check(op, operands, attrs, any_target)
+        # float16 is computed between casts, which a backend may take without the operator.
+        is_half = any(getattr(x, "dtype", None) == np.float16 for x in operands)
+        if op in profile.operators or not is_half:
+            used.update(backends)
     assert (profile.name in used) == (op in profile.operators)
 
 

@@ -44,7 +44,9 @@ if(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64"
     list(APPEND kernel_flags -Wa,-muse-unaligned-vector-move)
   endif()
   add_jit_kernels(avx2 -mavx2 -mfma)
-  add_jit_kernels(avx512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mprefer-vector-width=512)
+  # In a debug build, GCC's macros for the rounding intrinsics convert their own mask's sign.
+  add_jit_kernels(avx512 -mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma -mprefer-vector-width=512
+    $<$<CONFIG:Debug>:-Wno-sign-conversion>)
 elseif(CMAKE_SIZEOF_VOID_P EQUAL 8 AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
   add_jit_kernels(neon)
 endif()
